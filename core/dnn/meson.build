@@ -6,6 +6,7 @@ core_deps += declare_dependency(link_args: '-ldnnl')
 
 core_sources += files(
   'compat.c',
+  'instruction_set.c',
   'packing.c',
   'primitive.c',
   'probe.c',

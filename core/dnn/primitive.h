@@ -35,6 +35,8 @@ struct QsStream {
 
 /* Call before creating or running anything: the thread count belongs to the calling thread. */
 void qs_dnn_stay_on_this_thread(void);
+/* Fails if oneDNN would choose kernels that are not known to be right. */
+bool qs_dnn_check_instruction_set(GError **error);
 bool qs_dnn_check(dnnl_status_t status, const char *action, GError **error);
 /* Aligned for any kernel. Release it with free. */
 void *qs_dnn_allocate(size_t size, GError **error);

@@ -65,7 +65,8 @@ QsStream *qs_stream_new(GError **error)
     g_autoptr(QsStream) stream = g_new0(QsStream, 1);
     stream->primitives = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL,
                                                (GDestroyNotify)qs_dnn_primitive_free);
-    if (!qs_dnn_check(dnnl_engine_create(&stream->engine, dnnl_cpu, 0), "use the CPU", error) ||
+    if (!qs_dnn_check_instruction_set(error) ||
+        !qs_dnn_check(dnnl_engine_create(&stream->engine, dnnl_cpu, 0), "use the CPU", error) ||
         !qs_dnn_check(dnnl_stream_create(&stream->handle, stream->engine, dnnl_stream_in_order),
                       "create a stream", error))
         return NULL;
