@@ -1,18 +1,26 @@
 #include "app/inputs.h"
 
+#include "core/base/file.h"
+
 static bool has_skipped(const QsDataset *dataset, const char *name)
 {
     return dataset && g_strv_contains((const char **)dataset->skipped, name);
 }
 
 /* Both sets often hold a 001.png. The name then means the calibration sample alone, so that leaving
- * out an outlier does not change what is measured. A path means that file in either. */
-static char **evaluation_skips(const QsInputs *inputs)
+ * out an outlier does not change what is measured; and so does any name in a config, which may have
+ * been made with other samples. A path means that file in either set. */
+static char **evaluation_skips(const QsInputs *inputs, const QsStudyOptions *options)
 {
     g_autoptr(GStrvBuilder) skips = g_strv_builder_new();
+    bool names_are_paths = options->evaluation && qs_file_same(options->evaluation, ".");
     for (char **name = inputs->config->skipped; *name; name++) {
         g_autofree char *path = g_canonicalize_filename(*name, NULL);
-        g_strv_builder_add(skips, has_skipped(inputs->calibration, *name) ? path : *name);
+        bool is_typed = options->skipped && g_strv_contains((const char **)options->skipped, *name);
+        if (is_typed && !has_skipped(inputs->calibration, *name))
+            g_strv_builder_add(skips, *name);
+        else if (!names_are_paths || g_path_is_absolute(*name) || **name == '.')
+            g_strv_builder_add(skips, path);
     }
     return g_strv_builder_end(skips);
 }
@@ -50,7 +58,7 @@ QsInputs *qs_inputs_open(const QsStudyOptions *options, const QsConfig *config, 
                      options->calibration, inputs->calibration->count, options->min_samples);
         return NULL;
     }
-    g_auto(GStrv) skips = evaluation_skips(inputs);
+    g_auto(GStrv) skips = evaluation_skips(inputs, options);
     wanted.skipped = skips;
     wanted.skip_by_path = true;
     wanted.sample_limit = 0;
@@ -58,6 +66,8 @@ QsInputs *qs_inputs_open(const QsStudyOptions *options, const QsConfig *config, 
     if (options->evaluation &&
         !(inputs->evaluation = qs_dataset_open(options->evaluation, config->model, &wanted, error)))
         return NULL;
+    if (inputs->evaluation)
+        qs_dataset_hold_out(inputs->evaluation, inputs->calibration);
     return check_skips(inputs, options, error) ? g_steal_pointer(&inputs) : NULL;
 }
 

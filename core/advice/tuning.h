@@ -14,7 +14,7 @@ typedef struct {
 QsGoals qs_goals_none(void);
 
 /* One sentence per goal that the result misses; NULL-terminated, and empty when all are met. A goal
- * that cannot be judged, such as accuracy without labels, is an error. */
+ * that cannot be judged, such as accuracy without labels or with fp32 at chance, is an error. */
 char **qs_goals_missed(const QsGoals *goals, const QsResult *result, GError **error);
 
 typedef enum { QS_COST_MACS, QS_COST_LATENCY, QS_COST_SIZE } QsCostKind;

@@ -10,7 +10,8 @@ QsWorkbench *qs_workbench_new(const QsWorkbenchParts *parts, const QsCalibration
     bench->planner = qs_planner_new(calibration, bench->fit, parts->crew->count);
     bench->evaluator = qs_evaluator_new(parts->crew, parts->evaluation_set, calibration,
                                         parts->memory, parts->keeps);
-    bench->evaluator->held_out = parts->evaluation_set != parts->calibration_set;
+    bench->evaluator->held_out =
+        parts->evaluation_set != parts->calibration_set && !parts->evaluation_set->is_seen;
     return bench;
 }
 

@@ -2,6 +2,7 @@
 
 #include "core/base/parallel.h"
 #include "core/data/classes.h"
+#include "core/data/scenes.h"
 #include "core/data/source.h"
 
 #include <string.h>
@@ -90,6 +91,18 @@ static bool choose_samples(QsDataset *dataset, const QsModel *model, const GArra
     return true;
 }
 
+static QsSketch *sketch_sample(const QsDataset *dataset, int index, GError **error)
+{
+    int count = dataset->source->port_count;
+    g_autofree QsTensor **inputs = g_new(QsTensor *, count);
+    if (!qs_dataset_load(dataset, index, inputs, error))
+        return NULL;
+    QsSketch *sketch = qs_sketch_new(inputs, count, error);
+    for (int input = 0; input < count; input++)
+        qs_tensor_unref(inputs[input]);
+    return sketch;
+}
+
 static bool digest_sample(void *user, int worker G_GNUC_UNUSED, int index,
                           void **record G_GNUC_UNUSED, GError **error)
 {
@@ -102,7 +115,47 @@ static bool digest_sample(void *user, int worker G_GNUC_UNUSED, int index,
     g_snprintf(sample->digest, sizeof sample->digest,
                "%016" G_GINT64_MODIFIER "x%016" G_GINT64_MODIFIER "x", (guint64)digest[1],
                (guint64)digest[0]);
-    return true;
+    sample->sketch = sketch_sample(dataset, index, error);
+    return sample->sketch != NULL;
+}
+
+/* Of the first set's samples, and then of the second's unless it is NULL. */
+static int *find_scenes(const QsDataset *first, const QsDataset *second)
+{
+    int count = first->count + (second ? second->count : 0);
+    g_autofree const QsSketch **sketches = g_new(const QsSketch *, count);
+    for (int index = 0; index < first->count; index++)
+        sketches[index] = first->samples[index].sketch;
+    for (int index = first->count; index < count; index++)
+        sketches[index] = second->samples[index - first->count].sketch;
+    return qs_find_scenes(sketches, count);
+}
+
+/* Closes the gaps in the numbers, which are below scene_count, once samples have been left out. */
+static void renumber_scenes(QsDataset *dataset)
+{
+    g_autofree int *numbers = g_new0(int, dataset->scene_count); /* from 1 */
+    dataset->scene_count = 0;
+    for (QsSample *sample = dataset->samples; sample < dataset->samples + dataset->count;
+         sample++) {
+        if (!numbers[sample->scene])
+            numbers[sample->scene] = ++dataset->scene_count;
+        sample->scene = numbers[sample->scene] - 1;
+    }
+}
+
+static void group_samples(QsDataset *dataset, GPtrArray *notes)
+{
+    g_autofree int *scenes = find_scenes(dataset, NULL);
+    for (int index = 0; index < dataset->count; index++) {
+        dataset->samples[index].scene = scenes[index];
+        dataset->scene_count = MAX(dataset->scene_count, scenes[index] + 1);
+    }
+    if (dataset->scene_count < dataset->count)
+        g_ptr_array_add(notes,
+                        g_strdup_printf("the %d samples of %s count as %d, since the rest "
+                                        "are copies or near-copies",
+                                        dataset->count, dataset->path, dataset->scene_count));
 }
 
 static void digest_set(QsDataset *dataset)
@@ -155,6 +208,7 @@ QsDataset *qs_dataset_open(const char *path, const QsModel *model, const QsDatas
     if (!qs_job_run(&digesting, error))
         return NULL;
     digest_set(dataset);
+    group_samples(dataset, notes);
     dataset->skipped = dataset->source->skipped;
     dataset->has_images = dataset->source->image.port != NULL;
     dataset->description = describe(dataset->source);
@@ -173,8 +227,56 @@ QsDataset *qs_dataset_subset(const QsDataset *dataset, const int *indices, int c
     subset->count = count;
     for (int index = 0; index < count; index++)
         subset->samples[index] = dataset->samples[indices[index]];
+    renumber_scenes(subset);
     digest_set(subset);
     return subset;
+}
+
+static void clear_sample(QsSample *sample)
+{
+    g_free(sample->name);
+    g_free(sample->labels);
+    g_free(sample->sketch);
+    g_free(sample->items);
+}
+
+static void take_note(QsDataset *dataset, char *note)
+{
+    guint count = g_strv_length(dataset->notes);
+    dataset->notes = g_renew(char *, dataset->notes, count + 2);
+    dataset->notes[count] = note;
+    dataset->notes[count + 1] = NULL;
+}
+
+void qs_dataset_hold_out(QsDataset *evaluation, const QsDataset *calibration)
+{
+    g_autofree int *scenes = find_scenes(calibration, evaluation);
+    const int *own = scenes + calibration->count;
+    int last_seen = 0, seen = 0, total = evaluation->count;
+    for (int index = 0; index < calibration->count; index++)
+        last_seen = MAX(last_seen, scenes[index]);
+    for (int index = 0; index < total; index++)
+        seen += own[index] <= last_seen;
+    if (seen == 0)
+        return;
+    if (seen == total) {
+        evaluation->is_seen = true;
+        take_note(evaluation, g_strdup("no --eval sample is held out: calibration saw each, or a "
+                                       "near-copy of it"));
+        return;
+    }
+    evaluation->count = 0;
+    for (int index = 0; index < total; index++) {
+        if (own[index] <= last_seen)
+            clear_sample(&evaluation->samples[index]);
+        else
+            evaluation->samples[evaluation->count++] = evaluation->samples[index];
+    }
+    renumber_scenes(evaluation);
+    digest_set(evaluation);
+    take_note(evaluation, g_strdup_printf("left out %d of the %d --eval samples: calibration saw "
+                                          "them, or near-copies of them",
+                                          seen, total));
 }
 
 void qs_dataset_free(QsDataset *dataset)
@@ -182,11 +284,8 @@ void qs_dataset_free(QsDataset *dataset)
     if (!dataset)
         return;
     if (!dataset->borrowed) {
-        for (int index = 0; index < dataset->count; index++) {
-            g_free(dataset->samples[index].name);
-            g_free(dataset->samples[index].labels);
-            g_free(dataset->samples[index].items);
-        }
+        for (int index = 0; index < dataset->count; index++)
+            clear_sample(&dataset->samples[index]);
         g_free(dataset->path);
         g_free(dataset->description);
         g_strfreev(dataset->notes);

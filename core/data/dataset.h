@@ -21,6 +21,8 @@ typedef struct {
     char digest[65];
     /* The true class of each item in its batch; NULL without labels. */
     int *labels, label_count;
+    int scene; /* shared by copies and near-copies; from 0, in order of first appearance */
+    struct QsSketch *sketch;
     struct QsSampleItems *items;
 } QsSample;
 
@@ -28,6 +30,8 @@ typedef struct {
     char *path;
     QsSample *samples;
     int count;
+    int scene_count;   /* how many samples are distinct */
+    bool is_seen;      /* an evaluation set that holds nothing but samples of the calibration set */
     char digest[65];   /* over the samples' names, digests and labels, in order */
     bool has_images;   /* so the preprocessing matters */
     bool has_labels;   /* every sample has them */
@@ -43,6 +47,9 @@ QsDataset *qs_dataset_open(const char *path, const QsModel *model, const QsDatas
                            GError **error);
 /* The samples at these indices, in this order, under a digest of its own. Borrows dataset. */
 QsDataset *qs_dataset_subset(const QsDataset *dataset, const int *indices, int count);
+/* Before an evaluation set is used: leaves out the copies and near-copies of calibration samples,
+ * with a note. If that would leave none, it keeps all and sets is_seen. */
+void qs_dataset_hold_out(QsDataset *evaluation, const QsDataset *calibration);
 void qs_dataset_free(QsDataset *dataset);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsDataset, qs_dataset_free)
 

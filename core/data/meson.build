@@ -25,5 +25,6 @@ core_sources += files(
   'npz.c',
   'preprocess.c',
   'resample.c',
+  'scenes.c',
   'source.c',
 )

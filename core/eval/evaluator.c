@@ -58,6 +58,14 @@ QsResult *qs_evaluator_report(const QsEvaluator *evaluator, const QsPlan *plan,
     return result;
 }
 
+int *qs_scene_sizes(const QsDataset *dataset, QsSamples samples)
+{
+    int *sizes = g_new0(int, dataset->scene_count);
+    for (int i = 0; i < samples.count; i++)
+        sizes[dataset->samples[qs_samples_at(samples, i)].scene]++;
+    return sizes;
+}
+
 QsKey qs_trial_key(const QsModel *model, const QsTrial *trial)
 {
     QsKey key = 0;

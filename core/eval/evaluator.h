@@ -56,6 +56,9 @@ static inline int qs_samples_at(QsSamples samples, int position)
     return samples.indices ? samples.indices[position] : position;
 }
 
+/* How many of the samples each scene of the dataset has. The caller frees them. */
+int *qs_scene_sizes(const QsDataset *dataset, QsSamples samples);
+
 typedef struct {
     /* Each trial computes only what lies downstream of where it differs from this; NULL is fp32. */
     const QsPlan *base;

@@ -19,6 +19,7 @@ typedef struct {
     QsScore *scores, *sample_scores;
     QsKey key; /* of the plan, as a trial */
     gint64 last_partial;
+    const int *scene_sizes;
 } Pass;
 
 static QsKey own_key(const QsPlan *plan, int layer)
@@ -96,7 +97,8 @@ static bool merge_sample(void *user, int sample, void *record, G_GNUC_UNUSED GEr
         layer->overflows += figures->overflows;
     }
     int width = evaluator->judge->count, total = evaluator->dataset->count;
-    qs_scores_add(pass->scores, lockstep->scores, width);
+    qs_scores_add_alike(pass->scores, lockstep->scores, width,
+                        pass->scene_sizes[evaluator->dataset->samples[sample].scene]);
     qs_outcomes_note(evaluator->outcomes, qs_outcome_key(pass->key, sample), lockstep->scores);
     if (pass->sample_scores)
         memcpy(pass->sample_scores + (int64_t)sample * width, lockstep->scores,
@@ -149,13 +151,16 @@ QsResult *qs_evaluator_measure(QsEvaluator *evaluator, const QsPlan *plan, QsSco
     g_autoptr(QsResult) pooled = qs_evaluator_report(evaluator, plan, NULL);
     pooled->analysis = QS_ANALYSIS_ERRORS;
     pooled->worst_samples = g_new(QsSampleResult, WORST_SAMPLES + 1);
+    g_autofree int *scene_sizes =
+        qs_scene_sizes(evaluator->dataset, (QsSamples){NULL, evaluator->dataset->count});
     Pass pass = {evaluator,
                  progress,
                  own_plans,
                  pooled,
                  scores,
                  sample_scores,
-                 qs_trial_key(plan->model, &(QsTrial){plan})};
+                 qs_trial_key(plan->model, &(QsTrial){plan}),
+                 .scene_sizes = scene_sizes};
     if (progress && progress->partial_result && !send_first_figure(&pass, error))
         return NULL;
 

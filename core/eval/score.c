@@ -27,7 +27,25 @@ void qs_scores_add(QsScore *sums, const QsScore *more, int count)
         sums->signal_squares += more->signal_squares;
         sums->noise_by_signal += more->noise_by_signal;
         sums->noise_roots += more->noise_roots;
+        sums->repeats += more->repeats;
     }
+}
+
+void qs_scores_add_alike(QsScore *sums, const QsScore *more, int count, int alike)
+{
+    for (int i = 0; i < count; i++) {
+        QsScore score = more[i];
+        score.noise_squares *= alike;
+        score.signal_squares *= alike;
+        score.noise_by_signal *= alike;
+        score.repeats = score.samples * (1 - 1.0 / alike);
+        qs_scores_add(&sums[i], &score, 1);
+    }
+}
+
+static int distinct_samples(const QsScore *score)
+{
+    return score->samples - (int)lround(score->repeats);
 }
 
 double qs_score_cosine(const QsScore *score)
@@ -44,7 +62,7 @@ double qs_score_cosine(const QsScore *score)
 /* The delta method, on the logarithm of a ratio of two sums. */
 double qs_score_error_db(const QsScore *score)
 {
-    double noise = score->loss.noise, signal = score->loss.signal, count = score->samples;
+    double noise = score->loss.noise, signal = score->loss.signal, count = distinct_samples(score);
     double variance = score->noise_squares / noise / noise -
                       2 * score->noise_by_signal / noise / signal +
                       score->signal_squares / signal / signal;
@@ -56,7 +74,7 @@ double qs_score_error_db(const QsScore *score)
 double qs_score_margin_db(const QsScore *score)
 {
     static const double student[] = {12.706, 4.303, 3.182, 2.776};
-    int freedom = MAX(score->samples - 1, 1);
+    int freedom = MAX(distinct_samples(score) - 1, 1);
     double quantile = freedom <= (int)G_N_ELEMENTS(student)
                           ? student[freedom - 1]
                           : 1.96 + 2.37 / freedom + 3.3 / freedom / freedom;

@@ -13,14 +13,18 @@ typedef struct {
     /* Sums over the samples, from which their spread follows. */
     double noise_squares, signal_squares, noise_by_signal;
     double noise_roots;
+    double repeats; /* how many of the samples only repeat others */
 } QsScore;
 
 /* Completes the score of one sample, once its loss is known. */
 void qs_score_close(QsScore *score);
 void qs_scores_add(QsScore *sums, const QsScore *more, int count);
+/* Adds the scores of a sample that is one of so many near-copies among those summed. Their errors
+ * go together, so they narrow an interval no more than one sample would. */
+void qs_scores_add_alike(QsScore *sums, const QsScore *more, int count, int alike);
 
 double qs_score_cosine(const QsScore *score);
 /* The standard error of the pooled SQNR, and half the width of its 95% interval. Both are 0 for a
- * single sample. */
+ * single distinct sample. */
 double qs_score_error_db(const QsScore *score);
 double qs_score_margin_db(const QsScore *score);

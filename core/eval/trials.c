@@ -14,6 +14,7 @@ typedef struct {
     const QsKey *keys; /* per trial */
     QsScore *scores;   /* per trial and sample at hand */
     bool *known;       /* likewise */
+    const int *scene_sizes;
 } Batch;
 
 static bool find_truth(const Batch *batch, int sample, QsKept *kept, const QsExecution *execution,
@@ -96,7 +97,9 @@ static bool run_batch(Batch *batch, GError **error)
                 qs_job_run(&(QsJob){items, workers, run_trial, .user = batch}, error);
     for (int i = 0; done && i < items; i++) {
         const QsScore *scores = batch->scores + (int64_t)i * width;
-        qs_scores_add(round->trials[i / batch->count].scores, scores, width);
+        int sample = qs_samples_at(round->samples, batch->first + i % batch->count);
+        qs_scores_add_alike(round->trials[i / batch->count].scores, scores, width,
+                            batch->scene_sizes[evaluator->dataset->samples[sample].scene]);
         if (!batch->known[i])
             qs_outcomes_note(evaluator->outcomes, outcome_key(batch, i), scores);
     }
@@ -132,8 +135,11 @@ bool qs_evaluator_try(QsEvaluator *evaluator, const QsRound *round, const QsProg
     g_autofree QsKey *keys = g_new(QsKey, round->trial_count);
     for (int i = 0; i < round->trial_count; i++)
         keys[i] = qs_trial_key(evaluator->model, &round->trials[i]);
-    Batch batch = {evaluator,        round,         progress, shares_base, .keys = keys,
-                   .scores = scores, .known = known};
+    g_autofree int *scene_sizes = qs_scene_sizes(evaluator->dataset, round->samples);
+    Batch batch = {evaluator,      round,
+                   progress,       shares_base,
+                   .keys = keys,   .scores = scores,
+                   .known = known, .scene_sizes = scene_sizes};
     for (; batch.first < total && round->trial_count > 0; batch.first += batch.count) {
         batch.count = MIN(at_once, total - batch.first);
         if (round->stage)

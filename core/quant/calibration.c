@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* A set is ready when it has this many samples and both shares are within their limits. */
+/* A set is ready when it has this many distinct samples and both shares are within their limits. */
 #define READY_SAMPLES 8
 #define READY_GROWTH 0.1
 #define READY_CLIPPED 0.1
@@ -66,15 +66,37 @@ static int find_sample(const float *extremes, int from, int count, float wanted)
     return QS_NONE;
 }
 
-/* How many samples have a value outside the range that all the others would give. */
-static int lone_samples(const QsValueStats *stats)
+/* The extremes of each scene, as if it were one sample. The caller clears it. */
+static QsDistribution by_scene(const QsDistribution *spread, const QsDataset *dataset)
 {
-    const QsDistribution *spread = &stats->distribution;
-    bool low = spread->min < 0 && find_sample(spread->sample_min, stats->min_sample + 1,
-                                              spread->sample_count, spread->min) == QS_NONE;
-    bool high = spread->max > 0 && find_sample(spread->sample_max, stats->max_sample + 1,
-                                               spread->sample_count, spread->max) == QS_NONE;
-    return low && high && stats->min_sample == stats->max_sample ? 1 : low + high;
+    QsDistribution merged = {
+        .min = spread->min,
+        .max = spread->max,
+        .sample_count = dataset->scene_count,
+        .sample_min = g_new(float, dataset->scene_count),
+        .sample_max = g_new(float, dataset->scene_count),
+    };
+    for (int i = 0; i < merged.sample_count; i++)
+        merged.sample_min[i] = merged.sample_max[i] = NAN;
+    for (int i = 0; i < spread->sample_count; i++) {
+        int scene = dataset->samples[i].scene;
+        merged.sample_min[scene] = fminf(merged.sample_min[scene], spread->sample_min[i]);
+        merged.sample_max[scene] = fmaxf(merged.sample_max[scene], spread->sample_max[i]);
+    }
+    return merged;
+}
+
+/* How many samples have a value outside the range that all the others would give. */
+static int lone_samples(const QsDistribution *spread)
+{
+    int count = spread->sample_count;
+    int lowest = find_sample(spread->sample_min, 0, count, spread->min);
+    int highest = find_sample(spread->sample_max, 0, count, spread->max);
+    bool low = spread->min < 0 &&
+               find_sample(spread->sample_min, lowest + 1, count, spread->min) == QS_NONE;
+    bool high = spread->max > 0 &&
+                find_sample(spread->sample_max, highest + 1, count, spread->max) == QS_NONE;
+    return low && high && lowest == highest ? 1 : low + high;
 }
 
 /* The mean over the two halves that alternate samples make. Ranges include 0, as grids do. */
@@ -94,7 +116,7 @@ static int compare_doubles(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-void qs_calibration_finish(QsCalibration *calibration)
+void qs_calibration_finish(QsCalibration *calibration, const QsDataset *dataset)
 {
     int value_count = calibration->model->graph->value_count;
     g_autofree double *growths = g_new(double, value_count);
@@ -108,10 +130,12 @@ void qs_calibration_finish(QsCalibration *calibration)
             continue;
         stats->min_sample = find_sample(spread->sample_min, 0, spread->sample_count, spread->min);
         stats->max_sample = find_sample(spread->sample_max, 0, spread->sample_count, spread->max);
-        for (int i = 0; i < spread->sample_count; i++)
-            pairs += !isnan(spread->sample_min[i]);
-        clipped += lone_samples(stats);
-        double growth = growths[judged++] = range_growth(spread);
+        QsDistribution scenes = by_scene(spread, dataset);
+        for (int i = 0; i < scenes.sample_count; i++)
+            pairs += !isnan(scenes.sample_min[i]);
+        clipped += lone_samples(&scenes);
+        double growth = growths[judged++] = range_growth(&scenes);
+        qs_distribution_clear(&scenes);
         if (growth > readiness.worst_range_growth) {
             readiness.worst_range_growth = growth;
             readiness.worst_value = value;
@@ -122,7 +146,7 @@ void qs_calibration_finish(QsCalibration *calibration)
         readiness.range_growth = growths[judged / 2];
         readiness.held_out_clipped = clipped / fmax(pairs, 1);
     }
-    readiness.ready = calibration->sample_count >= READY_SAMPLES &&
+    readiness.ready = dataset->scene_count >= READY_SAMPLES &&
                       readiness.range_growth <= READY_GROWTH &&
                       readiness.held_out_clipped <= READY_CLIPPED;
     calibration->readiness = readiness;

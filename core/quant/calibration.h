@@ -22,7 +22,7 @@ typedef struct {
     float *channel_min, *channel_max;
 } QsValueStats;
 
-/* Whether there are enough samples, judged from per-sample extremes. */
+/* Whether there are enough samples, judged from per-sample extremes. Near-copies count as one. */
 typedef struct {
     double range_growth; /* from half the samples to all, as a share of the range; median tensor */
     double worst_range_growth;
@@ -48,7 +48,7 @@ typedef struct {
 QsCalibration *qs_calibration_new(const QsModel *model);
 /* The last step of filling one. Derives readiness and each value's min_sample and max_sample from
  * the per-sample extremes, so those need not be stored. */
-void qs_calibration_finish(QsCalibration *calibration);
+void qs_calibration_finish(QsCalibration *calibration, const QsDataset *dataset);
 
 QsCalibration *qs_calibration_ref(const QsCalibration *calibration);
 void qs_calibration_unref(QsCalibration *calibration);

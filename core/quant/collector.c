@@ -361,7 +361,7 @@ QsCalibration *qs_collector_finish(QsCollector *collector)
         calibration->values[i] = take_stats(&collector->records[i]);
     for (int i = 0; i < collector->model->layer_count; i++)
         calibration->macs[i] = (double)collector->macs[i] / MAX(dataset->count, 1);
-    qs_calibration_finish(calibration);
+    qs_calibration_finish(calibration, dataset);
     return calibration;
 }
 

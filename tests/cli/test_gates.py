@@ -4,11 +4,14 @@ import json
 
 import pytest
 from reports import chain, validate
+from support import ort_run, read_samples
 
 
 def test_each_gate_turns_at_the_measured_figure(qscope, tmp_path):
     study = chain(tmp_path, spread=300)
-    (tmp_path / "labels.csv").write_text("".join(f"{i:03d}.npy,{i % 8}\n" for i in range(16)))
+    scores = ort_run(study[0], read_samples(study[1]))["last"]
+    rows = (f"{i:03d}.npy,{x.argmax()}\n" for i, x in enumerate(scores))
+    (tmp_path / "labels.csv").write_text("".join(rows))
     study += ("--labels", "labels.csv", "--set", "last:precision=fp32")
     report = qscope.report(*study)
     drop = 100 * (report["accuracy"]["fp32"] - report["accuracy"]["quantized"])

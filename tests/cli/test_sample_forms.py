@@ -175,7 +175,7 @@ def test_samples_are_spread_evenly_after_skipping(qscope, tmp_path):
 
 def test_skipping_with_two_sets(qscope, tmp_path):
     model = small_mlp(tmp_path / "mlp.onnx")
-    write_samples(tmp_path / "calib", ROWS[:3])
+    write_samples(tmp_path / "calib", [-row for row in ROWS[:3]])
     write_samples(tmp_path / "eval", ROWS)
     for name, measured in [("001.npy", 6), ("005.npy", 5), ("eval/001.npy", 5)]:
         assert qscope.report(model, "calib", "--eval=eval", "--skip", name)["samples"] == measured

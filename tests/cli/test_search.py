@@ -133,9 +133,10 @@ def test_the_result_depends_on_neither_threads_nor_memory_nor_an_interruption(qs
 
 
 @pytest.mark.parametrize("count", [1, 3, 5])
-def test_a_few_samples_are_enough(qscope, tmp_path, study, count):
+def test_a_few_samples_give_a_config_but_meet_no_goal(qscope, tmp_path, study, count):
     few = write_samples(tmp_path / "few", random_samples(SHAPE, count))
-    outcome, _ = tune(qscope, study[0], few, "--min-sqnr=60")
+    outcome, _ = tune(qscope, study[0], few, "--min-sqnr=60", status=1)
+    assert "8 distinct" in outcome["missed"][-1]
     assert outcome["judged_samples"] == (count if count > 3 else 0)
     assert qscope.report(study[0], few, "--config=tuned.json")["sqnr_db"] >= 60
 

@@ -24,6 +24,7 @@ static void make_samples(Samples *made, const char *names)
         QsSample *sample = &made->samples[made->dataset.count++];
         sample->digest[0] = *names;
         sample->name = sample->digest;
+        sample->scene = made->dataset.scene_count++;
     }
 }
 

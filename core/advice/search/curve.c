@@ -72,12 +72,13 @@ static bool measure_wobble(const QsSearch *search, const QsTried *tried, double 
     QsCrew crew = *parts.crew;
     crew.float_sums = true;
     parts.crew = &crew;
-    parts.evaluation_set = parts.calibration_set;
+    if (search->bench->evaluator->held_out)
+        parts.evaluation_set = parts.calibration_set;
     parts.memory = 0;
     g_autoptr(QsWorkbench) in_floats = qs_workbench_new(&parts, search->bench->calibration);
     g_autoptr(QsPlan) plan =
         qs_workbench_plan(search->bench, tried->point.config, search->progress, error);
-    QsSamples all = {NULL, parts.calibration_set->count};
+    QsSamples all = {NULL, parts.evaluation_set->count};
     g_autofree QsScore *scores =
         plan ? qs_workbench_score(in_floats, plan, &plan, 1, all, search->progress, error) : NULL;
     if (scores)
@@ -123,6 +124,21 @@ static int cheaper_first(const void *a, const void *b)
     return (first->sqnr_db < second->sqnr_db) - (first->sqnr_db > second->sqnr_db);
 }
 
+/* Too few samples are no fault of a config, so they do not sway the choice. */
+static char **missed_in_the_end(const QsSearch *search, const QsTried *chosen)
+{
+    g_autoptr(GStrvBuilder) missed = g_strv_builder_new();
+    g_strv_builder_addv(missed, (const char **)chosen->missed);
+    if (qs_search_wants_accuracy(search) && search->distinct_samples < QS_LEAST_EVIDENCE) {
+        g_autofree char *sentence = g_strdup_printf(
+            "a goal takes %d distinct held-out samples to judge, and there were %d; add samples "
+            "that are not near-copies, or give --eval others",
+            QS_LEAST_EVIDENCE, search->distinct_samples);
+        g_strv_builder_add(missed, sentence);
+    }
+    return g_strv_builder_end(missed);
+}
+
 QsTuning *qs_search_curve(const QsSearch *search)
 {
     const QsTried *chosen = choose(search, true), *start = tried_at(search, 0);
@@ -135,13 +151,10 @@ QsTuning *qs_search_curve(const QsSearch *search)
         g_ptr_array_add(sorted, (void *)tried_at(search, i));
     g_ptr_array_sort(sorted, cheaper_first);
     g_autofree QsTunePoint *points = g_new(QsTunePoint, search->tried->len);
-    QsTuning borrowed = {points,
-                         1,
-                         0,
-                         search->quest->options.cost,
-                         search->fitted_samples,
-                         search->judged_samples,
-                         chosen->missed};
+    g_auto(GStrv) missed = missed_in_the_end(search, chosen);
+    QsTuning borrowed = {
+        points, 1, 0, search->quest->options.cost, search->fitted_samples, search->judged_samples,
+        missed};
     points[0] = start->point;
     double reached = -INFINITY;
     for (guint i = 0; i < sorted->len; i++) {

@@ -17,18 +17,50 @@ void qs_verdict_free(QsVerdict *verdict)
         qs_plan_unref(verdict->plans[i]);
     qs_config_free(verdict->config);
     g_free(verdict->scores);
+    g_free(verdict->reserved_scores);
     g_free(verdict);
 }
 
-/* Up to most of first, first + step, ... below total, spread evenly. */
-static int *spread(int first, int step, int total, int most, int *count)
+/* Up to most of the samples, spread evenly. */
+static int *spread(QsSamples samples, int most, int *count)
 {
-    int available = (total - first + step - 1) / step;
-    *count = MIN(available, most);
+    *count = MIN(samples.count, most);
     int *indices = g_new(int, *count);
     for (int i = 0; i < *count; i++)
-        indices[i] = first + step * (int)((int64_t)i * available / *count);
+        indices[i] = qs_samples_at(samples, (int)((int64_t)i * samples.count / *count));
     return indices;
+}
+
+/* Deals the samples' scenes in turn into so many hands. Returns the samples of one hand, or with
+ * others those of all the rest. */
+static int *deal(const QsDataset *dataset, QsSamples samples, int hands, int hand, bool others,
+                 int *count)
+{
+    g_autofree int *turns = g_new0(int, dataset->scene_count); /* from 1 */
+    int *indices = g_new(int, samples.count), dealt = 0;
+    *count = 0;
+    for (int i = 0; i < samples.count; i++) {
+        int sample = qs_samples_at(samples, i), *turn = &turns[dataset->samples[sample].scene];
+        *turn = *turn ? *turn : ++dealt;
+        if (((*turn - 1) % hands == hand) != others)
+            indices[(*count)++] = sample;
+    }
+    return indices;
+}
+
+static int *spread_half(const QsDataset *dataset, int half, int most, int *count)
+{
+    g_autofree int *all = deal(dataset, (QsSamples){NULL, dataset->count}, 2, half, false, count);
+    return spread((QsSamples){all, *count}, most, count);
+}
+
+static void count_judged(QsJury *jury, const QsFold *fold)
+{
+    const QsDataset *dataset = jury->bench->evaluator->dataset;
+    g_autofree int *sizes = qs_scene_sizes(dataset, (QsSamples){fold->samples, fold->count});
+    jury->judged_samples += fold->count;
+    for (int i = 0; i < dataset->scene_count; i++)
+        jury->distinct_samples += sizes[i] > 0;
 }
 
 static double constant_count(const QsGraph *graph)
@@ -42,14 +74,16 @@ static double constant_count(const QsGraph *graph)
 static bool add_half(QsJury *jury, int most_judged, GError **error)
 {
     QsWorkbenchParts parts = jury->bench->parts;
-    int half = jury->fold_count++, total = parts.calibration_set->count;
+    /* That is the calibration set, or samples of it that were given again to measure on. */
+    const QsDataset *dataset = parts.evaluation_set;
+    int half = jury->fold_count++;
     QsFold *fold = &jury->folds[half];
-    g_autofree int *others = spread(1 - half, 2, total, MOST_FITTED, &jury->fitted_samples);
-    fold->samples = spread(half, 2, total, most_judged, &fold->count);
-    fold->subset = qs_dataset_subset(parts.calibration_set, others, jury->fitted_samples);
+    g_autofree int *others = spread_half(dataset, 1 - half, MOST_FITTED, &jury->fitted_samples);
+    fold->samples = spread_half(dataset, half, most_judged, &fold->count);
+    fold->subset = qs_dataset_subset(dataset, others, jury->fitted_samples);
     parts.calibration_set = fold->subset;
     fold->bench = qs_workbench_calibrate(&parts, jury->bench->model, jury->progress, error);
-    jury->judged_samples += fold->count;
+    count_judged(jury, fold);
     return fold->bench != NULL;
 }
 
@@ -61,12 +95,13 @@ QsJury *qs_jury_new(QsWorkbench *bench, bool every_sample, const QsProgress *pro
     int total = bench->evaluator->dataset->count;
     double affordable = fmax(VERDICT_WORK / qs_inference_work(bench->calibration), LEAST_JUDGED);
     int most = every_sample ? total : (int)fmin(affordable, total);
-    if (bench->evaluator->held_out || total < LEAST_TO_SPLIT) {
+    if (bench->evaluator->held_out || bench->evaluator->dataset->scene_count < LEAST_TO_SPLIT) {
         QsFold *fold = &jury->folds[jury->fold_count++];
         fold->bench = bench;
-        fold->samples = spread(0, 1, total, most, &fold->count);
+        fold->samples = spread((QsSamples){NULL, total}, most, &fold->count);
         jury->fitted_samples = bench->calibration->sample_count;
-        jury->judged_samples = bench->evaluator->held_out ? fold->count : 0;
+        if (bench->evaluator->held_out)
+            count_judged(jury, fold);
         return g_steal_pointer(&jury);
     }
     int folds = constant_count(bench->model->graph) > MOST_WEIGHTS_TWICE ? 1 : QS_MAX_FOLDS;
@@ -74,6 +109,21 @@ QsJury *qs_jury_new(QsWorkbench *bench, bool every_sample, const QsProgress *pro
         if (!add_half(jury, (most + folds - 1) / folds, error))
             return NULL;
     return g_steal_pointer(&jury);
+}
+
+void qs_jury_reserve(QsJury *jury)
+{
+    if (jury->distinct_samples < QS_LEAST_EVIDENCE)
+        return;
+    /* A third, or half where a third would give a uselessly wide interval. */
+    int hands = jury->distinct_samples < 3 * QS_LEAST_EVIDENCE ? 2 : 3;
+    const QsDataset *dataset = jury->bench->evaluator->dataset;
+    for (QsFold *fold = jury->folds; fold < jury->folds + jury->fold_count; fold++) {
+        g_autofree int *indices = fold->samples;
+        QsSamples all = {indices, fold->count};
+        fold->reserved = deal(dataset, all, hands, 1, false, &fold->reserved_count);
+        fold->samples = deal(dataset, all, hands, 1, true, &fold->count);
+    }
 }
 
 void qs_jury_free(QsJury *jury)
@@ -86,8 +136,17 @@ void qs_jury_free(QsJury *jury)
             qs_dataset_free(fold->subset);
         }
         g_free(fold->samples);
+        g_free(fold->reserved);
     }
     g_free(jury);
+}
+
+static bool add_scores(const QsJury *jury, const QsPlan *plan, QsSamples samples, QsScore *scores,
+                       GError **error)
+{
+    QsRound round = {plan, &(QsTrial){plan, .scores = scores}, 1, samples, .keeps = true};
+    return samples.count == 0 ||
+           qs_evaluator_try(jury->bench->evaluator, &round, jury->progress, error);
 }
 
 QsVerdict *qs_jury_try(const QsJury *jury, const QsConfig *config, GError **error)
@@ -96,19 +155,25 @@ QsVerdict *qs_jury_try(const QsJury *jury, const QsConfig *config, GError **erro
     g_autoptr(QsVerdict) verdict = g_new0(QsVerdict, 1);
     verdict->config = qs_config_copy(config);
     verdict->scores = g_new0(QsScore, evaluator->judge->count);
+    if (jury->folds[0].reserved)
+        verdict->reserved_scores = g_new0(QsScore, evaluator->judge->count);
     for (int i = 0; i < jury->fold_count; i++) {
         const QsFold *fold = &jury->folds[i];
         QsPlan *plan = verdict->plans[i] =
             qs_workbench_plan(fold->bench, config, jury->progress, error);
-        QsRound round = {plan, &(QsTrial){plan, .scores = verdict->scores}, 1,
-                         (QsSamples){fold->samples, fold->count}, .keeps = true};
-        if (!plan || !qs_evaluator_try(evaluator, &round, jury->progress, error))
+        if (!plan ||
+            !add_scores(jury, plan, (QsSamples){fold->samples, fold->count}, verdict->scores,
+                        error) ||
+            !add_scores(jury, plan, (QsSamples){fold->reserved, fold->reserved_count},
+                        verdict->reserved_scores, error))
             return NULL;
     }
-    verdict->sqnr_db = qs_judge_sqnr_db(evaluator->judge, verdict->scores);
     verdict->merit_db = qs_merit_db(evaluator->judge, verdict->scores);
     verdict->doubt_db =
         qs_score_error_db(&verdict->scores[qs_judge_worst(evaluator->judge, verdict->scores)]);
+    if (verdict->reserved_scores)
+        qs_scores_add(verdict->scores, verdict->reserved_scores, evaluator->judge->count);
+    verdict->sqnr_db = qs_judge_sqnr_db(evaluator->judge, verdict->scores);
     return g_steal_pointer(&verdict);
 }
 
@@ -146,15 +211,17 @@ static bool try_alone_in_fold(const QsJury *jury, const QsFold *fold, const QsCo
     return done;
 }
 
-/* Half of the first so many samples: a fold's, or with one fold every other one. */
+/* Half of the first so many samples: a fold's, or with one fold every other scene. */
 static int *take_half(const QsJury *jury, int half, int samples, int *count)
 {
     const QsFold *fold = &jury->folds[half % jury->fold_count];
-    int step = jury->fold_count == 1 && fold->count > 1 ? 2 : 1, first = half % step;
-    *count = CLAMP(samples / 2, 1, (fold->count - first + step - 1) / step);
-    int *indices = g_new(int, *count);
-    for (int i = 0; i < *count; i++)
-        indices[i] = fold->samples[first + i * step];
+    const QsDataset *dataset = jury->bench->evaluator->dataset;
+    QsSamples all = {fold->samples, fold->count};
+    int hands = jury->fold_count == 1 ? 2 : 1;
+    int *indices = deal(dataset, all, hands, half % hands, false, count);
+    if (*count == 0) /* one scene has no other half */
+        indices[0] = fold->samples[0];
+    *count = CLAMP(samples / 2, 1, MAX(*count, 1));
     return indices;
 }
 

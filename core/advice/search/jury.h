@@ -1,15 +1,22 @@
 /* Judges configs on samples that their ranges and remedies were not fitted to. Without held-out
- * samples it cross-validates: each half of the calibration set is judged by a fit to the other. */
+ * samples it cross-validates: each half of the calibration set is judged by a fit to the other.
+ * Near-copies stay on one side of every split. */
 #pragma once
 
 #include "core/advice/workbench.h"
 
-enum { QS_MAX_FOLDS = 2 };
+enum {
+    QS_MAX_FOLDS = 2,
+    /* Distinct samples that must judge before a goal is met: four to choose on and four to check.
+     */
+    QS_LEAST_EVIDENCE = 8,
+};
 
 typedef struct {
-    QsWorkbench *bench; /* that plans; the jury's own unless it is the study's */
-    QsDataset *subset;  /* that it was fitted to, or NULL for the whole set */
-    int *samples, count;
+    QsWorkbench *bench;            /* that plans; the jury's own unless it is the study's */
+    QsDataset *subset;             /* that it was fitted to, or NULL for the whole set */
+    int *samples, count;           /* that choices are made on */
+    int *reserved, reserved_count; /* that only check the goals */
 } QsFold;
 
 typedef struct {
@@ -18,15 +25,19 @@ typedef struct {
     QsFold folds[QS_MAX_FOLDS];
     int fold_count;
     int fitted_samples, judged_samples;
+    int distinct_samples; /* among the judged */
 } QsJury;
 
 /* A config that has been judged. */
 typedef struct {
     QsConfig *config;
     QsPlan *plans[QS_MAX_FOLDS];
-    QsScore *scores;
-    double sqnr_db, merit_db;
-    double doubt_db; /* the standard error of sqnr_db */
+    QsScore *scores;          /* on all the samples judged */
+    QsScore *reserved_scores; /* on the reserved ones; NULL if there are none */
+    double sqnr_db;
+    /* What choices go by, without the reserved samples: the merit, and the SQNR's standard error.
+     */
+    double merit_db, doubt_db;
 } QsVerdict;
 
 void qs_verdict_free(QsVerdict *verdict);
@@ -35,6 +46,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsVerdict, qs_verdict_free)
 /* With every_sample, no sample is passed over to save time. */
 QsJury *qs_jury_new(QsWorkbench *bench, bool every_sample, const QsProgress *progress,
                     GError **error);
+/* Sets some of the samples aside, if there are enough, so that no remedy or order of lifts is
+ * chosen on them. */
+void qs_jury_reserve(QsJury *jury);
 void qs_jury_free(QsJury *jury);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsJury, qs_jury_free)
 

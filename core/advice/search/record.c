@@ -4,9 +4,6 @@
 
 #include <math.h>
 
-#define MARGIN_IN_ERRORS 1.5
-#define MOST_MARGIN_DB 1.5
-
 bool qs_search_wants_accuracy(const QsSearch *search)
 {
     const QsGoals *goals = &search->quest->options.goals;
@@ -14,32 +11,40 @@ bool qs_search_wants_accuracy(const QsSearch *search)
            !isnan(goals->max_accuracy_drop);
 }
 
-static char **missed_by(const QsSearch *search, const QsVerdict *verdict, double margin_db,
-                        GError **error)
+/* Why the scores do not show that the SQNR goal holds on other samples, or NULL. */
+static char *doubt_sqnr(const QsSearch *search, const QsResult *result, const char *samples)
 {
-    QsGoals goals = search->quest->options.goals;
-    goals.min_sqnr_db += margin_db;
-    g_autoptr(QsResult) result =
-        qs_evaluator_report(search->bench->evaluator, verdict->plans[0], verdict->scores);
-    return qs_goals_missed(&goals, result, error);
+    double goal = search->quest->options.goals.min_sqnr_db;
+    if (!(result->sqnr_db_low < goal))
+        return NULL;
+    return g_strdup_printf("SQNR is %.2f dB on the %d samples %s, but its 95%% interval reaches "
+                           "down to %.2f, below --min-sqnr %g",
+                           result->sqnr_db, result->samples, samples, result->sqnr_db_low, goal);
 }
 
-double qs_safety_margin_db(const QsVerdict *verdict)
+/* The reserved samples are free of the search's luck, and all together are likelier to hold a rare
+ * bad sample, so the goal must hold on both. */
+static char **missed_by(const QsSearch *search, const QsVerdict *verdict, GError **error)
 {
-    return fmin(MARGIN_IN_ERRORS * verdict->doubt_db, MOST_MARGIN_DB);
-}
-
-static bool is_safe(const QsSearch *search, const QsVerdict *verdict)
-{
-    g_auto(GStrv) missed = missed_by(search, verdict, qs_safety_margin_db(verdict), NULL);
-    return qs_search_wants_accuracy(search) && missed && !*missed;
+    const QsEvaluator *evaluator = search->bench->evaluator;
+    g_autoptr(QsResult) all = qs_evaluator_report(evaluator, verdict->plans[0], verdict->scores);
+    g_auto(GStrv) missed = qs_goals_missed(&search->quest->options.goals, all, error);
+    if (!missed || *missed)
+        return g_steal_pointer(&missed);
+    g_autofree char *doubt = doubt_sqnr(search, all, "judged");
+    if (!doubt && verdict->reserved_scores) {
+        g_autoptr(QsResult) reserved =
+            qs_evaluator_report(evaluator, verdict->plans[0], verdict->reserved_scores);
+        doubt = doubt_sqnr(search, reserved, "that the search did not choose on");
+    }
+    return g_strdupv((char *[]){doubt, NULL});
 }
 
 QsVerdict *qs_search_try(QsSearch *search, const QsConfig *config, const char *label,
                          GError **error)
 {
     g_autoptr(QsVerdict) verdict = qs_jury_try(search->jury, config, error);
-    char **missed = verdict ? missed_by(search, verdict, 0, error) : NULL;
+    char **missed = verdict ? missed_by(search, verdict, error) : NULL;
     if (!missed)
         return NULL;
     QsTried tried = {
@@ -47,7 +52,7 @@ QsVerdict *qs_search_try(QsSearch *search, const QsConfig *config, const char *l
          verdict->plans[0]->int8_mac_share, verdict->sqnr_db, NAN},
         (verdict->sqnr_db + verdict->merit_db) / 2,
         missed,
-        .is_safe = is_safe(search, verdict),
+        .is_safe = qs_search_wants_accuracy(search) && !*missed,
     };
     g_array_append_val(search->tried, tried);
     if (search->quest->checkpoint)
@@ -71,7 +76,7 @@ bool qs_search_measure_fitted(const QsSearch *search, QsTried *tried, GError **e
         bench->evaluator->held_out ? qs_workbench_new(&parts, bench->calibration) : NULL;
     QsWorkbench *measuring = own ? own : bench;
     g_autoptr(QsPlan) plan = qs_workbench_plan(bench, tried->point.config, search->progress, error);
-    QsSamples all = {NULL, parts.calibration_set->count};
+    QsSamples all = {NULL, measuring->evaluator->dataset->count};
     g_autofree QsScore *scores =
         plan ? qs_workbench_score(measuring, plan, &plan, 1, all, search->progress, error) : NULL;
     if (!scores)

@@ -55,6 +55,9 @@ static bool open_search(QsSearch *search, GError **error)
         return false;
     search->fitted_samples = search->jury->fitted_samples;
     search->judged_samples = search->jury->judged_samples;
+    search->distinct_samples = search->jury->distinct_samples;
+    if (qs_search_wants_accuracy(search))
+        qs_jury_reserve(search->jury);
     return true;
 }
 

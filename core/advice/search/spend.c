@@ -6,7 +6,6 @@
 
 enum { CURVE_POINTS = 8, MOST_TAKEN_BACK = 6 };
 #define PETTY_GAIN 0.02  /* of the noise that is left */
-#define MUCH_GAIN 0.1    /* likewise */
 #define PETTY_PRICE 5e-4 /* of the fp32 model; not worth a trial to save */
 
 typedef struct {
@@ -54,13 +53,7 @@ static bool try_taken(const Climb *climb, bool *content, GError **error)
                                                            lifted == 1 ? "" : "s");
     g_autoptr(QsVerdict) verdict =
         qs_search_try_goals(climb->search, config, label, content, error);
-    if (!verdict)
-        return false;
-    /* Of many near misses one passes by luck, which is not worth so small a saving. */
-    double bar = climb->search->quest->options.goals.min_sqnr_db + 2 * qs_safety_margin_db(verdict);
-    if (verdict->sqnr_db < bar && free_gain_left(climb) > MUCH_GAIN * climb->heavy_burden)
-        *content = qs_search_latest(climb->search)->is_safe = false;
-    return true;
+    return verdict != NULL;
 }
 
 /* The lift taken that costs most for its gain, among those not yet looked at; or -1. */

@@ -13,6 +13,7 @@ typedef struct {
     QsFreedom freedom;
     QsJury *jury;
     int fitted_samples, judged_samples; /* the jury's, which goes before the search ends */
+    int distinct_samples;               /* likewise */
     QsPrices *prices;
     GArray *tried;  /* of QsTried, the start first */
     QsConfig *base; /* the best remedies so far, with nothing lifted */
@@ -28,8 +29,6 @@ typedef struct {
 } QsTried;
 
 bool qs_search_wants_accuracy(const QsSearch *search);
-/* A goal is aimed at from this far above, so that it holds on other samples too. */
-double qs_safety_margin_db(const QsVerdict *verdict);
 
 /* Judges a config and adds it to what was tried. */
 QsVerdict *qs_search_try(QsSearch *search, const QsConfig *config, const char *label,
