@@ -24,11 +24,12 @@ static bool is_not_finite(const QsResult *result, int layer)
     return stats_of(result, layer)->non_finite > 0;
 }
 
-static bool is_dead(const QsResult *result, int layer)
+static bool is_constant(const QsResult *result, int layer)
 {
     const QsDistribution *seen = &stats_of(result, layer)->distribution;
-    return seen->count > 0 && seen->zeros == seen->count &&
-           result->plan->layers[layer].outputs[0].rounding.form == QS_ROUND_STATIC;
+    const QsLayerPlan *plan = &result->plan->layers[layer];
+    return seen->count > 0 && seen->min == seen->max && plan->precision == QS_PRECISION_FP32 &&
+           plan->note && result->plan->model->layers[layer].role != QS_ROLE_MOVER;
 }
 
 static bool is_unreached(const QsResult *result, int layer)
@@ -70,7 +71,7 @@ void qs_note_tensors(QsResult *result)
         const char *text;
     } checks[] = {
         {is_not_finite, "NaN or infinity in fp32, which ranges and errors leave out"},
-        {is_dead, "zero on every calibration sample, so the scale is only a safe default"},
+        {is_constant, "one value on every calibration sample, so kept in float"},
         {is_unreached, "reached by no calibration sample, so kept in float"},
         {is_widened, "weight scales were widened so that the bias fits int32"},
         {overflows_half, "values past 65504 became infinite in fp16"},

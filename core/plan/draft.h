@@ -3,11 +3,13 @@
 
 #include "core/plan/memo.h"
 #include "core/plan/planner.h"
+#include "core/plan/unscalable.h"
 
 struct QsPlanner {
     QsCalibration *calibration;
     QsFit *fit;
     QsMemo *memo;
+    QsUnscalable *unscalable; /* per value */
     int threads;
 };
 
@@ -35,6 +37,8 @@ typedef struct {
 
 QsTreatment qs_draft_treatment(const QsDraft *draft, int index);
 bool qs_draft_reached(const QsDraft *draft, int index);
+/* Why a layer that would round its activations to integers stays in float instead, if it does. */
+QsUnscalable qs_draft_unscalable(const QsDraft *draft, int index);
 
 /* The layer's figures in the model given with --against, unless an edit has superseded them. */
 const QsGivenLayer *qs_draft_given_activations(const QsDraft *draft, int index);

@@ -17,5 +17,6 @@ core_sources += files(
   'rounding.c',
   'ties.c',
   'treatment.c',
+  'unscalable.c',
   'weight_codes.c',
 )

@@ -295,6 +295,10 @@ static void name_precision(const QsDraft *draft, int index)
         return;
     } else if (!qs_draft_reached(draft, index)) {
         plan->note = "no sample reached it, so it stays in float";
+    } else if (qs_draft_unscalable(draft, index) == QS_UNSCALABLE_MASK) {
+        plan->note = "an additive mask would take its whole range, so it stays in float";
+    } else if (qs_draft_unscalable(draft, index) == QS_UNSCALABLE_CONSTANT) {
+        plan->note = "its input or output never varied in calibration, so it stays in float";
     } else if (layer->role == QS_ROLE_MOVER) {
         plan->note = "it only moves data, and is not between quantized layers";
     } else {

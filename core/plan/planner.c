@@ -14,6 +14,7 @@ QsPlanner *qs_planner_new(const QsCalibration *calibration, QsFit *fit, int thre
     QsPlanner *planner = g_new0(QsPlanner, 1);
     planner->calibration = qs_calibration_ref(calibration);
     planner->fit = fit;
+    planner->unscalable = qs_find_unscalable(calibration);
     planner->threads = threads;
     /* Room for the weights in use and about one other form of each. */
     planner->memo = qs_memo_new((128 << 20) + 2 * constant_bytes(calibration->model));
@@ -25,6 +26,7 @@ void qs_planner_free(QsPlanner *planner)
     if (!planner)
         return;
     qs_memo_free(planner->memo);
+    g_free(planner->unscalable);
     qs_calibration_unref(planner->calibration);
     g_free(planner);
 }

@@ -7,12 +7,43 @@ bool qs_draft_reached(const QsDraft *draft, int index)
     return layer->output_count > 0 && draft->planner->calibration->values[layer->outputs[0]].seen;
 }
 
+/* A scale that the user has pinned needs no calibration. */
+static QsUnscalable unless_pinned(const QsDraft *draft, int value)
+{
+    int producer = draft->model->links[value].producer;
+    return producer != QS_NONE && draft->config->layers[producer].scale > 0
+               ? QS_SCALABLE
+               : draft->planner->unscalable[value];
+}
+
+QsUnscalable qs_draft_unscalable(const QsDraft *draft, int index)
+{
+    const QsLayer *layer = &draft->model->layers[index];
+    const QsSettings *settings = &draft->config->layers[index];
+    if (!qs_settings_is_integer(settings) || settings->mode == QS_MODE_WEIGHT_ONLY ||
+        settings->scale > 0)
+        return QS_SCALABLE;
+    QsUnscalable worst = QS_SCALABLE;
+    for (int i = 0; i < layer->operand_count; i++)
+        if (layer->operands[i].use == QS_USE_DATA)
+            worst = MAX(worst, unless_pinned(draft, layer->operands[i].value));
+    for (int i = 0; i < layer->output_count; i++)
+        worst = MAX(worst, draft->planner->unscalable[layer->outputs[i]]);
+    /* A dynamic range does not come from calibration, nor does that of the --against model. */
+    if (worst == QS_SCALABLE ||
+        (worst == QS_UNSCALABLE_CONSTANT && settings->mode == QS_MODE_DYNAMIC) ||
+        qs_draft_given_activations(draft, index))
+        return QS_SCALABLE;
+    return worst;
+}
+
 QsTreatment qs_draft_treatment(const QsDraft *draft, int index)
 {
     const QsLayer *layer = &draft->model->layers[index];
     const QsSettings *settings = &draft->config->layers[index];
     if (layer->role == QS_ROLE_NONE || layer->role == QS_ROLE_MOVER ||
-        settings->precision == QS_PRECISION_FP32 || !qs_draft_reached(draft, index))
+        settings->precision == QS_PRECISION_FP32 || !qs_draft_reached(draft, index) ||
+        qs_draft_unscalable(draft, index) != QS_SCALABLE)
         return QS_TREAT_FLOAT;
     if (settings->precision == QS_PRECISION_FP16)
         return QS_TREAT_HALF;

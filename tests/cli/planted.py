@@ -110,7 +110,13 @@ def mask_sentinel(net, how="add", sentinel=-1e4, blocks=1, gain=0.45):
         weights = net.node("Softmax", masked, name=f"softmax{block}")
         attended = net.linear(net.node("MatMul", weights, value), f"out{block}", rows=1 / gain)
         x = net.node("Add", x, attended)
-    return Fault("mask_sentinel", tuple(f"softmax{block}" for block in range(blocks)))
+
+
+def pinned_mask(net, blocks=1):
+    """A mask is quantized only on request."""
+    mask_sentinel(net, blocks=blocks)
+    softmaxes = tuple(f"softmax{block}" for block in range(blocks))
+    return Fault("mask_sentinel", softmaxes, ("--set", "masked*:scale=40"))
 
 
 def flat_follower(net, op="Tanh"):
@@ -210,6 +216,16 @@ def bad_sample(net, count=1, size=255):
     return Fault("bad_sample", ("x",))
 
 
+MASKS = {
+    "mask of -1e4": mask_sentinel,
+    "mask in three blocks": partial(mask_sentinel, sentinel=-3.4e38, blocks=3),
+    "mask by Where": partial(mask_sentinel, how="where", sentinel=-1e9, blocks=2),
+    "mask of -inf by Where": partial(mask_sentinel, how="where", sentinel=-np.inf, gain=0.3),
+    "causal mask": partial(mask_sentinel, how="causal", sentinel=-1e3, blocks=2),
+    "causal mask of -inf": partial(mask_sentinel, how="causal", sentinel=-np.inf),
+    "mask as an input": partial(mask_sentinel, how="input", sentinel=-1e9),
+}
+
 FAULTS = {
     "channel_spread": channel_spread,
     "channel_spread through Relu": partial(channel_spread, through="Relu"),
@@ -218,13 +234,7 @@ FAULTS = {
     "shared_scale": shared_scale,
     "shared_scale before movers and a Concat": partial(shared_scale, then="concat"),
     "shared_scale before a reader": partial(shared_scale, then="reader"),
-    "mask of -1e4": mask_sentinel,
-    "mask in three blocks": partial(mask_sentinel, sentinel=-3.4e38, blocks=3),
-    "mask by Where": partial(mask_sentinel, how="where", sentinel=-1e9, blocks=2),
-    "mask of -inf by Where": partial(mask_sentinel, how="where", sentinel=-np.inf, gain=0.3),
-    "causal mask": partial(mask_sentinel, how="causal", sentinel=-1e3, blocks=2),
-    "causal mask of -inf": partial(mask_sentinel, how="causal", sentinel=-np.inf),
-    "mask as an input": partial(mask_sentinel, how="input", sentinel=-1e9),
+    "a mask with a pinned scale": pinned_mask,
     "flat Tanh": flat_follower,
     "flat Sigmoid": partial(flat_follower, op="Sigmoid"),
     "log of a power": small_values,

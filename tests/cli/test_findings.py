@@ -113,8 +113,7 @@ def test_a_promise_rests_on_every_sample(qscope):
 
 def test_a_long_fix_is_spelled_by_operator(qscope):
     net = Net("tokens")
-    planted.mask_sentinel(net, blocks=5)
-    _, report = analyse(qscope, net)
+    _, report = analyse(qscope, net, *planted.pinned_mask(net, blocks=5).options)
     assert report["findings"][0]["fix"] == ["--set", "@Softmax:precision=fp32"]
 
 
@@ -125,7 +124,7 @@ def widened(net):
 
 def dead(net):
     net.node("Add", net.node("Relu", net.linear(net.stem, "off", bias=-99), name="off_"), net.stem)
-    return "zero on every calibration sample"
+    return "one value on every calibration sample, so kept in float"
 
 
 def not_finite(net):

@@ -100,7 +100,7 @@ def test_the_split_names_the_source_of_the_error(qscope, tmp_path):
 def test_overflows_and_stray_are_shown(qscope, tmp_path):
     graph = Graph()
     graph.node("MatMul", graph.input("x", (1, 64)), np.ones((64, 4), np.float32), name="sum")
-    calib = write_samples(tmp_path / "calib", [np.ones((1, 64), np.float32)] * 2)
+    calib = write_samples(tmp_path / "calib", [np.full((1, 64), x, np.float32) for x in (0, 1)])
     study = (graph.save(tmp_path / "sum.onnx"), calib, "--set", "sum:accumulator_bits=16")
     layer = by_name(validate(qscope.report(*study))["layers"])["sum"]
     assert layer["overflows"] > 0
