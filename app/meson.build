@@ -12,6 +12,7 @@ app_sources = files(
   'commands/tune.c',
   'completion.c',
   'console.c',
+  'deployment.c',
   'export.c',
   'help.c',
   'history_json.c',

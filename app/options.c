@@ -50,6 +50,14 @@ static const QsOption options[QS_OPTION_COUNT] = {
     [QS_OPTION_MAX_REGRESSION] = {"max-regression", "DB",
                                   "Most SQNR that an output may lose against the baseline"},
 
+    [QS_OPTION_RUNTIME] = {"runtime", "NAME",
+                           "Also run the export in onnxruntime[:PROVIDER], openvino[:DEVICE] or a "
+                           "command of yours, and judge the gates there",
+                           .heading = "Runtime"},
+    [QS_OPTION_RUNTIME_TIMEOUT] = {"runtime-timeout", "SECONDS",
+                                   "How long to wait for each of its answers; default 120"},
+    [QS_OPTION_MIN_SPEEDUP] = {"min-speedup", "X", "Least speed there, as a multiple of fp32's"},
+
     [QS_OPTION_PRECISIONS] = {"precisions", "LIST",
                               "The precisions to choose from; default int8,int16,fp16,fp32",
                               .heading = "Search"},

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 typedef struct {
-    QsGoals goals;
+    QsDeployment deployment;  /* with the goals */
     double max_regression_db; /* or NaN */
 } Gates;
 
@@ -49,15 +49,17 @@ static bool check_options(const QsArguments *arguments, GError **error)
 static bool read_gates(const QsArguments *arguments, Gates *gates, GError **error)
 {
     gates->max_regression_db = NAN;
-    return qs_read_goals(arguments, &gates->goals, error) &&
+    return qs_read_deployment(arguments, &gates->deployment, error) &&
            qs_read_number(arguments, QS_OPTION_MAX_REGRESSION, 0, 2 * QS_SQNR_CAP_DB,
                           &gates->max_regression_db, error);
 }
 
-static char **missed_gates(const Gates *gates, const QsResult *result, const QsBaseline *baseline,
-                           GError **error)
+static char **missed_gates(const Gates *gates, const QsResult *result, const QsDeployed *deployed,
+                           const QsBaseline *baseline, GError **error)
 {
-    g_auto(GStrv) goals = qs_goals_missed(&gates->goals, result, error);
+    g_auto(GStrv) goals = gates->deployment.runtime
+                              ? qs_deployment_missed(&gates->deployment, deployed, error)
+                              : qs_goals_missed(&gates->deployment.goals, result, error);
     if (!goals)
         return NULL;
     g_autofree char *regression = isnan(gates->max_regression_db)
@@ -121,15 +123,20 @@ static QsExit report_on(const QsSetup *setup, const Gates *gates, QsBaseline *ba
     g_autoptr(QsResult) result = measure(setup, &detail, error);
     if (!result || (baseline && !qs_baseline_compare(baseline, result, error)))
         return QS_EXIT_FAILED;
-    g_auto(GStrv) missed = missed_gates(gates, result, baseline, error);
+    /* A runtime that fails does not take the rest of the report with it. */
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(QsDeployed) deployed =
+        gates->deployment.runtime ? qs_deploy(setup, &gates->deployment, &failure) : NULL;
+    g_auto(GStrv) missed = missed_gates(gates, result, deployed, baseline, error);
     if (!missed)
         return QS_EXIT_FAILED;
     g_auto(GStrv) export_command = qs_setup_export_command(setup, NULL);
-    bool is_gated =
-        qs_arguments_has_any(arguments, QS_GOAL_OPTIONS | QS_ONE_OPTION(MAX_REGRESSION));
+    bool is_gated = qs_arguments_has_any(
+        arguments, QS_GOAL_OPTIONS | QS_ONE_OPTION(MAX_REGRESSION) | QS_ONE_OPTION(MIN_SPEEDUP));
     QsReport report = {
         .result = result,
         .detail = detail,
+        .deployed = deployed,
         .baseline = baseline,
         .missed = is_gated ? missed : NULL,
         .export_command = export_command,
@@ -140,6 +147,10 @@ static QsExit report_on(const QsSetup *setup, const Gates *gates, QsBaseline *ba
     const QsReportFormat *format = chosen_format(arguments);
     if (!write_report(&report, format, path, error))
         return QS_EXIT_FAILED;
+    if (failure) {
+        g_propagate_error(error, g_steal_pointer(&failure));
+        return QS_EXIT_FAILED;
+    }
     /* Unless the user has just read them in the report. */
     if (path || format != qs_report_format_at(0) || !isatty(STDOUT_FILENO))
         qs_console_say_all("gate not met", missed);
@@ -160,14 +171,15 @@ QsExit qs_run_report(const QsArguments *arguments, GError **error)
     return setup ? report_on(setup, &gates, baseline, error) : QS_EXIT_FAILED;
 }
 
-bool qs_report_tuning(const QsSetup *setup, const QsTuning *tuning, const char *path,
-                      GError **error)
+bool qs_report_tuning(const QsSetup *setup, const QsTuning *tuning, const QsDeployed *deployed,
+                      const char *path, GError **error)
 {
     g_autoptr(QsDetail) detail = NULL;
     g_autoptr(QsResult) result = measure(setup, &detail, error);
     const char *config = qs_arguments_text(setup->arguments, QS_OPTION_OUTPUT);
     g_auto(GStrv) export_command =
         qs_output_is_stream(config) ? NULL : qs_setup_export_command(setup, config);
-    QsReport report = {.result = result, .tuning = tuning, .export_command = export_command};
+    QsReport report = {
+        .result = result, .tuning = tuning, .deployed = deployed, .export_command = export_command};
     return result && write_report(&report, format_of_path(path), path, error);
 }

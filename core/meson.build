@@ -1,7 +1,7 @@
 core_sources = []
 core_deps = base_deps
 
-parts = ['base', 'dnn', 'ops', 'integer', 'graph', 'onnx', 'data', 'quant', 'plan', 'eval', 'advice']
+parts = ['base', 'dnn', 'ops', 'integer', 'graph', 'onnx', 'data', 'quant', 'plan', 'eval', 'advice', 'runtime']
 foreach part : parts
   subdir(part)
 endforeach

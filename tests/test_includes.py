@@ -28,6 +28,7 @@ VALUE_HEADERS = [
     "core/onnx/twin.h",
     "core/plan/fit.h",
     "core/quant/*",
+    "core/runtime/deployed.h",
 ]
 
 # Views and storage never see each other, so each has its own home for JSON. The history, which

@@ -1,8 +1,9 @@
 #include "app/export.h"
 
 #include "app/console.h"
+#include "app/deployment.h"
 #include "app/output.h"
-#include "app/setup.h"
+#include "views/report/deployed_report.h"
 
 static const char *format_at(int index)
 {
@@ -24,7 +25,14 @@ static bool check_options(const QsArguments *arguments, GError **error)
     const char *path = qs_arguments_text(arguments, QS_OPTION_OUTPUT);
     const QsFormat *format =
         qs_format_choose(qs_arguments_text(arguments, QS_OPTION_FORMAT), path, error);
+    for (QsOptionId id = 0; id < QS_OPTION_COUNT; id++)
+        if ((QS_GOAL_OPTIONS & QS_OPTION_BIT(id)) &&
+            !qs_arguments_need(arguments, id, qs_arguments_has(arguments, QS_OPTION_RUNTIME),
+                               "--runtime NAME", error))
+            return false;
     return format &&
+           qs_arguments_need(arguments, QS_OPTION_RUNTIME, format == &qs_format_onnx,
+                             "the format onnx", error) &&
            (format == &qs_format_config ||
             qs_output_spares(path, qs_arguments_text(arguments, QS_OPTION_CONFIG), "the config",
                              error)) &&
@@ -32,15 +40,33 @@ static bool check_options(const QsArguments *arguments, GError **error)
                              qs_arguments_has(arguments, QS_OPTION_FIXES), "--fixes N", error);
 }
 
+/* The file is written by now, and stays whatever the runtime does. */
+static QsExit try_in_runtime(const QsSetup *setup, const QsDeployment *deployment, GError **error)
+{
+    g_autoptr(QsDeployed) deployed = qs_deploy(setup, deployment, error);
+    g_auto(GStrv) missed = deployed ? qs_deployment_missed(deployment, deployed, error) : NULL;
+    if (!missed) {
+        g_prefix_error(error, "the model is written, but not measured: ");
+        return QS_EXIT_FAILED;
+    }
+    g_autofree char *summary = qs_deployed_summary(deployed);
+    qs_console_say("%s", summary);
+    qs_console_say_all("gate not met", missed);
+    return *missed ? QS_EXIT_MISSED : QS_EXIT_DONE;
+}
+
 static QsExit export(const QsArguments *arguments, GError **error)
 {
-    if (!check_options(arguments, error))
+    QsDeployment deployment;
+    if (!check_options(arguments, error) || !qs_read_deployment(arguments, &deployment, error))
         return QS_EXIT_FAILED;
     g_autoptr(QsSetup) setup = qs_setup_open(arguments, false, error);
     g_auto(GStrv) notes = NULL;
     bool done = setup && export_with_bar(setup, &notes, error);
     if (notes)
         qs_console_say_all(done ? "note" : "cannot export", notes);
+    if (done && deployment.runtime)
+        return try_in_runtime(setup, &deployment, error);
     return done ? QS_EXIT_DONE : QS_EXIT_FAILED;
 }
 
@@ -54,7 +80,7 @@ const QsCommand qs_command_export = {
     .min_operands = 2,
     .max_operands = 2,
     .options = QS_OPTION_RANGE(OUTPUT, ANALYSIS) | QS_ONE_OPTION(FIXES) | QS_ONE_OPTION(LOSSY) |
-               QS_STUDY_OPTIONS,
+               QS_GOAL_OPTIONS | QS_RUNTIME_OPTIONS | QS_STUDY_OPTIONS,
     .required = QS_ONE_OPTION(OUTPUT),
     .format_at = format_at,
     .run = export,

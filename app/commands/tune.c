@@ -50,8 +50,10 @@ static QsTuning *search(const QsSetup *setup, const QsTuneOptions *options, GErr
 }
 
 /* The file comes first: it is what the user waited for. */
-static bool keep_config(const QsSetup *setup, const char *path, GError **error)
+static bool keep_config(QsSetup *setup, const QsTuning *tuning, const char *path, GError **error)
 {
+    qs_config_free(setup->config);
+    setup->config = qs_config_copy(tuning->points[tuning->chosen].config);
     g_auto(GStrv) notes = NULL;
     if (!qs_export(setup->study, setup->config, "config", path, false, &notes, NULL, error))
         return false;
@@ -62,14 +64,16 @@ static bool keep_config(const QsSetup *setup, const char *path, GError **error)
     return true;
 }
 
-static bool print_outcome(const QsSetup *setup, const QsTuning *tuning, const char *path,
-                          GError **error)
+static bool print_outcome(const QsSetup *setup, const QsTuning *tuning, const QsDeployed *deployed,
+                          const char *path, GError **error)
 {
     const QsArguments *arguments = setup->arguments;
     g_auto(GStrv) next = qs_setup_export_command(setup, path);
     char *text = qs_arguments_choice(arguments, QS_OPTION_FORMAT, 0) == 1
-                     ? qs_tuning_json(tuning)
-                     : qs_tuning_text(tuning, qs_arguments_has_any(arguments, QS_GOAL_OPTIONS),
+                     ? qs_tuning_json(tuning, deployed)
+                     : qs_tuning_text(tuning, deployed,
+                                      qs_arguments_has_any(
+                                          arguments, QS_GOAL_OPTIONS | QS_ONE_OPTION(MIN_SPEEDUP)),
                                       next, qs_output_width(NULL));
     return qs_output_take_text(NULL, text, error) == QS_EXIT_DONE;
 }
@@ -89,21 +93,32 @@ static void measure_for_history(const QsSetup *setup)
 static QsExit tune(const QsArguments *arguments, GError **error)
 {
     QsTuneOptions options;
-    if (!read_options(arguments, &options, error))
+    QsDeployment deployment;
+    if (!read_options(arguments, &options, error) ||
+        !qs_read_deployment(arguments, &deployment, error))
         return QS_EXIT_FAILED;
     g_autoptr(QsSetup) setup = qs_setup_open(arguments, false, error);
     g_autoptr(QsTuning) tuning = setup ? search(setup, &options, error) : NULL;
     if (!tuning)
         return QS_EXIT_FAILED;
-    qs_config_free(setup->config);
-    setup->config = qs_config_copy(tuning->points[tuning->chosen].config);
 
     const char *path = qs_arguments_text(arguments, QS_OPTION_OUTPUT);
     const char *report = qs_arguments_text(arguments, QS_OPTION_REPORT);
-    if (!keep_config(setup, path, error) ||
-        (!g_str_equal(path, "-") && !print_outcome(setup, tuning, path, error)) ||
-        (report && !qs_report_tuning(setup, tuning, report, error)))
+    /* The runtime may choose again. A file is safe before it starts; a stream is written once. */
+    int first_choice = deployment.runtime && qs_output_is_stream(path) ? QS_NONE : tuning->chosen;
+    if (first_choice != QS_NONE && !keep_config(setup, tuning, path, error))
         return QS_EXIT_FAILED;
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(QsDeployed) deployed =
+        deployment.runtime ? qs_deploy_tuning(setup, &deployment, tuning, &failure) : NULL;
+    if ((tuning->chosen != first_choice && !keep_config(setup, tuning, path, error)) ||
+        (!g_str_equal(path, "-") && !print_outcome(setup, tuning, deployed, path, error)) ||
+        (report && !qs_report_tuning(setup, tuning, deployed, report, error)))
+        return QS_EXIT_FAILED;
+    if (failure) {
+        g_propagate_error(error, g_steal_pointer(&failure));
+        return QS_EXIT_FAILED;
+    }
     if (!report && !tuning->interrupted && g_strcmp0(setup->options.database, ":memory:") != 0)
         measure_for_history(setup);
     if (g_str_equal(path, "-") || qs_arguments_choice(arguments, QS_OPTION_FORMAT, 0) == 1)
@@ -123,7 +138,7 @@ const QsCommand qs_command_tune = {
     .min_operands = 2,
     .max_operands = 2,
     .options = QS_OPTION_RANGE(OUTPUT, FORMAT) | QS_GOAL_OPTIONS |
-               QS_OPTION_RANGE(PRECISIONS, REPORT) | QS_STUDY_OPTIONS,
+               QS_OPTION_RANGE(PRECISIONS, REPORT) | QS_RUNTIME_OPTIONS | QS_STUDY_OPTIONS,
     .required = QS_ONE_OPTION(OUTPUT),
     .format_at = qs_text_or_json_at,
     .run = tune,

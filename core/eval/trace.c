@@ -114,6 +114,11 @@ static void set_value(QsTrace *trace, int value, QsActivation activation)
     trace->values[value] = activation;
 }
 
+void qs_trace_put(QsTrace *trace, int value, const QsTensor *tensor)
+{
+    set_value(trace, value, (QsActivation){.unrounded = qs_tensor_ref(tensor)});
+}
+
 static bool run_block(const QsCall *call, int index, QsTensor *const *inputs, QsTensor **outputs,
                       GError **error);
 

@@ -47,6 +47,9 @@ void qs_trace_release(QsTrace *trace, int index, const int *last_uses);
 /* Steps through the whole model, releasing on the way unless last_uses is NULL. */
 bool qs_trace_run(QsTrace *trace, const QsCourse *course, const int *last_uses, GError **error);
 
+/* Gives a value the tensor that something else computed, for the judge. It is referenced. */
+void qs_trace_put(QsTrace *trace, int value, const QsTensor *tensor);
+
 const QsActivation *qs_trace_value(const QsTrace *trace, int value);
 const QsModel *qs_trace_model(const QsTrace *trace);
 /* The key that a step would give the layer; 0 while it and all that leads to it are the model's own

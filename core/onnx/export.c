@@ -258,8 +258,26 @@ static void declare_opsets(QsWriter *writer, Onnx__ModelProto *proto)
     proto->ir_version = ir_version(writer->builder->opset);
 }
 
+static void write_probes(QsWriter *writer, GArray *probes, Onnx__GraphProto *graph)
+{
+    g_autoptr(GPtrArray) outputs = g_ptr_array_new();
+    for (size_t i = 0; i < graph->n_output; i++)
+        g_ptr_array_add(outputs, graph->output[i]);
+    for (guint i = 0; probes && i < probes->len; i++) {
+        QsProbe *probe = &g_array_index(probes, QsProbe, i);
+        const char *rounded = probe->rounded ? writer->values[probe->value].rounded : NULL;
+        const char *name = qs_builder_name(writer->builder, "probe", "");
+        qs_builder_op(writer->builder, "Identity", name,
+                      rounded ? rounded : shipped_name(writer, probe->value));
+        g_ptr_array_add(outputs, declare(writer, name, probe->value, false));
+        probe->rounded = rounded != NULL;
+    }
+    graph->output = qs_builder_list(writer->builder, outputs, &graph->n_output);
+}
+
 /* Fills copies of the shell's messages, so that the shell can still be freed. */
-static bool save(QsWriter *writer, const Onnx__ModelProto *shell, const char *path, GError **error)
+static bool save(QsWriter *writer, const Onnx__ModelProto *shell, GArray *probes, const char *path,
+                 GError **error)
 {
     QsBuilder *builder = writer->builder;
     Onnx__ModelProto proto = *shell;
@@ -267,6 +285,7 @@ static bool save(QsWriter *writer, const Onnx__ModelProto *shell, const char *pa
     proto.graph = &graph;
     if (!graph.name || !*graph.name)
         graph.name = "main";
+    write_probes(writer, probes, &graph);
     graph.node = qs_builder_list(builder, builder->nodes, &graph.n_node);
     graph.initializer = qs_builder_list(builder, builder->initializers, &graph.n_initializer);
     keep_real_inputs(writer, &graph);
@@ -274,7 +293,8 @@ static bool save(QsWriter *writer, const Onnx__ModelProto *shell, const char *pa
     return qs_onnx_save(&proto, path, QS_ONNX_FILE_LIMIT, error);
 }
 
-static bool write_model(const QsPlan *plan, QsTwin *twin, const char *path, GError **error)
+static bool write_model(const QsPlan *plan, QsTwin *twin, GArray *probes, const char *path,
+                        GError **error)
 {
     const QsModel *model = plan->model;
     g_autoptr(QsBuilder) builder = qs_builder_new(lowest_opset(plan));
@@ -297,18 +317,23 @@ static bool write_model(const QsPlan *plan, QsTwin *twin, const char *path, GErr
     size_t size;
     const uint8_t *bytes = g_bytes_get_data(model->shell, &size);
     Onnx__ModelProto *shell = onnx__model_proto__unpack(NULL, size, bytes);
-    bool saved = save(&writer, shell, path, error);
+    bool saved = save(&writer, shell, probes, path, error);
     onnx__model_proto__free_unpacked(shell, NULL);
     return saved;
 }
 
 bool qs_onnx_export(const QsPlan *plan, const char *path, GError **error)
 {
-    return write_model(plan, NULL, path, error);
+    return write_model(plan, NULL, NULL, path, error);
+}
+
+bool qs_onnx_export_probed(const QsPlan *plan, GArray *probes, const char *path, GError **error)
+{
+    return write_model(plan, NULL, probes, path, error);
 }
 
 QsTwin *qs_onnx_export_twin(const QsPlan *plan, const char *path, GError **error)
 {
     g_autoptr(QsTwin) twin = qs_twin_new();
-    return write_model(plan, twin, path, error) ? g_steal_pointer(&twin) : NULL;
+    return write_model(plan, twin, NULL, path, error) ? g_steal_pointer(&twin) : NULL;
 }

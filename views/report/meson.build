@@ -2,6 +2,7 @@ views_deps += dependency('libcjson')
 views_sources += files(
   'baseline.c',
   'charts.c',
+  'deployed_report.c',
   'document.c',
   'document_html.c',
   'document_markdown.c',

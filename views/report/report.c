@@ -1,6 +1,7 @@
 #include "views/report/report.h"
 
 #include "views/report/charts.h"
+#include "views/report/deployed_report.h"
 #include "views/report/sections.h"
 
 enum { SCREEN_ROWS = 36 };
@@ -39,6 +40,7 @@ static QsDocument *compose(const QsReport *report, const QsBrevity *brevity, boo
     if (is_complete) {
         qs_section_outputs(document, result);
         qs_section_all_layers(document, result);
+        qs_section_deployed_layers(document, report->deployed);
     }
     return document;
 }

@@ -3,6 +3,7 @@
 
 #include "core/advice/detail.h"
 #include "core/advice/tuning.h"
+#include "core/runtime/deployed.h"
 #include "views/report/baseline.h"
 
 /* Borrows everything. */
@@ -10,6 +11,7 @@ typedef struct {
     const QsResult *result;
     const QsDetail *detail;     /* or NULL */
     const QsTuning *tuning;     /* or NULL */
+    const QsDeployed *deployed; /* or NULL */
     const QsBaseline *baseline; /* or NULL */
     char **missed;              /* a sentence per gate not met; NULL where none was set */
     char **export_command;      /* that writes the model reported on, unquoted; or NULL */

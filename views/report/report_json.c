@@ -1,4 +1,5 @@
 /* docs/schemas/report.schema.json describes every field. */
+#include "views/report/deployed_report.h"
 #include "views/report/insight.h"
 #include "views/report/layer_json.h"
 #include "views/report/report.h"
@@ -150,6 +151,7 @@ char *qs_report_json(const QsReport *report)
     const QsResult *result = report->result;
     cJSON *root = qs_json_new();
     add_headline(root, result);
+    qs_json_deployed(root, report->deployed);
     add_gates(root, report);
     add_calibration(qs_json_object(root, "calibration"), result->plan);
     add_outputs(qs_json_array(root, "outputs"), result);

@@ -1,4 +1,5 @@
 /* The answer: how bad it is, why, and what to do. */
+#include "views/report/deployed_report.h"
 #include "views/report/insight.h"
 #include "views/report/sections.h"
 
@@ -54,6 +55,7 @@ void qs_section_verdict(QsDocument *document, const QsReport *report)
     const QsOutputResult *classifier = qs_result_classifier(report->result);
     if (classifier)
         add_task_measures(document, classifier);
+    qs_section_deployed(document, report->deployed);
     if (report->missed && !*report->missed)
         qs_document_add(document, QS_PART_VERDICT, "Passed: every gate is met.");
     for (char **missed = report->missed; missed && *missed; missed++)

@@ -1,5 +1,6 @@
 #include "views/report/tuning_report.h"
 
+#include "views/report/deployed_report.h"
 #include "views/report/json.h"
 #include "views/report/sections.h"
 
@@ -62,7 +63,8 @@ static char *describe_gain(const QsTuning *tuning)
     return g_string_free(text, false);
 }
 
-char *qs_tuning_text(const QsTuning *tuning, bool has_goals, char *const *next_command, int width)
+char *qs_tuning_text(const QsTuning *tuning, const QsDeployed *deployed, bool has_goals,
+                     char *const *next_command, int width)
 {
     g_autoptr(QsDocument) document = qs_document_new("");
     g_autofree char *gain = describe_gain(tuning);
@@ -70,6 +72,7 @@ char *qs_tuning_text(const QsTuning *tuning, bool has_goals, char *const *next_c
     qs_document_add(document, QS_PART_VERDICT, "%s of MACs are in int8.%s",
                     qs_figure_percent(tuning->points[tuning->chosen].int8_mac_share).text,
                     has_goals && !*tuning->missed ? " Every goal is met." : "");
+    qs_section_deployed(document, deployed);
     for (char **missed = tuning->missed; *missed; missed++)
         qs_document_add(document, QS_PART_FAILURE, "NOT MET: %s", *missed);
     if (tuning->interrupted)
@@ -109,9 +112,10 @@ void qs_json_tuning(cJSON *object, const QsTuning *tuning)
     }
 }
 
-char *qs_tuning_json(const QsTuning *tuning)
+char *qs_tuning_json(const QsTuning *tuning, const QsDeployed *deployed)
 {
     cJSON *root = qs_json_new();
     qs_json_tuning(root, tuning);
+    qs_json_deployed(root, deployed);
     return qs_json_finish(root);
 }

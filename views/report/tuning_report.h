@@ -2,12 +2,15 @@
 #pragma once
 
 #include "core/advice/tuning.h"
+#include "core/runtime/deployed.h"
 
 struct cJSON;
 
-/* next_command, unquoted, writes the tuned model. The caller frees the text. */
-char *qs_tuning_text(const QsTuning *tuning, bool has_goals, char *const *next_command, int width);
-char *qs_tuning_json(const QsTuning *tuning);
+/* next_command, unquoted, writes the tuned model. deployed may be NULL. The caller frees the text.
+ */
+char *qs_tuning_text(const QsTuning *tuning, const QsDeployed *deployed, bool has_goals,
+                     char *const *next_command, int width);
+char *qs_tuning_json(const QsTuning *tuning, const QsDeployed *deployed);
 /* Adds the same members to an object. */
 void qs_json_tuning(struct cJSON *object, const QsTuning *tuning);
 

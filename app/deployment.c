@@ -1,0 +1,155 @@
+#include "app/deployment.h"
+
+#include "app/console.h"
+#include "app/study_parts.h"
+#include "app/values.h"
+#include "core/runtime/measure.h"
+#include "storage/formats/format.h"
+
+#include <math.h>
+
+enum {
+    DEFAULT_TIMEOUT_S = 120, /* room to compile a model for an accelerator */
+    LONGEST_TIMEOUT_S = 1000000,
+    MOST_FINALISTS = 6, /* each costs a pass over the samples and two seconds of timing */
+};
+
+bool qs_read_deployment(const QsArguments *arguments, QsDeployment *deployment, GError **error)
+{
+    const char *runtime = qs_arguments_text(arguments, QS_OPTION_RUNTIME);
+    *deployment =
+        (QsDeployment){.runtime = runtime, .timeout = DEFAULT_TIMEOUT_S, .min_speedup = NAN};
+    return qs_read_goals(arguments, &deployment->goals, error) &&
+           qs_read_number(arguments, QS_OPTION_MIN_SPEEDUP, 0, 1000, &deployment->min_speedup,
+                          error) &&
+           qs_read_number(arguments, QS_OPTION_RUNTIME_TIMEOUT, 0.001, LONGEST_TIMEOUT_S,
+                          &deployment->timeout, error) &&
+           qs_arguments_need(arguments, QS_OPTION_MIN_SPEEDUP, runtime, "--runtime NAME", error) &&
+           qs_arguments_need(arguments, QS_OPTION_RUNTIME_TIMEOUT, runtime, "--runtime NAME",
+                             error);
+}
+
+static void add_missed(GStrvBuilder *missed, const QsDeployed *deployed, char *taken)
+{
+    g_autofree char *what = taken;
+    g_autofree char *sentence = g_strdup_printf("in %s, %s", deployed->runtime, what);
+    g_strv_builder_add(missed, sentence);
+}
+
+static void judge_figure(GStrvBuilder *missed, const QsDeployed *deployed, const char *name,
+                         double figure, QsOptionId option, double least)
+{
+    const char *gate = qs_option_at(option)->name;
+    if (isnan(figure) && !isnan(least))
+        add_missed(missed, deployed,
+                   g_strdup_printf("%s is not told, so --%s cannot be met", name, gate));
+    else if (figure < least)
+        add_missed(missed, deployed,
+                   g_strdup_printf("%s is %.4g, below --%s %g", name, figure, gate, least));
+}
+
+char **qs_deployment_missed(const QsDeployment *deployment, const QsDeployed *deployed,
+                            GError **error)
+{
+    if (!deployed)
+        return g_strdupv((char *[]){"the runtime gave no figures to judge", NULL});
+    QsGoals goals = deployment->goals;
+    goals.min_int8_share = NAN;
+    g_auto(GStrv) accuracy = qs_goals_missed(&goals, deployed->result, error);
+    if (!accuracy)
+        return NULL;
+    g_autoptr(GStrvBuilder) missed = g_strv_builder_new();
+    for (char **sentence = accuracy; *sentence; sentence++)
+        add_missed(missed, deployed, g_strdup(*sentence));
+    judge_figure(missed, deployed, "the share of multiply-accumulates on integer kernels",
+                 deployed->int8_mac_share, QS_OPTION_MIN_INT8_SHARE,
+                 deployment->goals.min_int8_share);
+    judge_figure(missed, deployed, "the speed-up over fp32", qs_deployed_speedup(deployed),
+                 QS_OPTION_MIN_SPEEDUP, deployment->min_speedup);
+    return g_strv_builder_end(missed);
+}
+
+static QsDeployed *measure(QsStudy *study, QsRunner *runner, const QsConfig *config, GError **error)
+{
+    g_autoptr(QsPlan) plan = qs_study_plan(study, config, runner->progress, error);
+    QsDeployed *deployed =
+        plan ? qs_runner_measure(runner, study->bench->evaluator, plan, error) : NULL;
+    if (!deployed)
+        return NULL;
+    g_auto(GStrv) losses = qs_format_losses(&qs_format_onnx, plan);
+    if (*losses)
+        qs_result_add_note(deployed->result, "ONNX cannot express %s%s, so the runtime ran without",
+                           losses[0], losses[1] ? " and more" : "");
+    return deployed;
+}
+
+static bool meets_goals(const QsDeployment *deployment, const QsDeployed *deployed)
+{
+    g_auto(GStrv) missed = qs_deployment_missed(deployment, deployed, NULL);
+    return missed && !*missed;
+}
+
+/* Tries the points nearest the choice first. The runtime sees the samples that calibrated, so a
+ * point must also have reached the goal on those that the search held out. */
+static bool choose_again(QsStudy *study, QsRunner *runner, const QsDeployment *deployment,
+                         QsTuning *tuning, QsDeployed **deployed, GError **error)
+{
+    for (int step = 1, tried = 0; step < 2 * tuning->point_count && tried < MOST_FINALISTS;
+         step++) {
+        int index = tuning->chosen + (step % 2 ? (step + 1) / 2 : -step / 2);
+        if (index < 0 || index >= tuning->point_count ||
+            tuning->points[index].sqnr_db < deployment->goals.min_sqnr_db)
+            continue;
+        tried++;
+        g_autoptr(QsDeployed) other = measure(study, runner, tuning->points[index].config, error);
+        if (!other)
+            return false;
+        if (meets_goals(deployment, other)) {
+            tuning->chosen = index;
+            qs_deployed_free(*deployed);
+            *deployed = g_steal_pointer(&other);
+            break;
+        }
+    }
+    return true;
+}
+
+/* tuning may be NULL. */
+static QsDeployed *deploy(const QsSetup *setup, const QsDeployment *deployment, QsTuning *tuning,
+                          GError **error)
+{
+    g_autoptr(QsBar) bar = qs_bar_new();
+    g_autoptr(QsRunner) runner =
+        qs_runner_open(deployment->runtime, deployment->timeout, &bar->progress, error);
+    g_autoptr(QsDeployed) deployed =
+        runner ? measure(setup->study, runner,
+                         tuning ? tuning->points[tuning->chosen].config : setup->config, error)
+               : NULL;
+    bool chooses = deployed && tuning && !*tuning->missed && !meets_goals(deployment, deployed);
+    if (deployed &&
+        (!chooses || choose_again(setup->study, runner, deployment, tuning, &deployed, error)))
+        return g_steal_pointer(&deployed);
+    if (error && !g_error_matches(*error, QS_ERROR, QS_ERROR_CANCELLED))
+        g_prefix_error(error, "--runtime %s: ", deployment->runtime);
+    return NULL;
+}
+
+QsDeployed *qs_deploy(const QsSetup *setup, const QsDeployment *deployment, GError **error)
+{
+    return deploy(setup, deployment, NULL, error);
+}
+
+QsDeployed *qs_deploy_tuning(const QsSetup *setup, const QsDeployment *deployment, QsTuning *tuning,
+                             GError **error)
+{
+    g_autoptr(QsDeployed) deployed = deploy(setup, deployment, tuning, error);
+    g_auto(GStrv) there = qs_deployment_missed(deployment, deployed, error);
+    if (!there)
+        return NULL;
+    g_autoptr(GStrvBuilder) missed = g_strv_builder_new();
+    g_strv_builder_addv(missed, (const char **)tuning->missed);
+    g_strv_builder_addv(missed, (const char **)there);
+    g_strfreev(tuning->missed);
+    tuning->missed = g_strv_builder_end(missed);
+    return g_steal_pointer(&deployed);
+}

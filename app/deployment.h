@@ -1,0 +1,28 @@
+/* --runtime: measuring a config's export in the user's runtime, and judging the gates there. */
+#pragma once
+
+#include "app/setup.h"
+#include "core/runtime/deployed.h"
+
+typedef struct {
+    const char *runtime; /* or NULL */
+    double timeout;      /* seconds, for one answer */
+    QsGoals goals;
+    double min_speedup; /* or NaN */
+} QsDeployment;
+
+/* Borrows from the arguments. */
+bool qs_read_deployment(const QsArguments *arguments, QsDeployment *deployment, GError **error);
+
+/* Measures the setup's config. Where it does worse than simulated, its result has findings. */
+QsDeployed *qs_deploy(const QsSetup *setup, const QsDeployment *deployment, GError **error);
+
+/* Measures the search's choice. If that misses a goal there and another point meets them all, that
+ * point becomes the choice. What is still missed joins tuning->missed. */
+QsDeployed *qs_deploy_tuning(const QsSetup *setup, const QsDeployment *deployment, QsTuning *tuning,
+                             GError **error);
+
+/* As qs_goals_missed, on the runtime's figures. One that it does not tell is missed, and so is all
+ * where deployed is NULL. */
+char **qs_deployment_missed(const QsDeployment *deployment, const QsDeployed *deployed,
+                            GError **error);

@@ -1,0 +1,23 @@
+core_sources += files(
+  'command.c',
+  'deployed.c',
+  'kernels.c',
+  'measure.c',
+  'onnxruntime.c',
+  'openvino.c',
+  'process.c',
+  'protocol.c',
+  'qscope.c',
+  'runtime.c',
+)
+
+python_sources = {}
+foreach name : ['protocol', 'run_onnxruntime', 'run_openvino']
+  text = import('fs').read(meson.project_source_root() / 'python' / 'qscope' / name + '.py')
+  python_sources += {name: text.replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n')}
+endforeach
+core_sources += configure_file(
+  input: 'python_sources.c.in',
+  output: 'python_sources.c',
+  configuration: python_sources,
+)

@@ -1,0 +1,1 @@
+"""The adapters through which qscope runs models in other runtimes."""

@@ -1,0 +1,181 @@
+"""--runtime: ONNX Runtime, the scripts in the docs, and runtimes that misbehave."""
+
+import json
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from reports import HOSTILE_NAMES, chain, validate
+from support import (
+    ROOT,
+    Graph,
+    by_name,
+    ort_run,
+    random_samples,
+    read_samples,
+    sqnr_db,
+    write_samples,
+)
+
+ORT = "--runtime=onnxruntime"
+
+
+@pytest.fixture(autouse=True)
+def environment(monkeypatch, tmp_path):
+    """Our Python for the adapters, and a check that no temporary file is left."""
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    monkeypatch.setenv("QSCOPE_PYTHON", sys.executable)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{Path(sys.executable).parent}:{os.environ['PATH']}")
+    yield
+    assert not list((tmp_path / "tmp").glob("qscope-*"))
+
+
+def executable(path, text):
+    path.write_text(text)
+    path.chmod(0o755)
+    return path
+
+
+def documented(language):
+    page = (ROOT / "docs/runtimes.md").read_text()
+    return re.search(rf"```{language}\n(.*?)```", page, re.S)[1]
+
+
+def mock(folder, code):
+    """The docs' runtime, which runs `code` before each answer."""
+    script = documented("python").replace('    print("ok"', f'    {code}\n    print("ok"')
+    return f"--runtime={executable(folder / 'my runtime', script)}"
+
+
+def real_sqnr_db(model, exported, calib, output="scores"):
+    samples = read_samples(calib)
+    actual = ort_run(exported, samples, optimized=True)
+    return sqnr_db(ort_run(model, samples)[output], actual[output])
+
+
+def test_onnxruntime_gives_its_own_error_kernels_and_share(qscope, cnn):
+    options = ("--set", "stem:precision=fp32")
+    deployed = validate(qscope.report(*cnn, ORT, *options))["deployed"]
+    expected = real_sqnr_db(cnn[0], qscope.export(*cnn, *options), cnn[1])
+    assert deployed["sqnr_db"] == pytest.approx(expected, abs=0.01)
+    layers = by_name(deployed["layers"])
+    assert "QLinearConv" in layers["pointwise"]["kernel"]
+    assert not layers["stem"]["int8"]
+    macs = {"stem": 256 * 8 * 27, "depthwise": 256 * 8 * 9, "pointwise": 256 * 64, "scores": 80}
+    share = sum(count for name, count in macs.items() if layers[name]["int8"]) / sum(macs.values())
+    assert deployed["int8_mac_share"] == pytest.approx(share)
+    assert deployed["speedup"] == pytest.approx(deployed["fp32_seconds"] / deployed["seconds"])
+
+
+def test_the_scores_ahead_of_an_argmax_are_what_is_judged(qscope, tmp_path):
+    graph = Graph()
+    graph.node("ArgMax", graph.dense(graph.input("x", (1, 8)), 8, 6, name="scores"), axis=1)
+    study = graph.save(tmp_path / "m.onnx"), write_samples(tmp_path / "c", random_samples((1, 8)))
+    report = qscope.report(*study, "--runtime=qscope")
+    assert report["deployed"]["worst_output"] == "scores"
+    assert report["deployed"]["sqnr_db"] == pytest.approx(report["sqnr_db"], abs=0.1)
+    assert report["deployed"]["speedup"] is None
+
+
+def test_names_stay_text(qscope, tmp_path):
+    page = qscope("report", *chain(tmp_path, HOSTILE_NAMES), ORT, "--format=html").stdout
+    assert "Kernels in onnxruntime" in page
+    assert "<img src=x" not in page
+    assert "\x1b" not in page
+
+
+def test_the_documented_scripts_reach_a_board(qscope, cnn, tmp_path):
+    """The board is a folder, and ssh and scp are stand-ins that work in it."""
+    board = tmp_path / "board"
+    board.mkdir()
+    executable(board / "runner", documented("python"))
+    at = shlex.quote(str(board))
+    executable(tmp_path / "ssh", f'#!/bin/sh\n[ "$1" != -n ] || shift\nshift\ncd {at}\nexec "$@"\n')
+    executable(tmp_path / "scp", f"#!/bin/bash\nshift\ncp ${{@/board:/{at}/}}\n")
+    # Each request starts Python anew, so there are few of them.
+    executable(tmp_path / "on-board.sh", documented("sh"))
+    calib = write_samples(tmp_path / "two", read_samples(cnn[1])[:2])
+    deployed = qscope.report(cnn[0], calib, "--runtime=./on-board.sh")["deployed"]
+    expected = real_sqnr_db(cnn[0], qscope.export(cnn[0], calib), calib)
+    assert deployed["sqnr_db"] == pytest.approx(expected, abs=0.01)
+    assert deployed["speedup"] > 0
+    assert deployed["int8_mac_share"] is None
+
+
+def test_gates_judge_the_runtime(qscope, cnn, tmp_path):
+    halves = "verb == 'run' and np.save('output0.npy', np.load('output0.npy') / 2)"
+    times = "answer = (1 if 'int8' in os.path.basename(path) else 3) if verb == 'time' else ''"
+    runtime = mock(tmp_path, f"{halves}; {times}")
+    gates = ("--min-sqnr=15", "--min-speedup=3.5", "--min-int8-share=0.5")
+    report = qscope.report(*cnn, runtime, *gates, status=1)
+    assert report["sqnr_db"] > 15
+    assert report["deployed"]["sqnr_db"] == pytest.approx(20 * np.log10(2), abs=0.5)
+    accuracy, share, speed = report["gates"]["missed"]
+    assert "--min-sqnr" in accuracy
+    assert "is not told" in share
+    assert "is 3, below --min-speedup 3.5" in speed
+    assert "3.00 times" in qscope("export", *cnn, runtime, "--min-speedup=3", "-o", "a.onnx").stderr
+    qscope("export", *cnn, runtime, "--min-speedup=4", "-o", "b.onnx", status=1)
+    assert "--runtime" in qscope.refuses("report", *cnn, "--min-speedup=1")
+
+
+def test_tune_takes_another_point_where_its_choice_fails_in_the_runtime(qscope, cnn, tmp_path):
+    slow_first = "if verb == 'time': answer = 1 if re.search('int8-[2-9]', path) else 3"
+    runtime = mock(tmp_path, f"import re\n    {slow_first}"), "--min-speedup=2"
+    command = ("tune", *cnn, "--format=json", "-o")
+    plain = json.loads(qscope(*command, "plain.json").stdout)
+    checked = json.loads(qscope(*command, "checked.json", *runtime).stdout)
+    assert [p["chosen"] for p in plain["points"]] != [p["chosen"] for p in checked["points"]]
+    expected = real_sqnr_db(cnn[0], qscope.export(*cnn, "--config=checked.json"), cnn[1])
+    assert checked["deployed"]["sqnr_db"] == pytest.approx(expected, abs=0.01)
+
+
+ANSWERS = "echo ok; read line; read line;"
+FAULTS = {
+    "exit 3": "ended with status 3",
+    "echo out of memory >&2; kill -SEGV $$": "crashed (Segmentation fault), after printing: out of",
+    "sleep 600": "in 0.5 s (--runtime-timeout) it gave no answer",
+    "yes >&2": "gave no answer",
+    "yes": "it printed 'y'",
+    "cat /dev/zero": "asked 'version'",
+    "printf '\\033[2J\\377\\n'": "it printed '\\x1b[2J\\xff'",
+    f"{ANSWERS} echo error no such device": "asked 'run': no such device",
+    f"{ANSWERS} echo ok": "output0.npy cannot be read",
+    f'{ANSWERS} echo some plain text > "$1/output0.npy"; echo ok': "not a NumPy array",
+}
+
+
+@pytest.mark.parametrize("script", FAULTS)
+def test_a_faulty_runtime_is_named_and_the_report_is_kept(qscope, cnn, tmp_path, script):
+    runtime = executable(tmp_path / "faulty", f"#!/bin/sh\n{script}\n")
+    timeout = 0.5 if "no answer" in FAULTS[script] else 60
+    options = ("--analysis=errors", "--min-sqnr=1", f"--runtime-timeout={timeout}", "-o", "r.json")
+    assert FAULTS[script] in qscope.refuses("report", *cnn, "--runtime", runtime, *options)
+    report = validate(json.loads((tmp_path / "r.json").read_text()))
+    assert "deployed" not in report
+    assert not report["gates"]["passed"]
+
+
+def test_a_missing_runtime_loses_no_file(qscope, cnn, tmp_path, monkeypatch):
+    message = qscope.refuses("tune", *cnn, "--runtime=onnxrt", "-o", "tuned.json")
+    assert "it is not onnxruntime, openvino or a command" in message
+    export = ("export", *cnn, "--config=tuned.json", "-o", "int8.onnx")
+    assert "there is no provider abacus" in qscope.refuses(*export, f"{ORT}:abacus")
+    assert (tmp_path / "int8.onnx").exists()
+    bare = executable(tmp_path / "bare", f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -S "$@"\n')
+    monkeypatch.setenv("QSCOPE_PYTHON", str(bare))
+    message = qscope.refuses(*export, ORT)
+    assert "No module named 'onnxruntime'" in message
+    assert "QSCOPE_PYTHON" in message
+
+
+@pytest.mark.large
+def test_openvino_agrees_with_the_simulation(qscope, cnn):
+    report = validate(qscope.report(*cnn, "--runtime=openvino", "--set=*:weight_bits=7"))
+    assert report["deployed"]["sqnr_db"] == pytest.approx(report["sqnr_db"], abs=1.5)
+    assert by_name(report["deployed"]["layers"])["pointwise"]["int8"]
