@@ -3,6 +3,8 @@
 #include "app/console.h"
 #include "app/study_parts.h"
 #include "app/values.h"
+#include "core/runtime/departure.h"
+#include "core/runtime/fixes.h"
 #include "core/runtime/measure.h"
 #include "storage/formats/format.h"
 
@@ -114,6 +116,15 @@ static bool choose_again(QsStudy *study, QsRunner *runner, const QsDeployment *d
     return true;
 }
 
+/* The figures stand even if the runtime fails on the models that this takes. */
+static void explain(const QsStudy *study, QsRunner *runner, QsDeployed *deployed)
+{
+    g_autoptr(GError) cause = NULL;
+    if (!qs_deployed_explain(deployed, runner, study->bench, &cause))
+        qs_result_add_note(deployed->result, "the comparison of layers was cut short: %s",
+                           cause->message);
+}
+
 /* tuning may be NULL. */
 static QsDeployed *deploy(const QsSetup *setup, const QsDeployment *deployment, QsTuning *tuning,
                           GError **error)
@@ -127,8 +138,10 @@ static QsDeployed *deploy(const QsSetup *setup, const QsDeployment *deployment, 
                : NULL;
     bool chooses = deployed && tuning && !*tuning->missed && !meets_goals(deployment, deployed);
     if (deployed &&
-        (!chooses || choose_again(setup->study, runner, deployment, tuning, &deployed, error)))
+        (!chooses || choose_again(setup->study, runner, deployment, tuning, &deployed, error))) {
+        explain(setup->study, runner, deployed);
         return g_steal_pointer(&deployed);
+    }
     if (error && !g_error_matches(*error, QS_ERROR, QS_ERROR_CANCELLED))
         g_prefix_error(error, "--runtime %s: ", deployment->runtime);
     return NULL;
@@ -152,4 +165,26 @@ QsDeployed *qs_deploy_tuning(const QsSetup *setup, const QsDeployment *deploymen
     g_strfreev(tuning->missed);
     tuning->missed = g_strv_builder_end(missed);
     return g_steal_pointer(&deployed);
+}
+
+QsResult *qs_compare_dump(const QsSetup *setup, const char *folder, GError **error)
+{
+    g_autoptr(QsBar) bar = qs_bar_new();
+    g_autoptr(QsPlan) plan = qs_study_plan(setup->study, setup->config, &bar->progress, error);
+    if (!plan)
+        return NULL;
+    const QsEvaluator *evaluator = setup->study->bench->evaluator;
+    QsDeparture departure;
+    if (!qs_departure_in_dump(folder, evaluator, plan, &departure, &bar->progress, error)) {
+        g_prefix_error(error, "--tensors: ");
+        return NULL;
+    }
+    QsResult *result = qs_result_new(plan);
+    qs_result_add_note(
+        result, "layers' outputs in %s were compared with the simulation of sample %s: %d found%s",
+        folder, evaluator->dataset->samples[0].name, departure.tensors,
+        departure.layer == QS_NONE ? ", and none is worse" : "");
+    if (departure.layer != QS_NONE)
+        qs_departure_add_finding(&departure, "on the device", result);
+    return result;
 }

@@ -22,6 +22,9 @@ QsDeployed *qs_deploy(const QsSetup *setup, const QsDeployment *deployment, GErr
 QsDeployed *qs_deploy_tuning(const QsSetup *setup, const QsDeployment *deployment, QsTuning *tuning,
                              GError **error);
 
+/* --tensors: a result without figures, which has a note on what was compared and any finding. */
+QsResult *qs_compare_dump(const QsSetup *setup, const char *folder, GError **error);
+
 /* As qs_goals_missed, on the runtime's figures. One that it does not tell is missed, and so is all
  * where deployed is NULL. */
 char **qs_deployment_missed(const QsDeployment *deployment, const QsDeployed *deployed,

@@ -57,6 +57,10 @@ static const QsOption options[QS_OPTION_COUNT] = {
     [QS_OPTION_RUNTIME_TIMEOUT] = {"runtime-timeout", "SECONDS",
                                    "How long to wait for each of its answers; default 120"},
     [QS_OPTION_MIN_SPEEDUP] = {"min-speedup", "X", "Least speed there, as a multiple of fp32's"},
+    [QS_OPTION_TENSORS] = {"tensors", "FOLDER",
+                           "Find the first layer at which tensors saved on a device, for the first "
+                           "sample, are worse than simulated",
+                           .takes_path = true},
 
     [QS_OPTION_PRECISIONS] = {"precisions", "LIST",
                               "The precisions to choose from; default int8,int16,fp16,fp32",

@@ -123,6 +123,10 @@ static QsExit report_on(const QsSetup *setup, const Gates *gates, QsBaseline *ba
     g_autoptr(QsResult) result = measure(setup, &detail, error);
     if (!result || (baseline && !qs_baseline_compare(baseline, result, error)))
         return QS_EXIT_FAILED;
+    const char *folder = qs_arguments_text(arguments, QS_OPTION_TENSORS);
+    g_autoptr(QsResult) dumped = folder ? qs_compare_dump(setup, folder, error) : NULL;
+    if (folder && !dumped)
+        return QS_EXIT_FAILED;
     /* A runtime that fails does not take the rest of the report with it. */
     g_autoptr(GError) failure = NULL;
     g_autoptr(QsDeployed) deployed =
@@ -137,6 +141,7 @@ static QsExit report_on(const QsSetup *setup, const Gates *gates, QsBaseline *ba
         .result = result,
         .detail = detail,
         .deployed = deployed,
+        .dumped = dumped,
         .baseline = baseline,
         .missed = is_gated ? missed : NULL,
         .export_command = export_command,

@@ -5,6 +5,8 @@
 #include "app/output.h"
 #include "views/report/deployed_report.h"
 
+#include <stdio.h>
+
 static const char *format_at(int index)
 {
     return index < qs_format_count() ? qs_format_at(index)->name : NULL;
@@ -49,8 +51,9 @@ static QsExit try_in_runtime(const QsSetup *setup, const QsDeployment *deploymen
         g_prefix_error(error, "the model is written, but not measured: ");
         return QS_EXIT_FAILED;
     }
-    g_autofree char *summary = qs_deployed_summary(deployed);
-    qs_console_say("%s", summary);
+    /* Standard output may hold the model. */
+    g_autofree char *text = qs_deployed_text(deployed, qs_output_width(NULL));
+    (void)fputs(text, stderr);
     qs_console_say_all("gate not met", missed);
     return *missed ? QS_EXIT_MISSED : QS_EXIT_DONE;
 }

@@ -19,7 +19,8 @@ const QsCommand qs_command_report = {
     .min_operands = 2,
     .max_operands = 2,
     .options = QS_OPTION_RANGE(OUTPUT, HISTOGRAMS) | QS_GOAL_OPTIONS |
-               QS_OPTION_RANGE(BASELINE, MAX_REGRESSION) | QS_RUNTIME_OPTIONS | QS_STUDY_OPTIONS,
+               QS_OPTION_RANGE(BASELINE, MAX_REGRESSION) | QS_RUNTIME_OPTIONS |
+               QS_ONE_OPTION(TENSORS) | QS_STUDY_OPTIONS,
     .format_at = format_at,
     .run = qs_run_report,
 };

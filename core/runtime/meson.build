@@ -1,6 +1,9 @@
 core_sources += files(
   'command.c',
   'deployed.c',
+  'departure.c',
+  'dump.c',
+  'fixes.c',
   'kernels.c',
   'measure.c',
   'onnxruntime.c',

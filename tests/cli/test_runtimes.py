@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from reports import HOSTILE_NAMES, chain, validate
 from support import (
@@ -133,6 +134,59 @@ def test_tune_takes_another_point_where_its_choice_fails_in_the_runtime(qscope, 
     assert [p["chosen"] for p in plain["points"]] != [p["chosen"] for p in checked["points"]]
     expected = real_sqnr_db(cnn[0], qscope.export(*cnn, "--config=checked.json"), cnn[1])
     assert checked["deployed"]["sqnr_db"] == pytest.approx(expected, abs=0.01)
+
+
+# A runtime whose integer kernel for one layer is off by some codes.
+FAULTY_KERNEL = """
+import onnx
+def spoiled(path):
+    model = onnx.load(path)
+    made = {node.output[0]: node for node in model.graph.node}
+    weights = made.get(made["pointwise"].input[1])
+    for tensor in model.graph.initializer:
+        if weights and tensor.name == weights.input[0]:
+            tensor.raw_data = (np.frombuffer(tensor.raw_data, np.int8) // 2).tobytes()
+    return model.SerializeToString()
+"""
+
+
+def test_the_first_layer_that_departs_is_a_finding_whose_fix_holds(qscope, cnn, tmp_path):
+    script = documented("python").replace("Session(path", "Session(spoiled(path)")
+    script = script.replace("os.chdir", FAULTY_KERNEL + "os.chdir").replace('"time"', '"untimed"')
+    runtime = f"--runtime={executable(tmp_path / 'faulty', script)}"
+    portable = "--set=*:weight_bits=7"
+    deployed = validate(qscope.report(*cnn, runtime, portable))["deployed"]
+    (finding,) = deployed["findings"]
+    assert (finding["cause"], finding["layer"]) == ("runtime_departure", "pointwise")
+    assert finding["sqnr_db_before"] == deployed["sqnr_db"]
+    fixed = qscope.export(*cnn, portable, *finding["fix"])
+    assert finding["sqnr_db_after"] == pytest.approx(real_sqnr_db(cnn[0], fixed, cnn[1]), abs=0.01)
+    assert finding["sqnr_db_after"] > deployed["sqnr_db"] + 10
+    assert not qscope.report(*cnn, runtime, portable, *finding["fix"])["deployed"]["findings"]
+
+
+def test_saved_tensors_show_the_first_layer_that_departs(qscope, cnn, tmp_path):
+    model = onnx.load(qscope.export(*cnn))
+    codes = [node.output[0] for node in model.graph.node if node.op_type == "QuantizeLinear"]
+    names = [name for name in codes if name != "pointwise_q"] + ["pointwise_dq"]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    saved = {name: runs[0] for name, runs in ort_run(model, read_samples(cnn[1])[:1]).items()}
+    dump = tmp_path / "dump"
+    dump.mkdir()
+    assert "holds no .npy or .raw" in qscope.refuses("report", *cnn, "--tensors", dump)
+
+    def findings(gain):
+        np.moveaxis(gain * saved["pointwise_dq"], 1, -1).tofile(dump / "pointwise-dq.RAW")
+        return validate(qscope.report(*cnn, "--tensors", dump))["tensors"]["findings"]
+
+    for name in names[:-1]:
+        np.save(dump / name, saved[name])
+    assert not findings(1)
+    np.save(dump / "residual_q", saved["residual_q"] // 2)
+    assert [finding["layer"] for finding in findings(1)] == ["residual"]
+    assert [finding["layer"] for finding in findings(0.9)] == ["pointwise"]
+    np.save(dump / "residual_q", np.zeros(5))
+    assert "residual_q.npy: it holds 5" in qscope.refuses("report", *cnn, "--tensors", dump)
 
 
 ANSWERS = "echo ok; read line; read line;"

@@ -11,7 +11,7 @@ static QsFigure milliseconds(double seconds)
     return isnan(seconds) ? (QsFigure){"-"} : qs_figure_number(1e3 * seconds);
 }
 
-char *qs_deployed_summary(const QsDeployed *deployed)
+static char *summarize(const QsDeployed *deployed)
 {
     GString *text = g_string_new(NULL);
     g_string_printf(text, "In %s%s%s: SQNR %s dB", deployed->runtime, *deployed->version ? " " : "",
@@ -36,10 +36,9 @@ void qs_section_deployed(QsDocument *document, const QsDeployed *deployed)
 {
     if (!deployed)
         return;
-    g_autofree char *summary = qs_deployed_summary(deployed);
+    g_autofree char *summary = summarize(deployed);
     qs_document_add(document, QS_PART_VERDICT, "%s", summary);
-    for (char **note = deployed->result->notes; *note; note++)
-        qs_document_add(document, QS_PART_PARAGRAPH, "Note: %s.", *note);
+    qs_section_departures(document, deployed->result);
 }
 
 void qs_section_deployed_layers(QsDocument *document, const QsDeployed *deployed)
@@ -62,6 +61,13 @@ void qs_section_deployed_layers(QsDocument *document, const QsDeployed *deployed
     }
 }
 
+char *qs_deployed_text(const QsDeployed *deployed, int width)
+{
+    g_autoptr(QsDocument) document = qs_document_new("");
+    qs_section_deployed(document, deployed);
+    return qs_document_text(document, width, false);
+}
+
 void qs_json_deployed(cJSON *parent, const QsDeployed *deployed)
 {
     if (!deployed)
@@ -82,6 +88,7 @@ void qs_json_deployed(cJSON *parent, const QsDeployed *deployed)
     qs_json_number(object, "seconds", deployed->int8_seconds);
     qs_json_number(object, "int8_mac_share", deployed->int8_mac_share);
     qs_json_strings(object, "notes", result->notes);
+    qs_json_findings(object, result);
     cJSON *layers = qs_json_array(object, "layers");
     for (int row = 0; row < model->row_count; row++) {
         const QsDeployedLayer *layer = &deployed->layers[model->rows[row]];

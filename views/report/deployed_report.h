@@ -6,8 +6,8 @@
 
 struct cJSON;
 
-/* Its accuracy, speed and share in a sentence or two. The caller frees the text. */
-char *qs_deployed_summary(const QsDeployed *deployed);
+/* Its accuracy, speed, share and findings. The caller frees the text. */
+char *qs_deployed_text(const QsDeployed *deployed, int width);
 
 /* Each adds nothing for NULL. */
 void qs_section_deployed(QsDocument *document, const QsDeployed *deployed);

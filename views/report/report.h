@@ -12,6 +12,7 @@ typedef struct {
     const QsDetail *detail;     /* or NULL */
     const QsTuning *tuning;     /* or NULL */
     const QsDeployed *deployed; /* or NULL */
+    const QsResult *dumped;     /* the notes and findings of --tensors; or NULL */
     const QsBaseline *baseline; /* or NULL */
     char **missed;              /* a sentence per gate not met; NULL where none was set */
     char **export_command;      /* that writes the model reported on, unquoted; or NULL */

@@ -100,8 +100,9 @@ static void add_outputs(cJSON *array, const QsResult *result)
     }
 }
 
-static void add_findings(cJSON *array, const QsResult *result)
+void qs_json_findings(cJSON *parent, const QsResult *result)
 {
+    cJSON *array = qs_json_array(parent, "findings");
     const QsLayer *layers = result->plan->model->layers;
     for (int index = 0; index < result->finding_count; index++) {
         const QsFinding *finding = &result->findings[index];
@@ -155,7 +156,12 @@ char *qs_report_json(const QsReport *report)
     add_gates(root, report);
     add_calibration(qs_json_object(root, "calibration"), result->plan);
     add_outputs(qs_json_array(root, "outputs"), result);
-    add_findings(qs_json_array(root, "findings"), result);
+    qs_json_findings(root, result);
+    if (report->dumped) {
+        cJSON *tensors = qs_json_object(root, "tensors");
+        qs_json_strings(tensors, "notes", report->dumped->notes);
+        qs_json_findings(tensors, report->dumped);
+    }
     cJSON *samples = qs_json_array(root, "worst_samples");
     for (int index = 0; index < result->worst_sample_count; index++)
         qs_json_number(add_named(samples, result->worst_samples[index].name), "sqnr_db",

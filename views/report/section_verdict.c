@@ -56,6 +56,8 @@ void qs_section_verdict(QsDocument *document, const QsReport *report)
     if (classifier)
         add_task_measures(document, classifier);
     qs_section_deployed(document, report->deployed);
+    if (report->dumped)
+        qs_section_departures(document, report->dumped);
     if (report->missed && !*report->missed)
         qs_document_add(document, QS_PART_VERDICT, "Passed: every gate is met.");
     for (char **missed = report->missed; missed && *missed; missed++)
@@ -94,6 +96,14 @@ static void add_finding(QsDocument *document, const QsResult *result, int index,
                         effect->str);
     else
         qs_document_add(document, QS_PART_COMMAND, "%s   # %s", fix, effect->str);
+}
+
+void qs_section_departures(QsDocument *document, const QsResult *result)
+{
+    for (char **note = result->notes; *note; note++)
+        qs_document_add(document, QS_PART_PARAGRAPH, "Note: %s.", *note);
+    for (int index = 0; index < result->finding_count; index++)
+        add_finding(document, result, index, G_MAXINT);
 }
 
 static void add_remedy(QsDocument *document, const QsReport *report)

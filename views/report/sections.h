@@ -12,6 +12,8 @@ typedef struct {
 
 void qs_section_verdict(QsDocument *document, const QsReport *report);
 void qs_section_findings(QsDocument *document, const QsReport *report, const QsBrevity *brevity);
+/* The notes and findings of a comparison with a runtime or a device. */
+void qs_section_departures(QsDocument *document, const QsResult *result);
 /* What was measured, and on what. */
 void qs_section_facts(QsDocument *document, const QsResult *result, const QsBrevity *brevity);
 void qs_section_outputs(QsDocument *document, const QsResult *result);

@@ -1,0 +1,28 @@
+/* Finds the first layer whose error is larger in a runtime than in the simulation. */
+#pragma once
+
+#include "core/eval/evaluator.h"
+#include "core/onnx/export.h"
+#include "core/runtime/runtime.h"
+
+/* Ties that round the other way move a figure by some tenths of a decibel. The check of an export
+ * allows the same. */
+#define QS_DEPARTURE_DB 1.0
+
+typedef struct {
+    int layer;                      /* QS_NONE if there is none */
+    double simulated_db, actual_db; /* of its output, against fp32 */
+    int tensors, samples;           /* that were compared */
+} QsDeparture;
+
+/* Runs the plan's export with every layer's output as an output of the model. */
+bool qs_departure_in_runtime(QsRunner *runner, const QsEvaluator *evaluator, const QsPlan *plan,
+                             QsDeparture *departure, GError **error);
+
+/* From tensors that a device saved while it ran the export on the evaluator's first sample. */
+bool qs_departure_in_dump(const char *folder, const QsEvaluator *evaluator, const QsPlan *plan,
+                          QsDeparture *departure, const QsProgress *progress, GError **error);
+
+/* Adds it to the result as a finding with an empty fix, and returns that. */
+QsFinding *qs_departure_add_finding(const QsDeparture *departure, const char *where,
+                                    QsResult *result);

@@ -1,0 +1,131 @@
+#include "core/runtime/fixes.h"
+
+#include "core/advice/spelling.h"
+#include "core/runtime/departure.h"
+#include "core/runtime/measure.h"
+
+/* Each costs several passes over the samples in the runtime. */
+enum { MOST_FINDINGS = 3 };
+
+typedef struct {
+    const char *key, *value;
+    bool every_layer;
+} Fix;
+
+/* The mildest first. Narrower weights cure kernels whose pairs of products saturate, as on x86
+ * without VNNI; in float, a layer leaves whatever kernel is at fault. */
+static const Fix fixes[] = {
+    {.key = "weight_bits", .value = "7"},
+    {.key = "weight_bits", .value = "7", .every_layer = true},
+    {.key = "precision", .value = "fp32"},
+};
+
+/* A plan's headline on both sides. */
+typedef struct {
+    QsPlan *plan;
+    double simulated_db, actual_db;
+} Figures;
+
+static bool agree(const Figures *figures)
+{
+    return figures->actual_db >= figures->simulated_db - QS_DEPARTURE_DB;
+}
+
+static bool simulate(QsWorkbench *bench, Figures *figures, const QsProgress *progress,
+                     GError **error)
+{
+    QsSamples all = {.count = bench->evaluator->dataset->count};
+    g_autofree QsScore *scores =
+        qs_workbench_score(bench, NULL, &figures->plan, 1, all, progress, error);
+    if (scores)
+        figures->simulated_db = qs_judge_sqnr_db(bench->evaluator->judge, scores);
+    return scores != NULL;
+}
+
+/* Marks the layers that it changes. Returns NULL if there are none, or the target forbids it. */
+static QsConfig *apply(const QsPlan *plan, const Fix *fix, int departed, bool *changed)
+{
+    g_autoptr(QsConfig) config = qs_config_copy(plan->config);
+    for (int row = 0; row < plan->model->row_count; row++) {
+        int layer = plan->model->rows[row];
+        bool narrows = g_str_equal(fix->key, "weight_bits");
+        changed[layer] = (fix->every_layer || layer == departed) &&
+                         (!narrows || (qs_plan_product_bits(plan, layer) == 8 &&
+                                       qs_layer_find_operand(&plan->model->layers[layer],
+                                                             QS_USE_WEIGHTS) != QS_NONE));
+        if (changed[layer])
+            qs_settings_set(&config->layers[layer], fix->key, fix->value, NULL);
+    }
+    return changed[departed] && qs_config_check(config, NULL) ? g_steal_pointer(&config) : NULL;
+}
+
+/* Gives the finding the mildest fix that no later one clearly beats, and moves figures on to it. */
+static bool find_fix(QsRunner *runner, QsWorkbench *bench, Figures *figures, QsFinding *finding,
+                     GError **error)
+{
+    g_autoptr(QsPlan) start = qs_plan_ref(figures->plan);
+    g_autofree bool *changed = g_new0(bool, bench->model->layer_count);
+    finding->sqnr_db_before = finding->sqnr_db_after = figures->actual_db;
+    for (const Fix *fix = fixes; fix < fixes + G_N_ELEMENTS(fixes) && !agree(figures); fix++) {
+        g_autoptr(QsConfig) config = apply(start, fix, finding->layer, changed);
+        if (!config)
+            continue;
+        g_autoptr(QsPlan) plan = qs_workbench_plan(bench, config, runner->progress, error);
+        g_autoptr(QsResult) result =
+            plan ? qs_runner_judge(runner, bench->evaluator, plan, error) : NULL;
+        if (!result)
+            return false;
+        if (result->sqnr_db < figures->actual_db + QS_DEPARTURE_DB)
+            continue;
+        qs_plan_unref(figures->plan);
+        figures->plan = qs_plan_ref(plan);
+        figures->actual_db = finding->sqnr_db_after = result->sqnr_db;
+        finding->int8_mac_share = plan->int8_mac_share;
+        g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+        g_autofree char *assignment = g_strjoin("=", fix->key, fix->value, NULL);
+        qs_spell_change(words, start->config, changed, assignment, false);
+        g_strfreev(finding->fix);
+        finding->fix = g_strv_builder_end(words);
+        if (!simulate(bench, figures, runner->progress, error))
+            return false;
+    }
+    return true;
+}
+
+static bool explain(QsResult *result, QsRunner *runner, QsWorkbench *bench, Figures *figures,
+                    GError **error)
+{
+    if (!simulate(bench, figures, runner->progress, error))
+        return false;
+    g_autofree char *where = g_strconcat("in ", runner->name, NULL);
+    while (!agree(figures) && result->finding_count < MOST_FINDINGS) {
+        QsDeparture departure;
+        if (!qs_departure_in_runtime(runner, bench->evaluator, figures->plan, &departure, error))
+            return false;
+        if (departure.layer == QS_NONE) {
+            qs_result_add_note(
+                result,
+                "%sthe runtime is %.1f dB worse than simulated, but no layer is once "
+                "each is made an output; a fusion of layers, or too few samples, "
+                "may be the cause",
+                result->finding_count ? "with those fixes " : "",
+                figures->simulated_db - figures->actual_db);
+            break;
+        }
+        QsFinding *finding = qs_departure_add_finding(&departure, where, result);
+        if (!find_fix(runner, bench, figures, finding, error))
+            return false;
+        if (!*finding->fix)
+            break;
+    }
+    return true;
+}
+
+bool qs_deployed_explain(QsDeployed *deployed, QsRunner *runner, QsWorkbench *bench, GError **error)
+{
+    Figures figures = {.plan = qs_plan_ref(deployed->result->plan),
+                       .actual_db = deployed->result->sqnr_db};
+    bool done = explain(deployed->result, runner, bench, &figures, error);
+    qs_plan_unref(figures.plan);
+    return done;
+}
