@@ -24,12 +24,23 @@ add_project_arguments(
 )
 
 root_include = include_directories('.')
-base_deps = [dependency('glib-2.0'), dependency('threads'), cc.find_library('m')]
+base_deps = [
+  dependency('glib-2.0', static: get_option('static_glib')),
+  dependency('threads'),
+  cc.find_library('m'),
+]
 
 subdir('core')
 subdir('storage')
 subdir('views')
 subdir('app')
+
+# A wheel holds the Python package, with the program inside it, and nothing else.
+program_dir = get_option('bindir')
+if get_option('wheel')
+  python_dir = import('python').find_installation().get_install_dir(pure: false)
+  program_dir = python_dir / 'qscope' / 'bin'
+endif
 
 # Declared here so that it is built as build/qscope.
 qscope = executable(
@@ -37,7 +48,13 @@ qscope = executable(
   'app/main.c',
   dependencies: app_dep,
   install: true,
+  install_dir: program_dir,
 )
+
+if get_option('wheel')
+  install_subdir('python/qscope', install_dir: python_dir, exclude_directories: '__pycache__')
+  subdir_done()
+endif
 
 data_dir = get_option('datadir')
 foreach format, path : {

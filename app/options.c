@@ -18,6 +18,10 @@ static const QsOption options[QS_OPTION_COUNT] = {
     [QS_OPTION_ANALYSIS] = {"analysis", "errors|quick|full",
                             "errors: own and total error. quick (default): also impact and "
                             "findings. full: impact on every sample"},
+    [QS_OPTION_REPORT] = {"report", "FILE",
+                          "Also write a report to this file, in the format of its extension; that "
+                          "of tune is on the chosen config, with the curve",
+                          .takes_path = true},
     [QS_OPTION_ALL] = {"all", NULL, "Show everything, not only what fits one screen"},
     [QS_OPTION_LAYER] = {"layer", "NAME",
                          "Look closely at one layer, by name or number: sources of error, "
@@ -69,10 +73,6 @@ static const QsOption options[QS_OPTION_COUNT] = {
                         "What to keep low: weighted multiply-accumulates (default), kernel time on "
                         "this machine, or weight bytes"},
     [QS_OPTION_TIME] = {"time", "SECONDS", "Stop after this long, with the best so far"},
-    [QS_OPTION_REPORT] =
-        {"report", "FILE",
-         "Also write a report on the chosen config, with the curve, in the format of its extension",
-         .takes_path = true},
 
     [QS_OPTION_CONFIG] = {"config", "FILE", "Start from this config", .takes_path = true,
                           .heading = "Quantization"},

@@ -33,7 +33,12 @@ static const QsReportFormat *chosen_format(const QsArguments *arguments)
 static bool check_options(const QsArguments *arguments, GError **error)
 {
     const QsReportFormat *format = chosen_format(arguments);
-    return qs_arguments_need(arguments, QS_OPTION_HISTOGRAMS, format->has_histograms,
+    const char *second = qs_arguments_text(arguments, QS_OPTION_REPORT);
+    return qs_output_spares(second, qs_arguments_text(arguments, QS_OPTION_OUTPUT),
+                            "the first report", error) &&
+           qs_output_spares(second, qs_arguments_text(arguments, QS_OPTION_CONFIG), "the config",
+                            error) &&
+           qs_arguments_need(arguments, QS_OPTION_HISTOGRAMS, format->has_histograms,
                              "the format json or html", error) &&
            qs_arguments_need(arguments, QS_OPTION_LAYER, !format->is_one_table,
                              "a format other than csv", error) &&
@@ -150,7 +155,9 @@ static QsExit report_on(const QsSetup *setup, const Gates *gates, QsBaseline *ba
     };
     const char *path = qs_arguments_text(arguments, QS_OPTION_OUTPUT);
     const QsReportFormat *format = chosen_format(arguments);
-    if (!write_report(&report, format, path, error))
+    const char *second = qs_arguments_text(arguments, QS_OPTION_REPORT);
+    if (!write_report(&report, format, path, error) ||
+        (second && !write_report(&report, format_of_path(second), second, error)))
         return QS_EXIT_FAILED;
     if (failure) {
         g_propagate_error(error, g_steal_pointer(&failure));

@@ -137,8 +137,8 @@ const QsCommand qs_command_tune = {
                "  qscope tune model.onnx calib/ --min-sqnr 30 -o tuned.json",
     .min_operands = 2,
     .max_operands = 2,
-    .options = QS_OPTION_RANGE(OUTPUT, FORMAT) | QS_GOAL_OPTIONS |
-               QS_OPTION_RANGE(PRECISIONS, REPORT) | QS_RUNTIME_OPTIONS | QS_STUDY_OPTIONS,
+    .options = QS_OPTION_RANGE(OUTPUT, FORMAT) | QS_GOAL_OPTIONS | QS_ONE_OPTION(REPORT) |
+               QS_OPTION_RANGE(PRECISIONS, TIME) | QS_RUNTIME_OPTIONS | QS_STUDY_OPTIONS,
     .required = QS_ONE_OPTION(OUTPUT),
     .format_at = qs_text_or_json_at,
     .run = tune,

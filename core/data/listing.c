@@ -138,6 +138,25 @@ static char *resolve_listed(const char *folder, const char *line)
     return g_steal_pointer(&beside);
 }
 
+/* A list in which no line names a file is misplaced, or is a text of sentences. */
+static bool check_names_a_file(const GPtrArray *files, const char *path, GError **error)
+{
+    for (guint index = 0; index < files->len; index++) {
+        const char *listed = ((const QsListed *)files->pdata[index])->path;
+        if (g_file_test(listed, G_FILE_TEST_IS_REGULAR) || is_test_data_set(listed))
+            return true;
+    }
+    if (files->len == 0)
+        return true;
+    g_autofree char *quoted = g_shell_quote(path);
+    return qs_fail(
+        error, QS_ERROR_INVALID,
+        "no line of %s names a file, beside it or in the working folder; the first is "
+        "'%.200s'. If these are sentences, make samples of them with: qscope-prepare "
+        "MODEL %s --processor HUGGING_FACE_MODEL -o calib (it comes with the pip install)",
+        path, ((const QsListed *)files->pdata[0])->name, quoted);
+}
+
 static bool add_list(QsListing *listing, const char *path, GError **error)
 {
     g_auto(GStrv) lines = qs_lines_read(path, error);
@@ -153,7 +172,7 @@ static bool add_list(QsListing *listing, const char *path, GError **error)
         g_autofree char *listed = resolve_listed(folder, *line);
         g_ptr_array_add(listing->files, new_listed(listed, *line));
     }
-    return true;
+    return check_names_a_file(listing->files, path, error);
 }
 
 static int compare_names(const void *a, const void *b)

@@ -65,7 +65,7 @@ def test_the_two_commands_of_the_readme(system):
 
 
 def test_the_package_brings_what_it_needs(system):
-    package = subprocess.check_output([ROOT / "dev", "package"], text=True).strip()
+    package = subprocess.check_output([ROOT / "dev", "package", "deb"], text=True).strip()
     shutil.copy(package, system / "qscope.deb")
     shell(system, "apt-get update; apt-get install -y --no-install-recommends /qscope.deb")
     samples = "/usr/share/qscope/samples"

@@ -54,7 +54,7 @@ def test_meson_install(tmp_path):
 @on_debian
 @pytest.mark.skipif(BUILD != ROOT / "build", reason="only the plain build is packaged")
 def test_the_package_holds_everything_and_depends_on_each_library(tmp_path):
-    package = run(ROOT / "dev", "package").strip()
+    package = run(ROOT / "dev", "package", "deb").strip()
     run("dpkg-deb", "--extract", package, tmp_path / "root")
     assert_complete_and_working(tmp_path / "root/usr", tmp_path)
     depends = run("dpkg-deb", "--field", package, "Depends")

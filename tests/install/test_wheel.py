@@ -1,0 +1,59 @@
+"""pip installs a command and a module that work in a new environment, away from the checkout."""
+
+import os
+import re
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import ROOT, SAMPLES, ort_sqnr_db, read_samples, write_samples
+from test_install import run
+
+pytestmark = pytest.mark.large
+
+# What manylinux and Python itself take from the system.
+SYSTEM_LIBRARY = r"(ld-linux.*|lib(c|m|dl|pthread|rt|mvec|resolv|gcc_s|stdc\+\+|z))\.so.*"
+
+
+def environment_with(folder, requirement):
+    run(sys.executable, "-m", "venv", folder / "venv")
+    run(folder / "venv/bin/pip", "install", requirement, cwd=folder)
+    return folder / "venv"
+
+
+def assert_the_manuals_example_works(venv, folder):
+    images = [np.asarray(Image.open(path)) for path in sorted(SAMPLES.glob("calib/*"))[:32]]
+    calib = write_samples(folder / "calib", [np.float32(x[None, None] / 255) for x in images])
+    (folder / "model.onnx").write_bytes((SAMPLES / "fashion.onnx").read_bytes())
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)[1]
+    loader = "import glob, numpy\nloader = [numpy.load(x) for x in sorted(glob.glob('calib/*'))]\n"
+    bare = {"cwd": folder, "env": {"PATH": os.devnull}}
+    before = set(folder.iterdir())
+    printed = run(venv / "bin/python", "-c", loader + example, **bare)
+    assert set(folder.iterdir()) - before == {folder / "model.int8.onnx"}
+    figures = ort_sqnr_db(folder / "model.onnx", folder / "model.int8.onnx", read_samples(calib))
+    assert min(figures.values()) > float(printed.split()[0]) + 10  # the planted fault is mended
+    assert "dB" in run(venv / "bin/qscope", "model.onnx", "calib", **bare)
+    assert "--processor" in run(venv / "bin/qscope-prepare", "--help", **bare)
+
+
+def test_the_wheel_carries_its_libraries(tmp_path):
+    wheel = run(ROOT / "dev", "package", "wheel").strip()
+    assert "-py3-none-manylinux" in wheel
+    assert "qscope/py.typed" in zipfile.ZipFile(wheel).namelist()
+    venv = environment_with(tmp_path, wheel)
+    loaded = subprocess.check_output(["ldd", *venv.rglob("qscope/bin/qscope")], text=True)
+    libraries = dict(re.findall(r"(\S+) => (.*)", loaded))
+    assert any("dnnl" in name for name in libraries)
+    for name, place in libraries.items():
+        assert place.startswith(str(venv)) or re.fullmatch(SYSTEM_LIBRARY, name), loaded
+    assert_the_manuals_example_works(venv, tmp_path)
+
+
+def test_pip_installs_from_a_git_url_with_an_extra(tmp_path):
+    venv = environment_with(tmp_path, f"qscope[onnxruntime] @ git+{ROOT.as_uri()}")
+    run(venv / "bin/python", "-c", "import onnxruntime")
+    assert_the_manuals_example_works(venv, tmp_path)
