@@ -2,6 +2,7 @@
 
 #include "core/base/channels.h"
 #include "core/base/simd.h"
+#include "core/eval/rows.h"
 
 #include <float.h>
 #include <math.h>
@@ -53,15 +54,18 @@ QsJudge *qs_judge_new(const QsCalibration *calibration)
     judge->parts = g_new(QsParts, model->measured_count);
     judge->class_axes = g_new(int, model->measured_count);
     judge->last_uses = qs_last_uses(model);
+    g_autofree QsSelection *selections = qs_model_selections(model);
     GArray *judged = g_array_new(false, false, sizeof(QsJudged));
     for (int i = 0; i < model->measured_count; i++)
         g_array_append_vals(judged, &(QsJudged){i, QS_NONE, model->measured[i].in_headline}, 1);
     for (int i = 0; i < model->measured_count; i++) {
-        judge->parts[i] = qs_parts_find(calibration, model->measured[i].value);
-        judge->class_axes[i] = class_axis(calibration, model->measured[i].value);
+        int value = model->measured[i].value;
+        judge->parts[i] = qs_parts_find(calibration, value, &selections[value]);
+        judge->class_axes[i] =
+            judge->parts[i].pairs_rows ? QS_NONE : class_axis(calibration, value);
         qs_parts_keep(&judge->parts[i], model, judge->last_uses);
         for (int part = 0; part < judge->parts[i].count; part++)
-            g_array_append_vals(judged, &(QsJudged){i, part, model->measured[i].in_headline}, 1);
+            g_array_append_vals(judged, &(QsJudged){i, part, true}, 1);
     }
     judge->count = (int)judged->len;
     judge->judged = (QsJudged *)g_array_free(judged, false);
@@ -95,7 +99,7 @@ QsTruth *qs_truth_new(const QsJudge *judge, const QsSample *sample, const QsTrac
             qs_trace_floats(reference, &(QsCourse){0}, model->measured[i].value, error);
         if (!truth->outputs[i])
             return NULL;
-        if (judge->parts[i].count > 0 &&
+        if (judge->parts[i].has_map &&
             !(truth->maps[i] = qs_parts_map(&judge->parts[i], model, reference, execution, error)))
             return NULL;
     }
@@ -177,15 +181,61 @@ static void compare_classes(const QsTensor *actual, const QsTensor *expected, in
     }
 }
 
-static void compare_parts(const QsTensor *actual, const QsTensor *expected, const QsTensor *map,
-                          int count, QsScore *scores)
+static void compare_part(const QsParts *parts, int index, const QsTensor *actual,
+                         const QsTensor *expected, const QsTensor *map, QsLoss *loss)
 {
-    for (int64_t i = 0; i < expected->count; i++) {
-        float mark = ((const float *)map->data)[i];
-        if (mark >= 1 && mark <= (float)count)
-            qs_loss_count(&scores[(int)mark - 1].loss, ((const float *)actual->data)[i],
-                          ((const float *)expected->data)[i]);
+    const QsOutputPart *part = &parts->list[index];
+    const float *got = actual->data, *wanted = expected->data;
+    QsChannels layout =
+        qs_channels_of(expected, parts->axis < expected->shape.rank ? parts->axis : QS_NONE);
+    int64_t count = part->channels ? part->channels->len : layout.count;
+    for (int64_t outer = 0; outer < layout.outer; outer++)
+        for (int64_t k = 0; k < count; k++) {
+            int64_t channel = part->channels ? g_array_index(part->channels, int, k) : k;
+            int64_t first = (outer * layout.count + channel) * layout.inner;
+            double offset = part->offsets ? part->offsets[channel % part->offset_count] : 0;
+            for (int64_t i = first; channel < layout.count && i < first + layout.inner; i++)
+                if (part->kind != QS_PART_OF_LEAVES ||
+                    ((const float *)map->data)[i] == (float)(index + 1))
+                    qs_loss_count(loss, got[i] - offset, wanted[i] - offset);
+        }
+}
+
+static int64_t count_unequal(const QsTensor *actual, const QsTensor *expected)
+{
+    int64_t count = 0;
+    for (int64_t i = 0; i < expected->count; i++)
+        count += ((const float *)actual->data)[i] != ((const float *)expected->data)[i];
+    return count;
+}
+
+/* actual is as the run gave it, and in_place has expected's shape. */
+static bool compare_parts(const QsParts *parts, const QsTensor *actual, const QsTensor *in_place,
+                          const QsTensor *expected, const QsTensor *map, QsScore *scores,
+                          GError **error)
+{
+    g_autoptr(QsTensor) aligned = NULL;
+    for (int i = 0, axis = parts->axis; i < parts->count; i++) {
+        switch (parts->list[i].kind) {
+        case QS_PART_LABELS:
+            qs_score_count(&scores[i], count_unequal(in_place, expected), expected->count);
+            break;
+        case QS_PART_PICKS:
+            qs_score_count(&scores[i], qs_rows_missing(actual, expected, axis),
+                           qs_row_count(expected, axis));
+            break;
+        case QS_PART_ROW_COUNT:
+            qs_score_count(&scores[i], qs_rows_miscounted(actual, expected, axis),
+                           MAX(qs_row_count(actual, axis), qs_row_count(expected, axis)));
+            break;
+        default:
+            if (parts->pairs_rows && !aligned &&
+                !(aligned = qs_rows_align(actual, expected, axis, error)))
+                return false;
+            compare_part(parts, i, aligned ? aligned : in_place, expected, map, &scores[i].loss);
+        }
     }
+    return true;
 }
 
 bool qs_judge_score(const QsJudge *judge, const QsTruth *truth, const QsTrace *trace,
@@ -198,18 +248,19 @@ bool qs_judge_score(const QsJudge *judge, const QsTruth *truth, const QsTrace *t
         const QsTensor *expected = truth->outputs[i];
         g_autoptr(QsTensor) actual =
             qs_trace_floats(trace, course, judge->model->measured[i].value, error);
-        if (actual && !qs_shape_equal(&actual->shape, &expected->shape)) {
-            /* It took another branch, or another number of trips: all of the signal is lost. */
-            qs_tensor_unref(actual);
-            actual = qs_tensor_from_data(QS_FLOAT32, &expected->shape, NULL, error);
-        }
         if (!actual)
             return false;
-        compare(actual->data, expected->data, expected->count, &scores[i]);
+        /* With another branch, or another number of trips, all of the signal is lost. */
+        g_autoptr(QsTensor) in_place =
+            qs_shape_equal(&actual->shape, &expected->shape)
+                ? qs_tensor_ref(actual)
+                : qs_tensor_from_data(QS_FLOAT32, &expected->shape, NULL, error);
+        if (!in_place || !compare_parts(&judge->parts[i], actual, in_place, expected,
+                                        truth->maps[i], part_scores, error))
+            return false;
+        compare(in_place->data, expected->data, expected->count, &scores[i]);
         if (judge->class_axes[i] != QS_NONE)
-            compare_classes(actual, expected, judge->class_axes[i], truth->sample, &scores[i]);
-        if (truth->maps[i])
-            compare_parts(actual, expected, truth->maps[i], judge->parts[i].count, part_scores);
+            compare_classes(in_place, expected, judge->class_axes[i], truth->sample, &scores[i]);
         part_scores += judge->parts[i].count;
     }
     for (int i = 0; i < judge->count; i++)
@@ -250,7 +301,7 @@ void qs_judge_report(const QsJudge *judge, const QsScore *scores, QsResult *resu
         QsOutputResult *output = &result->outputs[judge->judged[i].output];
         int part = judge->judged[i].part;
         if (part != QS_NONE) {
-            output->parts[part] = (QsPartResult){g_strdup(parts->names[part]), score->loss};
+            output->parts[part] = (QsPartResult){g_strdup(parts->list[part].name), score->loss};
             continue;
         }
         *output = (QsOutputResult){

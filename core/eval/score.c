@@ -2,12 +2,24 @@
 
 #include <math.h>
 
+void qs_score_count(QsScore *score, int64_t misses, int64_t total)
+{
+    score->misses = misses;
+    score->loss = (QsLoss){misses ? pow((double)misses, 2) / (double)total : 0, (double)total};
+}
+
+/* What adds up over the samples. */
+static double summand(const QsScore *score)
+{
+    return score->misses ? (double)score->misses : score->loss.noise;
+}
+
 void qs_score_close(QsScore *score)
 {
     score->samples = 1;
-    score->noise_squares = score->loss.noise * score->loss.noise;
+    score->noise_squares = summand(score) * summand(score);
     score->signal_squares = score->loss.signal * score->loss.signal;
-    score->noise_by_signal = score->loss.noise * score->loss.signal;
+    score->noise_by_signal = summand(score) * score->loss.signal;
     score->noise_roots = sqrt(score->loss.noise);
 }
 
@@ -16,6 +28,8 @@ void qs_scores_add(QsScore *sums, const QsScore *more, int count)
     for (const QsScore *end = more + count; more < end; more++, sums++) {
         sums->samples += more->samples;
         qs_loss_add(&sums->loss, more->loss);
+        if ((sums->misses += more->misses))
+            qs_score_count(sums, sums->misses, (int64_t)sums->loss.signal);
         sums->energy += more->energy;
         sums->max_abs_error = fmax(sums->max_abs_error, more->max_abs_error);
         sums->items += more->items;
@@ -62,13 +76,13 @@ double qs_score_cosine(const QsScore *score)
 /* The delta method, on the logarithm of a ratio of two sums. */
 double qs_score_error_db(const QsScore *score)
 {
-    double noise = score->loss.noise, signal = score->loss.signal, count = distinct_samples(score);
+    double noise = summand(score), signal = score->loss.signal, count = distinct_samples(score);
     double variance = score->noise_squares / noise / noise -
                       2 * score->noise_by_signal / noise / signal +
                       score->signal_squares / signal / signal;
     if (count < 2 || !isfinite(variance) || variance <= 0)
         return 0;
-    return 10 / G_LN10 * sqrt(variance * count / (count - 1));
+    return (score->misses ? 20 : 10) / G_LN10 * sqrt(variance * count / (count - 1));
 }
 
 double qs_score_margin_db(const QsScore *score)

@@ -9,6 +9,7 @@ typedef struct {
     double energy; /* of the quantized values */
     double max_abs_error;
     int64_t items, agreed, labelled, fp32_correct, quantized_correct;
+    int64_t misses; /* of a part that is counted; its signal is then the number of things */
 
     /* Sums over the samples, from which their spread follows. */
     double noise_squares, signal_squares, noise_by_signal;
@@ -16,6 +17,8 @@ typedef struct {
     double repeats; /* how many of the samples only repeat others */
 } QsScore;
 
+/* Sets the loss of one sample so that L2 is the share that was missed, also once pooled. */
+void qs_score_count(QsScore *score, int64_t misses, int64_t total);
 /* Completes the score of one sample, once its loss is known. */
 void qs_score_close(QsScore *score);
 void qs_scores_add(QsScore *sums, const QsScore *more, int count);

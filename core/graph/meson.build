@@ -11,6 +11,7 @@ core_sources += files(
   'patterns.c',
   'prune.c',
   'ranks.c',
+  'selection.c',
   'simplify.c',
   'sizes.c',
   'sort.c',

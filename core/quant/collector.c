@@ -4,6 +4,7 @@
 
 #include "core/quant/channel_axis.h"
 #include "core/quant/histogram.h"
+#include "core/quant/output_axis.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -275,6 +276,14 @@ static void merge_reading(Record *record, int sample, const Reading *reading)
     }
 }
 
+static int axis_of(const QsCollector *collector, int value, const QsShape *shape)
+{
+    QsChannelPlace place = collector->places[value];
+    int axis =
+        place == QS_CHANNELS_UNKNOWN ? qs_output_axis(collector->model, value, shape) : QS_NONE;
+    return axis == QS_NONE ? qs_channel_axis(place, shape->rank) : axis;
+}
+
 void qs_collector_add(QsCollector *collector, int worker, int sample, int value,
                       const QsTensor *tensor)
 {
@@ -283,7 +292,7 @@ void qs_collector_add(QsCollector *collector, int worker, int sample, int value,
     Reading reading = {0};
     if (measured)
         reading = read_tensor(&collector->workers[worker], record, tensor,
-                              qs_channel_axis(collector->places[value], tensor->shape.rank));
+                              axis_of(collector, value, &tensor->shape));
 
     pthread_mutex_lock(&record->lock);
     if (measured)

@@ -8,6 +8,7 @@ core_sources += files(
   'given.c',
   'grid.c',
   'histogram.c',
+  'output_axis.c',
   'kinds/kind.c',
   'kinds/kl.c',
   'kinds/l1.c',

@@ -123,14 +123,14 @@ def measured(qscope, graph, shape, *outputs):
     return list(by_name(qscope.report(model, calib)["outputs"])), inspect(qscope, model)["notes"]
 
 
-def test_an_output_of_varying_shape_is_measured_before_its_selection(qscope):
+def test_an_output_of_varying_shape_is_also_measured_before_its_selection(qscope):
     graph, x = start((1, 8, 4))
     boxes = graph.node("MatMul", x, graph.weights(4, 4), name="boxes")
     scores = graph.node("Transpose", graph.node("Sigmoid", x), perm=[0, 2, 1], name="scores")
     kept = graph.node("NonMaxSuppression", boxes, scores, np.array([5]), name="nms")
     graph.node("Gather", boxes, graph.node("Gather", kept, np.array(2), axis=1), axis=1, name="y")
     names, (note,) = measured(qscope, graph, (1, 8, 4))
-    assert sorted(names) == ["boxes", "scores"]
+    assert sorted(names) == ["boxes", "scores", "y"]
     assert "'y'" in note
     assert "NonMaxSuppression 'nms'" in note
 
@@ -151,7 +151,7 @@ def test_a_quantized_model_says_so(qscope):
     assert inspect(qscope, graph.save(qscope.folder / "model.onnx"))["quantized"]
 
 
-def test_top_k_is_left_out_of_the_headline(qscope):
+def test_top_k_is_also_measured_before_its_selection(qscope):
     graph, x = start((1, 8))
     graph.node("TopK", graph.dense(x, 8, 30, name="scores"), np.array([5]), outputs=2, name="top")
     names, (note,) = measured(qscope, graph, (1, 8))

@@ -1,7 +1,13 @@
-/* A Concat puts unlike things, such as boxes and scores, under one scale. */
+/* Unlike things, such as boxes and scores, lie under one scale: in a Concat, or in an output. */
 #include "core/advice/causes/cause.h"
+#include "core/eval/fields.h"
 
-#define UNLIKE 30.0F
+#include <math.h>
+
+/* Within the model, features of different sizes are often joined without harm. */
+#define UNLIKE_FEATURES 30.0F
+
+#define MESSAGE "It joins unlike things under one scale, so the small ones get few levels."
 
 /* The Concat and all that round the joined tensor again. */
 static GArray *sharers(const QsPlan *plan, int concat)
@@ -26,6 +32,44 @@ static GArray *sharers(const QsPlan *plan, int concat)
     return group;
 }
 
+/* The output of the model that the value becomes through movers and Concats alone, or QS_NONE. */
+static int output_of(const QsModel *model, int value)
+{
+    const QsLinks *links = &model->links[value];
+    for (int i = 0; i < model->measured_count; i++)
+        if (model->measured[i].value == value)
+            return value;
+    const QsLayer *reader = links->reader_count == 1 ? &model->layers[links->readers[0]] : NULL;
+    return reader && (reader->role == QS_ROLE_MOVER || g_str_equal(reader->op_type, "Concat"))
+               ? output_of(model, reader->outputs[0])
+               : QS_NONE;
+}
+
+static float span_of(const QsPlan *plan, int value)
+{
+    const QsDistribution *seen = &plan->calibration->values[value].distribution;
+    return fmaxf(seen->max, 0) - fminf(seen->min, 0);
+}
+
+static bool examine_channels(const QsPlan *plan, int suspect, QsLead *lead)
+{
+    int output = output_of(plan->model, plan->model->layers[suspect].outputs[0]);
+    if (output == QS_NONE || !qs_layer_is_quantized(plan, suspect))
+        return false;
+    g_autoptr(GArray) fields = qs_fields_find(plan->calibration, output);
+    if (fields->len == 0)
+        return false;
+    const QsField *field = &g_array_index(fields, QsField, fields->len - 1);
+    g_autofree char *name = qs_field_name(field);
+    lead->message = g_strdup(MESSAGE);
+    lead->evidence = g_strdup_printf("%s spans %.3g, but only %.3g in %s",
+                                     plan->model->graph->values[output].name, span_of(plan, output),
+                                     field->range, name);
+    qs_lead_offer(lead, "dequantize_output=true", suspect);
+    qs_lead_offer(lead, "precision=fp32", suspect);
+    return true;
+}
+
 static bool examine(const QsPlan *plan, int concat, QsLead *lead)
 {
     const QsLayer *layer = concat == QS_NONE ? NULL : &plan->model->layers[concat];
@@ -34,23 +78,23 @@ static bool examine(const QsPlan *plan, int concat, QsLead *lead)
     int widest = layer->operands[0].value, narrowest = QS_NONE;
     for (int i = 0; i < layer->operand_count; i++) {
         int value = layer->operands[i].value;
-        float reach = qs_value_reach(plan, value);
-        if (reach > qs_value_reach(plan, widest))
+        float span = span_of(plan, value);
+        if (span > span_of(plan, widest))
             widest = value;
-        if (reach > 0 && (narrowest == QS_NONE || reach < qs_value_reach(plan, narrowest)))
+        if (span > 0 && (narrowest == QS_NONE || span < span_of(plan, narrowest)))
             narrowest = value;
     }
     if (narrowest == QS_NONE)
         return false;
-    float large = qs_value_reach(plan, widest), small = qs_value_reach(plan, narrowest);
-    if (large <= UNLIKE * small)
+    float large = span_of(plan, widest), small = span_of(plan, narrowest);
+    bool is_output = output_of(plan->model, layer->outputs[0]) != QS_NONE;
+    if (large <= (is_output ? QS_UNLIKE_RATIO : UNLIKE_FEATURES) * small)
         return false;
     const QsValue *values = plan->model->graph->values;
     lead->layer = concat;
-    lead->message =
-        g_strdup("It joins unlike things under one scale, so the small ones get few levels.");
+    lead->message = g_strdup(MESSAGE);
     lead->evidence =
-        g_strdup_printf("%s reaches %.3g and %s only %.3g, %.3g times less", values[widest].name,
+        g_strdup_printf("%s spans %.3g and %s only %.3g, %.3g times less", values[widest].name,
                         large, values[narrowest].name, small, (double)large / small);
     g_autoptr(GArray) group = sharers(plan, concat);
     g_autoptr(GArray) multipliers = qs_group_new();
@@ -72,7 +116,7 @@ static bool detect(const QsCase *known, int suspect, QsLead *lead)
     bool found = examine(known->plan, suspect, lead);
     for (int i = 0; !found && i < layer->operand_count; i++)
         found = examine(known->plan, qs_value_origin(model, layer->operands[i].value), lead);
-    return found;
+    return found || examine_channels(known->plan, suspect, lead);
 }
 
 const QsCause qs_cause_shared_scale = {"shared_scale", detect};
