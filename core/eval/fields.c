@@ -53,6 +53,18 @@ static const QsLayer *maker_of(const QsModel *model, int value)
     return NULL;
 }
 
+/* Whether the model's author gave some channels another unit, by a constant or by assignment. */
+static bool sets_units(const QsModel *model, const QsLayer *layer)
+{
+    bool has_constant = false;
+    for (int i = 0; i < layer->operand_count; i++) {
+        const QsTensor *constant = model->graph->values[layer->operands[i].value].constant;
+        has_constant |= constant && constant->count > 1;
+    }
+    return layer->role != QS_ROLE_MULTIPLY &&
+           (has_constant || g_str_has_prefix(layer->op_type, "Scatter"));
+}
+
 /* The widest range of those that lie below a gap and far below the top, or 0. */
 static float next_unit(const float *ranges, int count, float top)
 {
@@ -110,8 +122,8 @@ GArray *qs_fields_find(const QsCalibration *calibration, int value)
                         is_small ? 0 : middle_of(stats, i));
             members++;
         }
-        /* Among the many channels of one layer, a handful of quiet ones are dead classes. */
-        if (!few && is_head && members > 0 && 2 * members < count)
+        /* Otherwise a handful of quiet channels among many are dead classes or silent bands. */
+        if (!few && !sets_units(calibration->model, maker) && members > 0 && 2 * members < count)
             g_array_remove_index(fields, fields->len - 1);
         top = next;
     }
