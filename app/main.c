@@ -1,6 +1,7 @@
 #include "app/arguments.h"
 #include "app/console.h"
 #include "app/help.h"
+#include "app/out_of_memory.h"
 #include "app/output.h"
 
 #include <locale.h>
@@ -33,6 +34,7 @@ static QsExit dispatch(char *const *argv, GError **error)
 int main(int argc G_GNUC_UNUSED, char **argv)
 {
     recycle_big_blocks();
+    qs_out_of_memory_catch();
     /* The character set alone: numbers have a point in every locale. */
     (void)setlocale(LC_CTYPE, "");
     /* A closed pipe or a file past its size limit is then an ordinary failed write. */

@@ -20,6 +20,7 @@ app_sources = files(
   'inputs.c',
   'manual.c',
   'options.c',
+  'out_of_memory.c',
   'output.c',
   'reporting.c',
   'setup.c',

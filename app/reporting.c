@@ -30,14 +30,24 @@ static const QsReportFormat *chosen_format(const QsArguments *arguments)
                       : qs_report_format_at(choice);
 }
 
+static bool spares_inputs(const QsArguments *arguments, const char *path,
+                          const QsReportFormat *format, GError **error)
+{
+    return qs_output_spares(path, qs_arguments_text(arguments, QS_OPTION_CONFIG), "the config",
+                            error) &&
+           (g_str_equal(format->name, "json") ||
+            qs_output_spares(path, qs_arguments_text(arguments, QS_OPTION_BASELINE),
+                             "the baseline, and must stay JSON", error));
+}
+
 static bool check_options(const QsArguments *arguments, GError **error)
 {
     const QsReportFormat *format = chosen_format(arguments);
+    const char *path = qs_arguments_text(arguments, QS_OPTION_OUTPUT);
     const char *second = qs_arguments_text(arguments, QS_OPTION_REPORT);
-    return qs_output_spares(second, qs_arguments_text(arguments, QS_OPTION_OUTPUT),
-                            "the first report", error) &&
-           qs_output_spares(second, qs_arguments_text(arguments, QS_OPTION_CONFIG), "the config",
-                            error) &&
+    return qs_output_spares(second, path, "the first report", error) &&
+           spares_inputs(arguments, path, format, error) &&
+           spares_inputs(arguments, second, format_of_path(second), error) &&
            qs_arguments_need(arguments, QS_OPTION_HISTOGRAMS, format->has_histograms,
                              "the format json or html", error) &&
            qs_arguments_need(arguments, QS_OPTION_LAYER, !format->is_one_table,
@@ -120,6 +130,16 @@ static bool write_report(QsReport *report, const QsReportFormat *format, const c
     return qs_output_take_text(path, format->write(report), error) == QS_EXIT_DONE;
 }
 
+/* Says so too. After a failed report had replaced its baseline, the same command would pass. */
+static bool would_replace(const char *path, const QsBaseline *baseline)
+{
+    if (!baseline || qs_output_spares(path, baseline->path, "the baseline", NULL))
+        return false;
+    qs_console_say("note: %s was left as it is: only a report that passes replaces its baseline",
+                   path);
+    return true;
+}
+
 static QsExit report_on(const QsSetup *setup, const Gates *gates, QsBaseline *baseline,
                         GError **error)
 {
@@ -156,8 +176,10 @@ static QsExit report_on(const QsSetup *setup, const Gates *gates, QsBaseline *ba
     const char *path = qs_arguments_text(arguments, QS_OPTION_OUTPUT);
     const QsReportFormat *format = chosen_format(arguments);
     const char *second = qs_arguments_text(arguments, QS_OPTION_REPORT);
-    if (!write_report(&report, format, path, error) ||
-        (second && !write_report(&report, format_of_path(second), second, error)))
+    const QsBaseline *kept = *missed || failure ? baseline : NULL;
+    if ((!would_replace(path, kept) && !write_report(&report, format, path, error)) ||
+        (second && !would_replace(second, kept) &&
+         !write_report(&report, format_of_path(second), second, error)))
         return QS_EXIT_FAILED;
     if (failure) {
         g_propagate_error(error, g_steal_pointer(&failure));
@@ -175,8 +197,6 @@ QsExit qs_run_report(const QsArguments *arguments, GError **error)
     const char *baseline_path = qs_arguments_text(arguments, QS_OPTION_BASELINE);
     g_autoptr(QsBaseline) baseline = NULL;
     if (!check_options(arguments, error) || !read_gates(arguments, &gates, error) ||
-        !qs_output_spares(qs_arguments_text(arguments, QS_OPTION_OUTPUT),
-                          qs_arguments_text(arguments, QS_OPTION_CONFIG), "the config", error) ||
         (baseline_path && !(baseline = qs_baseline_read(baseline_path, error))))
         return QS_EXIT_FAILED;
     g_autoptr(QsSetup) setup = qs_setup_open(arguments, false, error);

@@ -29,15 +29,14 @@ static bool read_study_options(const QsArguments *arguments, QsStudyOptions *opt
            qs_read_size(arguments, QS_OPTION_MEMORY, &options->memory, error);
 }
 
-/* A config may replace the config that it started from, and a report its baseline. */
+/* A config may replace the config that it started from, and a report that passes its baseline. */
 static bool check_output(const QsSetup *setup, const char *path, GError **error)
 {
     const QsStudyOptions *options = &setup->options;
-    const char *against = qs_arguments_text(setup->arguments, QS_OPTION_AGAINST);
     g_autofree char *database = qs_name_after_model(options->model, QS_DATABASE_SUFFIX);
     return qs_output_check(path, error) &&
            qs_output_spares_model(path, qs_study_model(setup->study), error) &&
-           qs_output_spares_model_file(path, against, error) &&
+           qs_output_spares_model_file(path, options->against, error) &&
            qs_output_spares_samples(path, options->calibration, error) &&
            qs_output_spares_samples(path, options->evaluation, error) &&
            qs_output_spares(path, options->labels, "the label file", error) &&
@@ -165,13 +164,13 @@ QsSetup *qs_setup_open(const QsArguments *arguments, bool interactive, GError **
         return NULL;
     setup->options.interactive = interactive;
     setup->study = qs_study_open(&setup->options, error);
-    if (!setup->study ||
-        !check_output(setup, qs_arguments_text(arguments, QS_OPTION_OUTPUT), error) ||
-        !check_output(setup, qs_arguments_text(arguments, QS_OPTION_REPORT), error))
+    if (!setup->study)
         return NULL;
     setup->config = starting_config(setup, error);
-    bool ready = setup->config && reopen_against(setup, error) && edit_config(setup, error) &&
-                 apply_fixes(setup, error);
+    bool ready = setup->config && reopen_against(setup, error) &&
+                 check_output(setup, qs_arguments_text(arguments, QS_OPTION_OUTPUT), error) &&
+                 check_output(setup, qs_arguments_text(arguments, QS_OPTION_REPORT), error) &&
+                 edit_config(setup, error) && apply_fixes(setup, error);
     return ready ? g_steal_pointer(&setup) : NULL;
 }
 

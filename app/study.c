@@ -56,6 +56,7 @@ QsStudy *qs_study_open(const QsStudyOptions *options, GError **error)
     study->store = qs_store_open(options->database ? options->database : beside, error);
     if (!study->store)
         return NULL;
+    qs_store_save_model_path(study->store, study->model);
     study->crew = qs_crew_new(study->options.threads, options->native_kernels, error);
     g_autofree char *cuts = options->against ? describe_cuts(study->model) : g_strdup("");
     /* Two builds of one version can differ in their figures. */

@@ -8,6 +8,12 @@
 /* For the history command: a missing file is an error, and none is created. */
 QsStore *qs_store_open_existing(const char *path, GError **error);
 
+/* Limits the list, "last" and the forgetting of calibrations or of everything to the versions of
+ * one model file. digest is NULL if the file cannot be read. Runs that may be another model's are
+ * left out when to_forget, and it is then an error if none remain. Not while other threads call. */
+bool qs_history_limit(QsStore *store, const char *path, const char *digest, bool to_forget,
+                      GError **error);
+
 /* QsHistoryEntry pointers, oldest first; the array frees them. With a model, only the entries of
  * files with its content or its name. */
 GPtrArray *qs_history_list(QsStore *store, const QsModel *model, GError **error);

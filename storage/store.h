@@ -20,6 +20,9 @@ bool qs_store_is_on_disk(const QsStore *store);
  */
 char *qs_store_take_note(QsStore *store);
 
+/* Records where the model's file lies, which tells its versions from other models of its name. */
+void qs_store_save_model_path(QsStore *store, const QsModel *model);
+
 /* What is cached only makes things faster, so failing to load or save it is a note, not an error.
  * engine names all that figures depend on beyond the files: the versions and the CPU's kernels. */
 

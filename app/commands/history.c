@@ -2,13 +2,15 @@
 #include "app/history_report.h"
 #include "app/output.h"
 #include "app/setup.h"
+#include "core/onnx/import.h"
 
 #include <glob.h>
 
 typedef struct {
     const QsArguments *arguments;
     QsStore *store;
-    char **runs; /* the references given; NULL-terminated */
+    const char *model, *digest; /* of MODEL; NULL if it is not given, or not readable */
+    char **runs;                /* the references given; NULL-terminated */
     bool as_json;
     QsHistoryStyle style;
 } Request;
@@ -19,6 +21,12 @@ static QsHistoryRecord *read_run(const Request *request, const char *reference, 
     return qs_history_find(request->store, reference ? reference : "last", &id, error)
                ? qs_history_read(request->store, id, error)
                : NULL;
+}
+
+static bool limit_to_model(const Request *request, bool to_forget, GError **error)
+{
+    return !request->model ||
+           qs_history_limit(request->store, request->model, request->digest, to_forget, error);
 }
 
 static char *list_runs(const Request *request, GError **error)
@@ -76,10 +84,18 @@ static char *forget_runs(const Request *request, GError **error)
                      "history forget takes one of: runs, --calibrations, --all");
         return NULL;
     }
+    if (!qs_store_is_on_disk(request->store)) {
+        qs_error_set(error, QS_ERROR_IO,
+                     "cannot forget anything in %s: it or its folder is read-only",
+                     qs_store_path(request->store));
+        return NULL;
+    }
+    if (!request->runs[0] && !limit_to_model(request, true, error))
+        return NULL;
     bool done = all            ? qs_history_forget_all(request->store, error)
                 : calibrations ? qs_history_forget_calibrations(request->store, error)
                                : forget_named(request, error);
-    return done ? list_runs(request, error) : NULL;
+    return done && limit_to_model(request, false, error) ? list_runs(request, error) : NULL;
 }
 
 static const struct Action {
@@ -148,12 +164,18 @@ static QsExit history(const QsArguments *arguments, GError **error)
         !qs_output_spares(output, model, "an input model", error))
         return QS_EXIT_FAILED;
     g_autoptr(QsStore) store = qs_store_open_existing(path, error);
-    Request request = {arguments,
-                       store,
-                       runs,
-                       qs_arguments_want_json(arguments),
-                       {arguments->flags[QS_OPTION_ALL], qs_output_width(output)}};
-    char *text = store ? action->run(&request, error) : NULL;
+    g_autoptr(QsModel) loaded = store && model ? qs_model_load(model, NULL) : NULL;
+    Request request = {
+        .arguments = arguments,
+        .store = store,
+        .model = model,
+        .digest = loaded ? loaded->digest : NULL,
+        .runs = runs,
+        .as_json = qs_arguments_want_json(arguments),
+        .style = {arguments->flags[QS_OPTION_ALL], qs_output_width(output)},
+    };
+    char *text =
+        store && limit_to_model(&request, false, error) ? action->run(&request, error) : NULL;
     qs_say_store_notes(store);
     return text ? qs_output_take_text(output, text, error) : QS_EXIT_FAILED;
 }
@@ -164,7 +186,8 @@ const QsCommand qs_command_history = {
     .summary = "Look at the runs kept in the database",
     .details = "A RUN is a number from the list, a checkpoint's name, or last, which show and diff "
                "assume. The database is that of --db, else MODEL's, else the only one in the "
-               "working folder. forget --all empties it.\n"
+               "working folder. With MODEL, only the runs of that file count; forget --all drops "
+               "them, or else everything.\n"
                "  qscope history list\n"
                "  qscope history diff 1 last --format json",
     .min_operands = 1,

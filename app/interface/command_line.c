@@ -1,6 +1,12 @@
 #include "app/interface/command_line.h"
 
+#include "app/output.h"
+#include "core/base/file.h"
+#include "storage/config_json.h"
 #include "views/text.h"
+
+/* Three lines of a terminal. A search can edit every layer, which would fill the screen. */
+#define MOST_SPELLED_CHARACTERS 240
 
 static void add_each(GStrvBuilder *words, const char *option, char **values)
 {
@@ -54,13 +60,39 @@ static void add_config(GStrvBuilder *words, QsStudy *study, const QsConfig *conf
     }
 }
 
+/* Beside the export, and named by its digest so that it replaces no other config. NULL if it cannot
+ * be written. */
+static char *write_config(const QsConfig *config, const char *export_path)
+{
+    g_autofree char *digest = qs_config_digest(config), *json = qs_config_to_json(config, NULL);
+    g_autofree char *path = g_strdup_printf("%s.%.8s.json", export_path, digest);
+    bool written =
+        !qs_output_is_stream(export_path) && qs_file_write(path, json, strlen(json), NULL);
+    return written ? g_steal_pointer(&path) : NULL;
+}
+
+static void add_choices(GStrvBuilder *words, QsStudy *study, const QsConfig *config,
+                        const char *export_path)
+{
+    g_autoptr(GStrvBuilder) spelling = g_strv_builder_new();
+    add_config(spelling, study, config);
+    g_auto(GStrv) options = g_strv_builder_end(spelling);
+    g_autofree char *text = g_strjoinv(" ", options);
+    g_autofree char *path =
+        strlen(text) > MOST_SPELLED_CHARACTERS ? write_config(config, export_path) : NULL;
+    if (path)
+        g_strv_builder_add_many(words, "--config", path, NULL);
+    else
+        g_strv_builder_addv(words, (const char **)options);
+}
+
 char *qs_export_command_line(QsStudy *study, char **study_arguments, const QsConfig *config,
                              const char *format, const char *path, bool lossy)
 {
     g_autoptr(GStrvBuilder) words = g_strv_builder_new();
     g_strv_builder_add_many(words, "qscope", "export", NULL);
     g_strv_builder_addv(words, (const char **)study_arguments);
-    add_config(words, study, config);
+    add_choices(words, study, config, path);
     g_strv_builder_add_many(words, "--format", format, "-o", path, lossy ? "--lossy" : NULL, NULL);
     g_auto(GStrv) arguments = g_strv_builder_end(words);
     return qs_text_command(arguments);

@@ -2,6 +2,7 @@
 #include "app/console.h"
 #include "app/interface/session.h"
 #include "app/interface/signals.h"
+#include "app/out_of_memory.h"
 #include "views/term/terminal.h"
 
 #include <poll.h>
@@ -60,7 +61,9 @@ static void run_loop(QsSession *session, QsTerminal *terminal)
 
 static bool run_session(QsSession *session, QsTerminal *terminal, GError **error)
 {
+    qs_out_of_memory_before((GDestroyNotify)qs_terminal_release, terminal);
     run_loop(session, terminal);
+    qs_out_of_memory_before(NULL, NULL);
     qs_terminal_close(terminal);
     qs_signals_restore();
     if (session->scene.export_state == QS_EXPORT_RUNNING)

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #define SHOWN_BINS 64
-/* Per model. Each takes megabytes, and one more comes with every change to the samples. */
+/* Each takes megabytes, and one more comes with every change to the samples or the model. */
 #define KEPT_CALIBRATIONS 8
 
 typedef struct {
@@ -135,8 +135,8 @@ void qs_store_save_calibration(QsStore *store, const char *engine, const QsCalib
     int64_t model_id = qs_model_row(sql, model);
     qs_sql_run(sql,
                "DELETE FROM calibrations WHERE id IN (SELECT id FROM calibrations"
-               " WHERE model_id = ? ORDER BY id DESC LIMIT -1 OFFSET ?)",
-               "li", model_id, KEPT_CALIBRATIONS - 1);
+               " ORDER BY id DESC LIMIT -1 OFFSET ?)",
+               "i", KEPT_CALIBRATIONS - 1);
     int64_t id =
         qs_row_save(sql, &calibrations, model_id, &(CalibrationRow){*calibration, engine, macs});
     for (int i = 0; i < calibration->sample_count; i++)

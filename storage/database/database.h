@@ -8,12 +8,17 @@ struct QsStore {
     QsSql *sql;
     char *path;
     bool in_memory;
+    char *scope; /* the ids of the models that the history is limited to, in JSON; or NULL */
     GAsyncQueue *notes;
 
     GMutex mutex;        /* for all below */
     GHashTable *told;    /* the notes given so far, so that a full disk is reported once */
     GHashTable *results; /* per config digest, the key of the fullest result since opening */
 };
+
+/* A condition on a model's id, where the parameter is the store's scope. */
+#define QS_IN_SCOPE(id, parameter)                                                                 \
+    "(" parameter " IS NULL OR " id " IN (SELECT value FROM json_each(" parameter ")))"
 
 /* Ends a transaction on what is only cached, where a failure is a note. doing follows "cannot". */
 bool qs_store_end_quietly(QsStore *store, const char *doing);

@@ -6,6 +6,9 @@
 
 enum { PROFILES = QS_NONE };
 
+/* Enough to go back and forth between a model and its retrained version. */
+#define KEPT_MODELS 2
+
 typedef struct {
     double count;
     GBytes *numbers, *order;
@@ -172,6 +175,10 @@ void qs_store_save_fit(QsStore *store, const QsFitQuery *query)
     int64_t model_id = qs_model_row(sql, query->calibration->model);
     /* They can be as large as the model, so only those of its latest samples are kept. */
     qs_sql_run(sql, "DELETE FROM fits WHERE model_id = ? AND key != ?", "ls", model_id, query->key);
+    qs_sql_run(sql,
+               "DELETE FROM fits WHERE model_id IN (SELECT model_id FROM fits WHERE model_id != ?"
+               " GROUP BY model_id ORDER BY max(id) DESC LIMIT -1 OFFSET ?)",
+               "li", model_id, KEPT_MODELS - 1);
     for (int part = PROFILES; part < query->fit->layer_count; part++) {
         if (!is_wanted(query, part, true) || find_part(sql, query, part))
             continue;

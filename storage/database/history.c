@@ -49,8 +49,10 @@ GPtrArray *qs_history_list(QsStore *store, const QsModel *model, GError **error)
     g_autoptr(GPtrArray) entries = g_ptr_array_new_with_free_func(free_entry);
     qs_sql_begin(store->sql, QS_SQL_READ);
     QsQuery *query = qs_sql_query(
-        store->sql, SELECT_ENTRIES " WHERE ?1 IS NULL OR sha256 = ?1 OR name = ?2 ORDER BY h.id",
-        "ss", model ? model->digest : NULL, model ? model->name : NULL);
+        store->sql,
+        SELECT_ENTRIES " WHERE (?1 IS NULL OR sha256 = ?1 OR name = ?2) AND " QS_IN_SCOPE(
+            "m.id", "?3") " ORDER BY h.id",
+        "sss", model ? model->digest : NULL, model ? model->name : NULL, store->scope);
     while (qs_sql_next(store->sql, query)) {
         QsHistoryEntry entry = read_entry(query);
         g_ptr_array_add(entries, g_memdup2(&entry, sizeof entry));
@@ -65,11 +67,14 @@ static bool is_number(const char *text)
 
 bool qs_history_find(QsStore *store, const char *reference, int64_t *id, GError **error)
 {
-    const char *text = strcmp(reference, "last") == 0 ? "SELECT max(id) FROM history WHERE ? > ''"
-                       : is_number(reference)         ? "SELECT id FROM history WHERE id = ?"
+    static const char latest[] = "SELECT max(h.id) FROM history h JOIN configs c"
+                                 " ON c.id = config_id WHERE " QS_IN_SCOPE("model_id", "?1");
+    bool is_last = strcmp(reference, "last") == 0;
+    const char *text = is_last                ? latest
+                       : is_number(reference) ? "SELECT id FROM history WHERE id = ?"
                                               : "SELECT id FROM history WHERE checkpoint = ?";
     qs_sql_begin(store->sql, QS_SQL_READ);
-    *id = qs_sql_run(store->sql, text, "s", reference);
+    *id = qs_sql_run(store->sql, text, "s", is_last ? store->scope : reference);
     if (!qs_store_end(store, "read the history", error))
         return false;
     if (!*id)
@@ -175,10 +180,9 @@ bool qs_history_forget(QsStore *store, int64_t id, GError **error)
     return qs_store_end(store, "forget the run", error);
 }
 
-static bool forget_many(QsStore *store, const char *statements, GError **error)
+/* Ends the transaction. */
+static bool end_and_shrink(QsStore *store, GError **error)
 {
-    qs_sql_begin(store->sql, QS_SQL_WRITE);
-    qs_sql_script(store->sql, statements);
     if (!qs_store_end(store, "forget anything", error))
         return false;
     qs_sql_shrink(store->sql);
@@ -187,10 +191,19 @@ static bool forget_many(QsStore *store, const char *statements, GError **error)
 
 bool qs_history_forget_calibrations(QsStore *store, GError **error)
 {
-    return forget_many(store, "DELETE FROM calibrations; DELETE FROM fits", error);
+    QsSql *sql = store->sql;
+    qs_sql_begin(sql, QS_SQL_WRITE);
+    qs_sql_run(sql, "DELETE FROM calibrations WHERE " QS_IN_SCOPE("model_id", "?1"), "s",
+               store->scope);
+    qs_sql_run(sql, "DELETE FROM fits WHERE " QS_IN_SCOPE("model_id", "?1"), "s", store->scope);
+    return end_and_shrink(store, error);
 }
 
 bool qs_history_forget_all(QsStore *store, GError **error)
 {
-    return forget_many(store, "DELETE FROM models; DELETE FROM trials", error);
+    QsSql *sql = store->sql;
+    qs_sql_begin(sql, QS_SQL_WRITE);
+    qs_sql_run(sql, "DELETE FROM models WHERE " QS_IN_SCOPE("models.id", "?1"), "s", store->scope);
+    qs_sql_script(sql, "DELETE FROM trials WHERE NOT EXISTS (SELECT 1 FROM models)");
+    return end_and_shrink(store, error);
 }

@@ -3,6 +3,7 @@ storage_sources += files(
   'configs.c',
   'fits.c',
   'history.c',
+  'model_paths.c',
   'results.c',
   'rows.c',
   'schema.c',

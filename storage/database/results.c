@@ -3,6 +3,10 @@
 
 #include <math.h>
 
+/* Those that no run of the history shows, such as the early stages of an analysis. They only spare
+ * a repeated command its work, so the latest few commands' are enough. */
+#define KEPT_SPARE_RESULTS 16
+
 typedef struct {
     QsResult figures;
     const char *key;
@@ -223,6 +227,11 @@ void qs_store_save_result(QsStore *store, const char *key, const QsResult *resul
     qs_rows_save(sql, &worst_samples, id, result->worst_samples, result->worst_sample_count);
     qs_rows_save(sql, &findings, id, result->findings, result->finding_count);
     qs_history_attach(store, key, result);
+    qs_sql_run(sql,
+               "DELETE FROM results WHERE id IN (SELECT id FROM results WHERE id NOT IN"
+               " (SELECT result_id FROM history WHERE result_id IS NOT NULL)"
+               " ORDER BY id DESC LIMIT -1 OFFSET ?)",
+               "i", KEPT_SPARE_RESULTS);
     qs_store_end_quietly(store, "save the result");
 }
 

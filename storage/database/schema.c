@@ -79,10 +79,14 @@ static const char format_1[] =
     "  result_id INTEGER REFERENCES results ON DELETE SET NULL, change TEXT NOT NULL,\n"
     "  resumable INTEGER NOT NULL, checkpoint TEXT UNIQUE);"
     "CREATE INDEX history_by_config ON history (config_id);";
+
+static const char model_paths[] =
+    "CREATE TABLE model_paths (" OWNER(model) ", path TEXT NOT NULL,\n"
+    "  PRIMARY KEY (model_id, path));";
 // clang-format on
 
 /* Append to the list; never edit a released migration. */
-const QsSchema qs_schema = {1, (const char *const[]){format_1}};
+const QsSchema qs_schema = {2, (const char *const[]){format_1, model_paths}};
 
 static bool check_format(const QsSchema *schema, int64_t format, GError **error)
 {

@@ -5,13 +5,26 @@
 
 /* Another qscope holds its lock for milliseconds; this also outlasts a slow disk. */
 #define BUSY_WAIT_MS 10000
+#define BUSY_RETRY_MS 10
 
 struct QsSql {
     sqlite3 *db;
     GMutex mutex;
     GHashTable *queries; /* prepared, by their text */
     GError *failure;
+    int waited_ms;     /* for locks, since a save last got through */
+    int changes_begun; /* SQLite's count of changed rows when the transaction began */
 };
+
+/* One allowance for all statements, so that a lock that is never released costs one wait. */
+static int wait_for_lock(void *user, int attempts G_GNUC_UNUSED)
+{
+    QsSql *sql = user;
+    if (sql->waited_ms >= BUSY_WAIT_MS)
+        return false;
+    sql->waited_ms += sqlite3_sleep(BUSY_RETRY_MS);
+    return true;
+}
 
 static void finalize(void *query)
 {
@@ -37,7 +50,7 @@ static bool hand_over_failure(QsSql *sql, GError **error)
     return false;
 }
 
-QsSql *qs_sql_open(const char *path, GError **error)
+static QsSql *open_database(const char *path, bool waits, GError **error)
 {
     QsSql *sql = g_new0(QsSql, 1);
     g_mutex_init(&sql->mutex);
@@ -47,7 +60,7 @@ QsSql *qs_sql_open(const char *path, GError **error)
         path ? g_strconcat(g_path_is_absolute(path) ? "" : "./", path, NULL) : g_strdup(":memory:");
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     if (check(sql, sqlite3_open_v2(name, &sql->db, flags, NULL))) {
-        sqlite3_busy_timeout(sql->db, BUSY_WAIT_MS);
+        sqlite3_busy_handler(sql->db, waits ? wait_for_lock : NULL, sql);
         /* The default rollback journal leaves one file, which works on network drives too. */
         qs_sql_script(sql, "PRAGMA foreign_keys = ON;"
                            "PRAGMA cache_size = -16384; PRAGMA secure_delete = OFF");
@@ -56,6 +69,11 @@ QsSql *qs_sql_open(const char *path, GError **error)
         return sql;
     qs_sql_close(sql);
     return NULL;
+}
+
+QsSql *qs_sql_open(const char *path, GError **error)
+{
+    return open_database(path, true, error);
 }
 
 void qs_sql_close(QsSql *sql)
@@ -68,18 +86,23 @@ void qs_sql_close(QsSql *sql)
     g_free(sql);
 }
 
-bool qs_sql_copy(QsSql *to, QsSql *from, GError **error)
+bool qs_sql_copy(QsSql *to, const char *path, bool waits, GError **error)
 {
+    QsSql *from = open_database(path, waits, error);
+    if (!from)
+        return false;
     sqlite3_backup *backup = sqlite3_backup_init(to->db, "main", from->db, "main");
     if (backup)
         sqlite3_backup_step(backup, -1);
     check(to, backup ? sqlite3_backup_finish(backup) : sqlite3_errcode(to->db));
+    qs_sql_close(from);
     return hand_over_failure(to, error);
 }
 
 void qs_sql_begin(QsSql *sql, QsSqlAccess access)
 {
     g_mutex_lock(&sql->mutex);
+    sql->changes_begun = sqlite3_total_changes(sql->db);
     /* A reader that later wants to write is refused at once rather than made to wait. */
     qs_sql_script(sql, access == QS_SQL_WRITE ? "BEGIN IMMEDIATE" : "BEGIN");
 }
@@ -95,6 +118,8 @@ bool qs_sql_end(QsSql *sql, GError **error)
     if (!sqlite3_get_autocommit(sql->db))
         sqlite3_exec(sql->db, "ROLLBACK", NULL, NULL, NULL);
     bool done = hand_over_failure(sql, error);
+    if (done && sqlite3_total_changes(sql->db) != sql->changes_begun)
+        sql->waited_ms = 0;
     g_mutex_unlock(&sql->mutex);
     return done;
 }

@@ -12,7 +12,8 @@ typedef struct sqlite3_stmt QsQuery;
 /* NULL opens a database in memory, which cannot fail. */
 QsSql *qs_sql_open(const char *path, GError **error);
 void qs_sql_close(QsSql *sql);
-bool qs_sql_copy(QsSql *to, QsSql *from, GError **error);
+/* Replaces the content with that of a file. waits says whether to wait for a lock on it. */
+bool qs_sql_copy(QsSql *to, const char *path, bool waits, GError **error);
 
 typedef enum { QS_SQL_READ, QS_SQL_WRITE } QsSqlAccess;
 

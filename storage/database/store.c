@@ -42,14 +42,14 @@ static bool open_file(QsStore *store, GError **error)
 /* Starts from what the file holds, if it can be read. */
 static bool open_memory(QsStore *store, const char *source, GError **error)
 {
+    /* A file that may be written has been tried already, and any lock on it waited for. */
+    bool waits = source && !check_writable(source, NULL);
     qs_sql_close(store->sql);
     store->sql = qs_sql_open(NULL, error);
     store->in_memory = true;
     g_autoptr(GError) cause = NULL;
-    QsSql *file = source && access(source, R_OK) == 0 ? qs_sql_open(source, &cause) : NULL;
-    if (file)
-        qs_sql_copy(store->sql, file, &cause);
-    qs_sql_close(file);
+    if (source && access(source, R_OK) == 0)
+        qs_sql_copy(store->sql, source, waits, &cause);
     if (g_error_matches(cause, QS_ERROR, QS_ERROR_INVALID))
         return qs_fail(error, QS_ERROR_INVALID, "%s", cause->message);
     return qs_schema_prepare(store->sql, &qs_schema, error);
@@ -96,10 +96,12 @@ QsStore *qs_store_open_existing(const char *path, GError **error)
         qs_error_set(error, QS_ERROR_IO, "there is no database %s; name one with --db", path);
         return NULL;
     }
-    /* No fallback to memory, where forgetting would only seem to work. */
     g_autoptr(QsStore) store = new_store(path);
     g_autoptr(GError) cause = NULL;
-    if (!qs_schema_check_header(path, &cause) || !open_file(store, &cause))
+    /* A read-only file of an older format can be upgraded only in a copy. */
+    bool is_read_only = access(path, R_OK) == 0 && !check_writable(path, NULL);
+    if (!qs_schema_check_header(path, &cause) ||
+        !(is_read_only ? open_memory(store, path, &cause) : open_file(store, &cause)))
         return refuse(path, cause, error);
     return g_steal_pointer(&store);
 }
@@ -113,6 +115,7 @@ void qs_store_free(QsStore *store)
     g_hash_table_unref(store->told);
     g_mutex_clear(&store->mutex);
     g_async_queue_unref(store->notes);
+    g_free(store->scope);
     g_free(store->path);
     g_free(store);
 }

@@ -73,3 +73,27 @@ def test_a_wrong_baseline_is_refused(qscope, cnn, tmp_path):
     assert "not a JSON report" in qscope.refuses("report", *cnn, "--baseline=appended.json")
     assert "another model" in qscope.refuses("report", *cnn, "--baseline=other.json")
     assert "needs --baseline" in qscope.refuses("report", *cnn, "--max-regression=1")
+
+
+def test_only_a_report_that_passes_replaces_its_baseline(qscope, cnn, tmp_path):
+    baseline = tmp_path / "old.json"
+    qscope("report", *cnn, "--analysis=errors", "-o", baseline)
+    before = baseline.read_bytes()
+    command = ("report", *cnn, "--analysis=errors", "--baseline=./old.json", "-o", baseline)
+    for gate in "--max-regression=1", "--min-sqnr=140":
+        assert "left as it is" in qscope(*command, gate, "--set=*:weight_bits=2", status=1).stderr
+    qscope(*command[:-2], "--report", baseline, "--min-sqnr=140", status=1)
+    assert "must stay JSON" in qscope.refuses(*command, "--format=text")
+    assert baseline.read_bytes() == before
+    qscope(*command, "--max-regression=1", "--set=*:precision=int16")
+    assert json.loads(baseline.read_text())["sqnr_db"] > json.loads(before)["sqnr_db"]
+
+
+def test_a_missing_baseline_is_named(qscope, cnn):
+    assert "baseline absent.json" in qscope.refuses("report", *cnn, "--baseline=absent.json")
+
+
+def test_a_report_spares_the_model_that_its_config_names(qscope, cnn):
+    quantized = qscope.export(*cnn)
+    qscope.export(*cnn, "--against", quantized, to="config.json")
+    assert "input model" in qscope.refuses("report", *cnn, "--config=config.json", "-o", quantized)

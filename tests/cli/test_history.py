@@ -1,6 +1,7 @@
 """The history command."""
 
 import json
+import shutil
 
 import pytest
 from reports import chain
@@ -67,3 +68,21 @@ def test_the_database_is_found_or_asked_for(qscope, tmp_path, runs):
     assert len(history(qscope, "list", "--db=other.qscope.db")["runs"]) == 1
     assert "absent.db" in qscope.refuses("history", "list", "--db=absent.db")
     assert not (tmp_path / "absent.db").exists()
+
+
+@pytest.mark.parametrize(("what", "left"), [("--all", []), ("last", [1])])
+def test_forgetting_a_model_spares_its_namesake(qscope, tmp_path, what, left):
+    for folder, spread in ("b", 2), ("b", 3), ("a", 4):
+        qscope.report(*chain(tmp_path / folder, spread=spread))
+    assert [run["id"] for run in history(qscope, "forget", "b/chain.onnx", what)["runs"]] == left
+    assert [run["id"] for run in history(qscope, "list", "a/chain.onnx")["runs"]] == [3]
+
+
+def test_forgetting_a_copy_or_a_mistyped_path_spares_the_original(qscope, tmp_path):
+    model, calib = chain(tmp_path / "a")
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    for path in model, "b/chain.onnx":
+        qscope.report(path, calib)
+    for path in "b/chain.onnx", "c/chain.onnx":
+        assert "nothing was forgotten" in qscope.refuses("history", "forget", "--all", path)
+    assert len(history(qscope, "list")["runs"]) == 1

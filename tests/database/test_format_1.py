@@ -80,3 +80,9 @@ def test_forgetting_every_run_leaves_nothing(qscope, tmp_path):
     assert_sound(tmp_path / DATABASE)
     for table in ("models", "histograms", "fit_arrays", "layer_errors", "tuning_points"):
         assert count(tmp_path / DATABASE, table) == 0
+
+
+def test_a_model_without_a_recorded_path_is_known_by_its_content(qscope):
+    assert len(history(qscope, "list", "tiny.onnx")["runs"]) == 3
+    qscope("history", "forget", "--all", "tiny.onnx")
+    assert history(qscope, "list")["runs"] == []

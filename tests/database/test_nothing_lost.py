@@ -6,12 +6,14 @@ import os
 import random
 import resource
 import signal
+import sqlite3
 import subprocess
 import time
+from contextlib import closing
 
 import pytest
 from stored import DATABASE, assert_sound, count, query
-from support import PROGRAM
+from support import PROGRAM, small_cnn
 
 OTHER = "--set=stem:precision=fp32"
 
@@ -178,3 +180,31 @@ def test_a_changed_byte_never_changes_a_figure(qscope, tmp_path, cnn, cold):
         overwrite(database, offset, bytes([whole[offset] ^ 1 << choices.randrange(8)]))
         done = qscope("report", *cnn, "--format=json", "--analysis=errors", status=None)
         assert done.returncode == 2 or json.loads(done.stdout) == cold
+
+
+def test_a_lock_that_is_never_released_loses_no_figure(qscope, cnn, tmp_path):
+    expected = qscope.report(*cnn, OTHER, "--db=:memory:")
+    for lock in "exclusive", "immediate":
+        qscope.report(*cnn, f"--db={lock}.db")
+    with (
+        closing(sqlite3.connect(tmp_path / "exclusive.db")) as first,
+        closing(sqlite3.connect(tmp_path / "immediate.db")) as second,
+    ):
+        first.execute("BEGIN EXCLUSIVE")
+        second.execute("BEGIN IMMEDIATE")
+        running = [start(tmp_path, *cnn, OTHER, f"--db={x}.db") for x in ("exclusive", "immediate")]
+        for process in running:
+            printed, notes = process.communicate()
+            assert json.loads(printed) == expected
+            assert "locked" in notes
+
+
+def test_retraining_keeps_the_history_and_bounds_the_rest(qscope, cnn, tmp_path):
+    model, calib = cnn
+    for seed in range(10):
+        qscope.report(small_cnn(model, seed=seed), calib, "--set=*:weight_rounding=compensated")
+    database = tmp_path / DATABASE
+    assert query(database, "SELECT count(result_id) FROM history") == [(10,)]
+    assert count(database, "calibrations") == 8
+    assert query(database, "SELECT DISTINCT model_id FROM fits ORDER BY 1") == [(9,), (10,)]
+    assert_sound(database)

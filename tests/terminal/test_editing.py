@@ -47,7 +47,10 @@ def test_the_sample_exports_the_figure_on_screen(terminal, qscope, tmp_path):
     assert support.by_name(report["layers"])[selected(text)]["precision"] == "fp32"
 
 
-@pytest.mark.parametrize("start", ["--set=*:kind=l2", "--against=other.onnx"])
+MANY_EDITS = "--set=@Conv:kind=l2,power_of_two=true,weight_bits=7,bias_correction=true"
+
+
+@pytest.mark.parametrize("start", ["--set=*:kind=l2", "--against=other.onnx", MANY_EDITS])
 def test_the_printed_command_repeats_the_export(terminal, faulty, qscope, tmp_path, start):
     qscope.export(*faulty, "--set=stem:kind=l2", "--set=scores:precision=fp32", to="other.onnx")
     screen = terminal(*faulty, start, "--skip", "003.npy")
@@ -67,6 +70,8 @@ def test_the_printed_command_repeats_the_export(terminal, faulty, qscope, tmp_pa
     first = exported.read_bytes()
     exported.unlink()
     command = re.search(r"^qscope (export .*)", screen.text("-J"), re.MULTILINE)[1]
+    assert len(command) < 400
+    assert start != MANY_EDITS or "--config" in command
     qscope(*shlex.split(command), "--db", ":memory:")
     assert exported.read_bytes() == first
 

@@ -36,8 +36,10 @@ static GArray *new_changes(void)
 QsBaseline *qs_baseline_read(const char *path, GError **error)
 {
     g_auto(GStrv) lines = qs_lines_read(path, error);
-    if (!lines)
+    if (!lines) {
+        g_prefix_error(error, "cannot read the baseline %s: ", path);
         return NULL;
+    }
     g_autofree char *text = g_strjoinv("\n", lines);
     g_autoptr(cJSON) report = cJSON_ParseWithOpts(text, NULL, true);
     if (cJSON_GetNumberValue(member(report, "format")) != 1 || !isfinite(sqnr_of(report)) ||

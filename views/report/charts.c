@@ -146,11 +146,21 @@ static void add_bins(GString *svg, const QsDistribution *values, Span span)
     g_string_append_printf(svg, "V%dz\"/>", BIN_HEIGHT);
 }
 
+static char *describe_rounding(const QsActivation *activation)
+{
+    if (!activation->grid)
+        return g_strdup(activation->equalized ? "before equalization" : "no fixed range");
+    QsGridUsage usage = qs_grid_usage(activation->grid, &activation->stats->distribution);
+    return g_strdup_printf("%d levels used, %s clipped, %s to zero", usage.levels_used,
+                           qs_figure_percent(usage.clipped_low + usage.clipped_high).text,
+                           qs_figure_percent(usage.zeroed).text);
+}
+
 static void add_histogram(GString *svg, const char *layer, const QsActivation *activation)
 {
     const QsDistribution *values = &activation->stats->distribution;
     const QsGrid *grid = activation->grid;
-    const double clips[] = {qs_grid_low(grid), qs_grid_high(grid)};
+    const double clips[] = {grid ? qs_grid_low(grid) : 0, grid ? qs_grid_high(grid) : 0};
     Span span = {fmin(values->min, clips[0]), fmax(values->max, clips[1])};
     int right = MARGIN + BINS * BIN_WIDTH;
     qs_markup_append(svg,
@@ -158,19 +168,14 @@ static void add_histogram(GString *svg, const char *layer, const QsActivation *a
                      "<path class=\"grid\" d=\"M%d %dH%d\"/>",
                      right + MARGIN, BIN_HEIGHT + 18, MARGIN, BIN_HEIGHT, right);
     add_bins(svg, values, span);
-    for (size_t end = 0; end < G_N_ELEMENTS(clips); end++)
+    for (size_t end = 0; grid && end < G_N_ELEMENTS(clips); end++)
         qs_markup_append(svg, "<path class=\"clip\" d=\"M%.1f 0V%d\"/>",
                          place(span, clips[end], MARGIN, right), BIN_HEIGHT);
     add_label(svg, MARGIN, BIN_HEIGHT + 14, "start", qs_figure_number(span.low).text);
     add_label(svg, right, BIN_HEIGHT + 14, "end", qs_figure_number(span.high).text);
-    QsGridUsage usage = qs_grid_usage(grid, values);
-    g_autofree char *name = qs_text_safe(layer);
-    qs_markup_append(svg,
-                     "</svg><figcaption>%s: %s<br>%d levels used, %s clipped, %s to zero"
-                     "</figcaption></figure>\n",
-                     name, activation->role, usage.levels_used,
-                     qs_figure_percent(usage.clipped_low + usage.clipped_high).text,
-                     qs_figure_percent(usage.zeroed).text);
+    g_autofree char *name = qs_text_safe(layer), *caption = describe_rounding(activation);
+    qs_markup_append(svg, "</svg><figcaption>%s: %s<br>%s</figcaption></figure>\n", name,
+                     activation->role, caption);
 }
 
 void qs_chart_histograms(QsDocument *document, const QsResult *result, bool all)
@@ -186,9 +191,9 @@ void qs_chart_histograms(QsDocument *document, const QsResult *result, bool all)
         g_autoptr(GArray) activations = qs_layer_activations(result->plan, layer);
         for (guint index = 0; index < activations->len; index++) {
             const QsActivation *activation = &g_array_index(activations, QsActivation, index);
-            const QsGrid *grid = activation->grid;
-            if (!grid)
+            if (activation->rounding->form == QS_ROUND_NONE)
                 continue;
+            const QsGrid *grid = &activation->rounding->grid;
             char *key =
                 g_strdup_printf("%a %d %s", grid->scale, grid->zero_point, activation->name);
             if (g_hash_table_add(drawn, key) && room-- > 0)

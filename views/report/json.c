@@ -4,6 +4,12 @@
 
 #include <math.h>
 
+/* cJSON would leave out what it has no memory for, and the rest would pass for a whole report. */
+__attribute__((constructor)) static void allocate_as_glib_does(void)
+{
+    cJSON_InitHooks(&(cJSON_Hooks){.malloc_fn = g_malloc, .free_fn = g_free});
+}
+
 static cJSON *add(cJSON *parent, const char *key, cJSON *item)
 {
     if (key)
