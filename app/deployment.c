@@ -1,6 +1,5 @@
 #include "app/deployment.h"
 
-#include "app/console.h"
 #include "app/study_parts.h"
 #include "app/values.h"
 #include "core/runtime/departure.h"
@@ -126,20 +125,17 @@ static void explain(const QsStudy *study, QsRunner *runner, QsDeployed *deployed
 }
 
 /* tuning may be NULL. */
-static QsDeployed *deploy(const QsSetup *setup, const QsDeployment *deployment, QsTuning *tuning,
+static QsDeployed *deploy(QsStudy *study, const QsConfig *config, QsTuning *tuning,
+                          const QsDeployment *deployment, const QsProgress *progress,
                           GError **error)
 {
-    g_autoptr(QsBar) bar = qs_bar_new();
     g_autoptr(QsRunner) runner =
-        qs_runner_open(deployment->runtime, deployment->timeout, &bar->progress, error);
-    g_autoptr(QsDeployed) deployed =
-        runner ? measure(setup->study, runner,
-                         tuning ? tuning->points[tuning->chosen].config : setup->config, error)
-               : NULL;
+        qs_runner_open(deployment->runtime, deployment->timeout, progress, error);
+    g_autoptr(QsDeployed) deployed = runner ? measure(study, runner, config, error) : NULL;
     bool chooses = deployed && tuning && !*tuning->missed && !meets_goals(deployment, deployed);
     if (deployed &&
-        (!chooses || choose_again(setup->study, runner, deployment, tuning, &deployed, error))) {
-        explain(setup->study, runner, deployed);
+        (!chooses || choose_again(study, runner, deployment, tuning, &deployed, error))) {
+        explain(study, runner, deployed);
         return g_steal_pointer(&deployed);
     }
     if (error && !g_error_matches(*error, QS_ERROR, QS_ERROR_CANCELLED))
@@ -147,15 +143,17 @@ static QsDeployed *deploy(const QsSetup *setup, const QsDeployment *deployment, 
     return NULL;
 }
 
-QsDeployed *qs_deploy(const QsSetup *setup, const QsDeployment *deployment, GError **error)
+QsDeployed *qs_deploy(QsStudy *study, const QsConfig *config, const QsDeployment *deployment,
+                      const QsProgress *progress, GError **error)
 {
-    return deploy(setup, deployment, NULL, error);
+    return deploy(study, config, NULL, deployment, progress, error);
 }
 
-QsDeployed *qs_deploy_tuning(const QsSetup *setup, const QsDeployment *deployment, QsTuning *tuning,
-                             GError **error)
+QsDeployed *qs_deploy_tuning(QsStudy *study, QsTuning *tuning, const QsDeployment *deployment,
+                             const QsProgress *progress, GError **error)
 {
-    g_autoptr(QsDeployed) deployed = deploy(setup, deployment, tuning, error);
+    g_autoptr(QsDeployed) deployed =
+        deploy(study, tuning->points[tuning->chosen].config, tuning, deployment, progress, error);
     g_auto(GStrv) there = qs_deployment_missed(deployment, deployed, error);
     if (!there)
         return NULL;
@@ -167,15 +165,15 @@ QsDeployed *qs_deploy_tuning(const QsSetup *setup, const QsDeployment *deploymen
     return g_steal_pointer(&deployed);
 }
 
-QsResult *qs_compare_dump(const QsSetup *setup, const char *folder, GError **error)
+QsResult *qs_compare_dump(QsStudy *study, const QsConfig *config, const char *folder,
+                          const QsProgress *progress, GError **error)
 {
-    g_autoptr(QsBar) bar = qs_bar_new();
-    g_autoptr(QsPlan) plan = qs_study_plan(setup->study, setup->config, &bar->progress, error);
+    g_autoptr(QsPlan) plan = qs_study_plan(study, config, progress, error);
     if (!plan)
         return NULL;
-    const QsEvaluator *evaluator = setup->study->bench->evaluator;
+    const QsEvaluator *evaluator = study->bench->evaluator;
     QsDeparture departure;
-    if (!qs_departure_in_dump(folder, evaluator, plan, &departure, &bar->progress, error)) {
+    if (!qs_departure_in_dump(folder, evaluator, plan, &departure, progress, error)) {
         g_prefix_error(error, "--tensors: ");
         return NULL;
     }

@@ -1,7 +1,7 @@
 /* The terminal interface. */
 #pragma once
 
-#include "app/study.h"
+#include "app/deployment.h"
 
 typedef struct {
     const QsStudyOptions *study;
@@ -9,6 +9,7 @@ typedef struct {
      * unquoted and NULL-terminated. */
     char **study_arguments;
     QsGoals goals; /* for the search */
+    QsDeployment deployment;
     bool mouse;
 } QsInterfaceOptions;
 

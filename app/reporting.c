@@ -123,6 +123,18 @@ static QsResult *measure(const QsSetup *setup, QsDetail **detail, GError **error
     return qs_study_evaluate(setup->study, setup->config, analysis, &bar->progress, error);
 }
 
+static QsResult *compare_dump(const QsSetup *setup, const char *folder, GError **error)
+{
+    g_autoptr(QsBar) bar = qs_bar_new();
+    return qs_compare_dump(setup->study, setup->config, folder, &bar->progress, error);
+}
+
+static QsDeployed *deploy(const QsSetup *setup, const QsDeployment *deployment, GError **error)
+{
+    g_autoptr(QsBar) bar = qs_bar_new();
+    return qs_deploy(setup->study, setup->config, deployment, &bar->progress, error);
+}
+
 static bool write_report(QsReport *report, const QsReportFormat *format, const char *path,
                          GError **error)
 {
@@ -149,13 +161,13 @@ static QsExit report_on(const QsSetup *setup, const Gates *gates, QsBaseline *ba
     if (!result || (baseline && !qs_baseline_compare(baseline, result, error)))
         return QS_EXIT_FAILED;
     const char *folder = qs_arguments_text(arguments, QS_OPTION_TENSORS);
-    g_autoptr(QsResult) dumped = folder ? qs_compare_dump(setup, folder, error) : NULL;
+    g_autoptr(QsResult) dumped = folder ? compare_dump(setup, folder, error) : NULL;
     if (folder && !dumped)
         return QS_EXIT_FAILED;
     /* A runtime that fails does not take the rest of the report with it. */
     g_autoptr(GError) failure = NULL;
     g_autoptr(QsDeployed) deployed =
-        gates->deployment.runtime ? qs_deploy(setup, &gates->deployment, &failure) : NULL;
+        gates->deployment.runtime ? deploy(setup, &gates->deployment, &failure) : NULL;
     g_auto(GStrv) missed = missed_gates(gates, result, deployed, baseline, error);
     if (!missed)
         return QS_EXIT_FAILED;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "app/deployment.h"
+#include "app/setup.h"
 
 /* The report command; the command without a name falls back on it. */
 QsExit qs_run_report(const QsArguments *arguments, GError **error);

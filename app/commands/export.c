@@ -3,6 +3,7 @@
 #include "app/console.h"
 #include "app/deployment.h"
 #include "app/output.h"
+#include "app/setup.h"
 #include "views/report/deployed_report.h"
 
 #include <stdio.h>
@@ -45,7 +46,10 @@ static bool check_options(const QsArguments *arguments, GError **error)
 /* The file is written by now, and stays whatever the runtime does. */
 static QsExit try_in_runtime(const QsSetup *setup, const QsDeployment *deployment, GError **error)
 {
-    g_autoptr(QsDeployed) deployed = qs_deploy(setup, deployment, error);
+    QsBar *bar = qs_bar_new();
+    g_autoptr(QsDeployed) deployed =
+        qs_deploy(setup->study, setup->config, deployment, &bar->progress, error);
+    qs_bar_free(bar);
     g_auto(GStrv) missed = deployed ? qs_deployment_missed(deployment, deployed, error) : NULL;
     if (!missed) {
         g_prefix_error(error, "the model is written, but not measured: ");

@@ -10,7 +10,8 @@ static QsExit open_study(const QsArguments *arguments, GError **error)
     if (!isatty(STDOUT_FILENO))
         return qs_run_report(arguments, error);
     QsInterfaceOptions options = {.mouse = arguments->flags[QS_OPTION_MOUSE]};
-    if (!qs_read_goals(arguments, &options.goals, error))
+    if (!qs_read_goals(arguments, &options.goals, error) ||
+        !qs_read_deployment(arguments, &options.deployment, error))
         return QS_EXIT_FAILED;
     /* A large model takes seconds. Whatever comes next writes over this. */
     (void)fputs("loading\r", stdout);
@@ -38,6 +39,7 @@ const QsCommand qs_command_open = {
                "  qscope model.onnx calib/ --preprocess imagenet",
     .min_operands = 2,
     .max_operands = 2,
-    .options = QS_GOAL_OPTIONS | QS_STUDY_OPTIONS | QS_ONE_OPTION(MOUSE),
+    .options = QS_GOAL_OPTIONS | QS_OPTION_RANGE(RUNTIME, RUNTIME_TIMEOUT) | QS_STUDY_OPTIONS |
+               QS_ONE_OPTION(MOUSE),
     .run = open_study,
 };

@@ -49,6 +49,13 @@ static QsTuning *search(const QsSetup *setup, const QsTuneOptions *options, GErr
     return qs_study_tune(setup->study, setup->config, options, &bar->progress, error);
 }
 
+static QsDeployed *check_in_runtime(const QsSetup *setup, QsTuning *tuning,
+                                    const QsDeployment *deployment, GError **error)
+{
+    g_autoptr(QsBar) bar = qs_bar_new();
+    return qs_deploy_tuning(setup->study, tuning, deployment, &bar->progress, error);
+}
+
 /* The file comes first: it is what the user waited for. */
 static bool keep_config(QsSetup *setup, const QsTuning *tuning, const char *path, GError **error)
 {
@@ -110,7 +117,7 @@ static QsExit tune(const QsArguments *arguments, GError **error)
         return QS_EXIT_FAILED;
     g_autoptr(GError) failure = NULL;
     g_autoptr(QsDeployed) deployed =
-        deployment.runtime ? qs_deploy_tuning(setup, &deployment, tuning, &failure) : NULL;
+        deployment.runtime ? check_in_runtime(setup, tuning, &deployment, &failure) : NULL;
     if ((tuning->chosen != first_choice && !keep_config(setup, tuning, path, error)) ||
         (!g_str_equal(path, "-") && !print_outcome(setup, tuning, deployed, path, error)) ||
         (report && !qs_report_tuning(setup, tuning, deployed, report, error)))

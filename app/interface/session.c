@@ -181,6 +181,7 @@ static void clear_scene(QsScene *scene)
     forget_details(scene);
     g_clear_pointer(&scene->weights, qs_weight_spread_free);
     g_clear_pointer(&scene->tuning, qs_tuning_free);
+    qs_deployed_free(scene->deployed);
     g_clear_pointer(&scene->history, g_ptr_array_unref);
     g_clear_pointer(&scene->comparison, qs_comparison_free);
     g_ptr_array_unref(scene->notes);
@@ -227,6 +228,7 @@ QsSession *qs_session_new(QsStudy *study, const QsConfig *start, const QsInterfa
                                                  .edit = qs_session_edit,
                                                  .undo = undo,
                                                  .search = qs_tasks_search,
+                                                 .deploy = qs_tasks_deploy,
                                                  .export = qs_tasks_export,
                                                  .name_entry = qs_records_name,
                                                  .restore_entry = qs_records_restore,

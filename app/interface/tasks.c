@@ -5,7 +5,7 @@
 
 #define PROGRESS_INTERVAL_US 100000
 
-typedef enum { EVALUATE, DETAIL, SEARCH, EXPORT } Kind;
+typedef enum { EVALUATE, DETAIL, SEARCH, DEPLOY, EXPORT } Kind;
 
 typedef struct QsTask {
     QsJob job;
@@ -22,6 +22,7 @@ typedef struct QsTask {
     QsResult *result;
     QsDetail *detail;
     QsTuning *tuning;
+    QsDeployed *deployed;
     char **notes, *command;
     GError *error;
 } Task;
@@ -91,6 +92,15 @@ static void partial_tuning(void *user, QsTuning *tuning)
     post((Bulletin){user, .tuning = qs_tuning_copy(tuning)});
 }
 
+static QsDeployed *deploy(Task *task)
+{
+    QsDeployment deployment = task->session->options->deployment;
+    if (!deployment.runtime)
+        deployment.runtime = "onnxruntime";
+    return qs_deploy(task->session->study, task->config, &deployment, &task->progress,
+                     &task->error);
+}
+
 static void run(void *job)
 {
     Task *task = job;
@@ -107,6 +117,8 @@ static void run(void *job)
     else if (task->kind == SEARCH)
         task->tuning = qs_study_tune(study, task->config, &(QsTuneOptions){options->goals},
                                      progress, &task->error);
+    else if (task->kind == DEPLOY)
+        task->deployed = deploy(task);
     else if (qs_export(study, task->config, task->format, task->path, task->lossy, &task->notes,
                        progress, &task->error))
         task->command = qs_export_command_line(study, options->study_arguments, task->config,
@@ -141,6 +153,24 @@ static void finish_export(Task *task)
     qs_ui_say(session->ui, QS_GOOD, "Exported");
 }
 
+static void show_deployed(Task *task)
+{
+    QsScene *scene = &task->session->scene;
+    qs_deployed_free(scene->deployed);
+    scene->deployed = g_steal_pointer(&task->deployed);
+    scene->deployed_generation = task->generation;
+    const QsResult *result = scene->deployed->result;
+    if (result->finding_count > 0) {
+        const QsFinding *finding = &result->findings[0];
+        g_autofree char *fix = qs_text_command(finding->fix);
+        qs_ui_say(task->session->ui, QS_WARN, "%s is %s%s%s",
+                  scene->model->layers[finding->layer].name, finding->message, *fix ? "; try " : "",
+                  fix);
+    } else if (*result->notes) {
+        qs_ui_say(task->session->ui, QS_WARN, "%s", *result->notes);
+    }
+}
+
 static void report_failure(Task *task)
 {
     QsSession *session = task->session;
@@ -168,6 +198,8 @@ static void take_outcome(Task *task)
         qs_session_show_result(session, task->result, task->generation, true);
     else if (task->detail && is_current && !scene->details[task->layer])
         scene->details[task->layer] = g_steal_pointer(&task->detail);
+    else if (task->deployed)
+        show_deployed(task);
     else if (task->tuning && !scene->searching)
         show_tuning(scene, &task->tuning);
     else if (task->error && is_current && task->error->code != QS_ERROR_CANCELLED)
@@ -191,6 +223,7 @@ static void finish(void *job)
     g_clear_pointer(&task->result, qs_result_unref);
     g_clear_pointer(&task->detail, qs_detail_free);
     g_clear_pointer(&task->tuning, qs_tuning_free);
+    qs_deployed_free(task->deployed);
     g_clear_error(&task->error);
     g_strfreev(task->notes);
     g_free(task->command);
@@ -211,7 +244,8 @@ void qs_tasks_cancel(QsSession *session)
 /* wish has the kind and its arguments. */
 static void start(QsSession *session, Task wish)
 {
-    static const char *const stages[] = {"measuring", "trying changes", "searching", "exporting"};
+    static const char *const stages[] = {"measuring", "trying changes", "searching",
+                                         "running the export", "exporting"};
     qs_tasks_cancel(session);
     Task *task = g_memdup2(&wish, sizeof wish);
     task->job = (QsJob){run, finish};
@@ -256,6 +290,11 @@ void qs_tasks_search(void *user, bool starts)
     }
     g_clear_pointer(&session->scene.tuning, qs_tuning_free);
     start(session, (Task){.kind = SEARCH});
+}
+
+void qs_tasks_deploy(void *user)
+{
+    start(user, (Task){.kind = DEPLOY});
 }
 
 void qs_tasks_export(void *user, const char *format, const char *path, bool lossy)

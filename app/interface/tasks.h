@@ -1,5 +1,5 @@
-/* The work that needs the study: evaluation, detail, search and export. One runs at a time, and the
- * newest wish cancels the one before it, unless that is an export. */
+/* The work that needs the study: evaluation, detail, search, deployment and export. One runs at a
+ * time, and the newest wish cancels the one before it, unless that is an export. */
 #pragma once
 
 #include "app/interface/session.h"
@@ -9,4 +9,5 @@ void qs_tasks_cancel(QsSession *session);
 
 /* As in QsRequests; user is the session. */
 void qs_tasks_search(void *user, bool starts);
+void qs_tasks_deploy(void *user);
 void qs_tasks_export(void *user, const char *format, const char *path, bool lossy);

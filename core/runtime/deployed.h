@@ -4,7 +4,7 @@
 #include "core/eval/result.h"
 
 typedef struct {
-    char *kernel;   /* the types of its kernels, joined by "+"; NULL if the runtime named none */
+    char *kernel;   /* the types of its kernels, slowest first, joined by "+"; or NULL */
     bool int8;      /* it multiplies on an integer kernel */
     double seconds; /* NaN if not told */
 } QsDeployedLayer;

@@ -10,6 +10,13 @@ static const double MOST_UNNAMED_SHARE = 0.01;
 static GHashTable *index_names(const QsModel *model)
 {
     GHashTable *layers = g_hash_table_new(g_str_hash, g_str_equal);
+    /* A kernel that dequantizes weights is named after them. */
+    for (int i = 0; i < model->layer_count; i++)
+        for (int k = 0; k < model->layers[i].operand_count; k++) {
+            const QsValue *value = &model->graph->values[model->layers[i].operands[k].value];
+            if (value->constant)
+                g_hash_table_insert(layers, value->name, GINT_TO_POINTER(i + 1));
+        }
     for (int i = 0; i < model->layer_count; i++)
         for (int k = 0; k < model->layers[i].output_count; k++)
             g_hash_table_insert(layers, model->graph->values[model->layers[i].outputs[k]].name,
@@ -62,6 +69,13 @@ static void add_kernel(QsDeployedLayer *layer, const QsRuntimeKernel *kernel)
     layer->kernel = earlier ? g_strjoin("+", earlier, kernel->type, NULL) : g_strdup(kernel->type);
 }
 
+static int slowest_first(const void *first, const void *second)
+{
+    double lead = fmax(((const QsRuntimeKernel *)second)->seconds, 0) -
+                  fmax(((const QsRuntimeKernel *)first)->seconds, 0);
+    return (lead > 0) - (lead < 0);
+}
+
 static void clear_kernel(void *element)
 {
     QsRuntimeKernel *kernel = element;
@@ -77,6 +91,7 @@ bool qs_deployed_profile(QsDeployed *deployed, QsRunner *runner, const char *pat
     g_array_set_clear_func(kernels, clear_kernel);
     if (runner->runtime->profile && !runner->runtime->profile(runner, path, kernels, error))
         return false;
+    g_array_sort(kernels, slowest_first);
     g_autoptr(GHashTable) layers = index_names(model);
     bool all_placed = kernels->len > 0;
     for (guint i = 0; i < kernels->len; i++) {

@@ -2,6 +2,8 @@
 #include "views/screens/figures.h"
 #include "views/screens/screen.h"
 
+#include <math.h>
+
 #define ROOMY_HEIGHT 22
 #define MOST_MESSAGE_ROWS 3
 
@@ -84,6 +86,24 @@ static void draw_verdict(const QsScene *scene, QsCanvas *canvas, QsRect line)
                     qs_figure_bytes(plan->weight_bytes).text);
 }
 
+static void draw_deployed(const QsScene *scene, QsCanvas *canvas, QsRect line)
+{
+    const QsDeployed *deployed = scene->deployed;
+    bool stale = scene->deployed_generation != scene->generation;
+    const char *mark = qs_stale_mark(stale);
+    QsStyle style = stale ? QS_DIM : QS_PLAIN;
+    qs_canvas_write(canvas, &line, style, "deployed SQNR %s%s dB", mark,
+                    qs_figure_db(deployed->result->sqnr_db).text);
+    double speedup = qs_deployed_speedup(deployed);
+    if (!isnan(speedup))
+        qs_canvas_offer(canvas, &line, !stale && speedup < 1 ? QS_WARN : style,
+                        "  speed-up %s%.2fx", mark, speedup);
+    if (!isnan(deployed->int8_mac_share))
+        qs_canvas_offer(canvas, &line, style, "  integer kernels %s%s of MACs", mark,
+                        qs_figure_percent(deployed->int8_mac_share).text);
+    qs_canvas_write(canvas, &line, QS_DIM, "  %s %s", deployed->runtime, deployed->version);
+}
+
 static void draw_preprocessing(const QsScene *scene, QsCanvas *canvas, QsRect line)
 {
     const QsPlan *plan = qs_scene_plan(scene);
@@ -147,6 +167,8 @@ QsRect qs_frame_draw(QsUi *ui, QsCanvas *canvas)
     if (canvas->height >= 8)
         draw_title(ui, canvas, qs_rect_inset(qs_rect_take_top(&area, 1), 1));
     draw_verdict(ui->scene, canvas, qs_rect_inset(qs_rect_take_top(&area, 1), 1));
+    if (ui->scene->deployed && canvas->height >= 8)
+        draw_deployed(ui->scene, canvas, qs_rect_inset(qs_rect_take_top(&area, 1), 1));
     if (canvas->height >= ROOMY_HEIGHT)
         draw_preprocessing(ui->scene, canvas, qs_canvas_rule(canvas, &area));
     draw_status(ui, canvas, &area);

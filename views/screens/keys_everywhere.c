@@ -37,6 +37,11 @@ static void start_search(QsUi *ui, int unused G_GNUC_UNUSED)
         ui->requests.search(ui->requests.user, true);
 }
 
+static void deploy(QsUi *ui, int unused G_GNUC_UNUSED)
+{
+    ui->requests.deploy(ui->requests.user);
+}
+
 static void open_export(QsUi *ui, int unused G_GNUC_UNUSED)
 {
     qs_ui_open(ui, &qs_screen_export);
@@ -75,6 +80,7 @@ static const QsBinding everywhere[] = {
      .urgency = 2},
     {{'u'}, "Undo", "Undo the last edit", undo, false, .urgency = 1},
     {{'U', QS_CONTROL('R')}, NULL, "Redo", undo, true},
+    {{'D'}, NULL, "Run the export in the real runtime, for its accuracy and speed", deploy},
     {{'e'}, "Export", "Export the config or the quantized model", open_export, .urgency = 2},
     {{'?'}, NULL, "Show or hide this help", toggle_help},
     {{'q'}, NULL, "Quit; the next start resumes here", quit},

@@ -22,6 +22,8 @@ enum {
     TOTAL,
     IMPACT,
     BAR,
+    KERNEL,
+    TIME,
     CLIPPED,
     FINDING,
     COLUMN_COUNT,
@@ -118,6 +120,20 @@ static void draw_output(const QsScene *scene, const QsTable *table, int index, i
                    qs_figure_percent(share).text);
 }
 
+static void draw_kernel(const QsScene *scene, const QsTable *table, int index, int layer)
+{
+    const QsDeployedLayer *ran = scene->deployed ? &scene->deployed->layers[layer] : NULL;
+    if (!ran || !ran->kernel)
+        return;
+    bool stale = scene->deployed_generation != scene->generation;
+    bool in_float = !ran->int8 && scene->deployed->result->plan->calibration->macs[layer] > 0;
+    g_autofree char *first = g_strndup(ran->kernel, strcspn(ran->kernel, "+"));
+    qs_table_text(table, index, KERNEL, stale ? QS_DIM : in_float ? QS_WARN : QS_PLAIN, first);
+    if (!isnan(ran->seconds))
+        qs_table_print(table, index, TIME, stale ? QS_DIM : QS_PLAIN, "%s%.3f",
+                       qs_stale_mark(stale), 1e3 * ran->seconds);
+}
+
 static void draw_layer(const QsRows *rows, const QsTable *table, int index)
 {
     const QsScene *scene = rows->scene;
@@ -129,6 +145,7 @@ static void draw_layer(const QsRows *rows, const QsTable *table, int index)
                       found ? QS_ACCENT | QS_BOLD : QS_PLAIN, described->name);
     qs_table_text(table, index, OP, QS_DIM, described->op);
     draw_output(scene, table, index, layer);
+    draw_kernel(scene, table, index, layer);
 
     const QsPlan *plan = qs_scene_plan(scene);
     bool is_overruled = plan && plan->config->layers[layer].precision == settings->precision &&
@@ -200,6 +217,8 @@ static QsTable draw_table(QsUi *ui, QsCanvas *canvas, QsRect area, Scale scale)
         [TOTAL] = {order == QS_ORDER_TOTAL ? "total▼" : "total", 7, 0, 5, true},
         [IMPACT] = {order == QS_ORDER_IMPACT ? "impact▼" : "impact", 7, 0, by_impact ? 0 : 2, true},
         [BAR] = {"", MAX(area.width / 10, 6), 40, 1},
+        [KERNEL] = {"kernel", ui->scene->deployed ? 11 : 0, ui->scene->deployed ? 18 : 0, 2},
+        [TIME] = {"ms", ui->scene->deployed ? 7 : 0, 0, 2, true},
         [CLIPPED] = {"clipped", 7, 0, 9, true},
         [FINDING] = {"", 1},
     };

@@ -5,6 +5,7 @@
 #include "core/advice/detail.h"
 #include "core/advice/tuning.h"
 #include "core/eval/record.h"
+#include "core/runtime/deployed.h"
 
 typedef enum { QS_METRIC_IMPACT, QS_METRIC_OWN, QS_METRIC_TOTAL, QS_METRIC_COUNT } QsMetric;
 
@@ -62,6 +63,9 @@ typedef struct {
     GPtrArray *notes; /* strings: the database's remarks */
     QsSaveState save_state;
 
+    QsDeployed *deployed; /* the last measurement in a runtime, or NULL */
+    int deployed_generation;
+
     QsGoals goals;
     QsTuning *tuning; /* or NULL */
     bool searching;
@@ -81,6 +85,7 @@ typedef struct {
     void (*edit)(void *user, const QsConfig *config, const char *change);
     void (*undo)(void *user, bool redo);
     void (*search)(void *user, bool start);
+    void (*deploy)(void *user);
     void (*export)(void *user, const char *format, const char *path, bool lossy);
     void (*name_entry)(void *user, int64_t id, const char *name);
     void (*restore_entry)(void *user, int64_t id);
