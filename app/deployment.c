@@ -124,6 +124,17 @@ static void explain(const QsStudy *study, QsRunner *runner, QsDeployed *deployed
                            cause->message);
 }
 
+/* An export or a search may have no run in the history yet; evaluating makes one. */
+static void record(QsStudy *study, const QsDeployed *deployed, const QsProgress *progress)
+{
+    if (!qs_store_is_on_disk(study->store))
+        return;
+    g_autoptr(QsResult) simulated = qs_study_evaluate(study, deployed->result->plan->config,
+                                                      QS_ANALYSIS_ERRORS, progress, NULL);
+    if (simulated)
+        qs_store_save_deployed(study->store, deployed);
+}
+
 /* tuning may be NULL. */
 static QsDeployed *deploy(QsStudy *study, const QsConfig *config, QsTuning *tuning,
                           const QsDeployment *deployment, const QsProgress *progress,
@@ -136,6 +147,7 @@ static QsDeployed *deploy(QsStudy *study, const QsConfig *config, QsTuning *tuni
     if (deployed &&
         (!chooses || choose_again(study, runner, deployment, tuning, &deployed, error))) {
         explain(study, runner, deployed);
+        record(study, deployed, progress);
         return g_steal_pointer(&deployed);
     }
     if (error && !g_error_matches(*error, QS_ERROR, QS_ERROR_CANCELLED))

@@ -42,6 +42,20 @@ static void add_layer(cJSON *object, const QsHistoryLayer *layer)
         qs_json_loss(qs_json_object(object, "impact"), layer->impact);
 }
 
+static void add_deployments(cJSON *array, const GArray *deployments)
+{
+    for (guint index = 0; deployments && index < deployments->len; index++) {
+        const QsHistoryDeployment *deployment =
+            &g_array_index(deployments, QsHistoryDeployment, index);
+        cJSON *object = qs_json_object(array, NULL);
+        qs_json_string(object, "runtime", deployment->runtime);
+        qs_json_string(object, "version", deployment->version);
+        qs_json_number(object, "sqnr_db", deployment->sqnr_db);
+        qs_json_number(object, "speedup", deployment->speedup);
+        qs_json_number(object, "int8_mac_share", deployment->int8_mac_share);
+    }
+}
+
 char *qs_history_list_json(const GPtrArray *entries)
 {
     cJSON *root = qs_json_new(), *runs = qs_json_array(root, "runs");
@@ -54,6 +68,7 @@ char *qs_history_show_json(const QsHistoryRecord *record, const QsTuning *search
 {
     cJSON *root = qs_json_new();
     add_entry(root, &record->entry);
+    add_deployments(qs_json_array(root, "deployments"), record->deployments);
     cJSON *layers = qs_json_array(root, "layers");
     for (int index = 0; index < record->layer_count; index++)
         add_layer(qs_json_object(layers, NULL), &record->layers[index]);

@@ -69,6 +69,24 @@ static void add_entry(QsDocument *document, const QsHistoryEntry *entry)
         classifies ? qs_figure_percent(entry->agreement).text : "");
 }
 
+static void add_deployments(QsDocument *document, const GArray *deployments)
+{
+    if (!deployments || deployments->len == 0)
+        return;
+    qs_document_add(document, QS_PART_HEADING, "Deployed");
+    QsSheet *table = qs_document_table(document, "~runtime|~version|>SQNR dB|>speed-up|>int8 MACs");
+    for (guint index = 0; index < deployments->len; index++) {
+        const QsHistoryDeployment *deployment =
+            &g_array_index(deployments, QsHistoryDeployment, index);
+        g_autofree char *speedup = g_strdup_printf("%.2f", deployment->speedup);
+        qs_sheet_text(table, deployment->runtime);
+        qs_sheet_text(table, deployment->version);
+        qs_sheet_db(table, deployment->sqnr_db);
+        qs_sheet_text(table, isnan(deployment->speedup) ? "-" : speedup);
+        qs_sheet_percent(table, deployment->int8_mac_share);
+    }
+}
+
 /* Impact where it is known, else own error. */
 static double weight_of(const QsHistoryLayer *layer)
 {
@@ -88,6 +106,7 @@ char *qs_history_show_text(const QsHistoryRecord *record, const QsTuning *search
 {
     QsDocument *document = qs_document_new("");
     add_entry(document, &record->entry);
+    add_deployments(document, record->deployments);
     g_autoptr(GPtrArray) layers = g_ptr_array_new();
     for (int index = 0; index < record->layer_count; index++)
         g_ptr_array_add(layers, &record->layers[index]);

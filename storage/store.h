@@ -3,6 +3,7 @@
 
 #include "core/advice/tuning.h"
 #include "core/plan/fit.h"
+#include "core/runtime/deployed.h"
 
 typedef struct QsStore QsStore;
 
@@ -47,6 +48,9 @@ void qs_store_save_fit(QsStore *store, const QsFitQuery *query);
 /* key is a digest of everything that the result depends on. NULL when it is not stored. */
 QsResult *qs_store_load_result(QsStore *store, const char *key, const QsPlan *plan);
 void qs_store_save_result(QsStore *store, const char *key, const QsResult *result);
+
+/* Adds it to the run of its config, whose result was saved or loaded before. */
+void qs_store_save_deployed(QsStore *store, const QsDeployed *deployed);
 
 QsTuning *qs_store_load_tuning(QsStore *store, const char *key, const QsModel *model);
 void qs_store_save_tuning(QsStore *store, const char *key, const QsTuning *tuning);

@@ -24,6 +24,7 @@ void qs_history_record_free(QsHistoryRecord *record)
         g_free(record->layers[i].settings);
     }
     g_free(record->layers);
+    g_clear_pointer(&record->deployments, g_array_unref);
     g_free(record->config_json);
     qs_history_entry_clear(&record->entry);
     g_free(record);

@@ -31,8 +31,15 @@ typedef struct {
     QsLoss own, total, impact;
 } QsHistoryLayer;
 
+/* The run's latest measurement in one runtime. What that did not tell is NaN. */
+typedef struct {
+    char *runtime, *version;
+    double sqnr_db, speedup, int8_mac_share;
+} QsHistoryDeployment;
+
 typedef struct {
     QsHistoryEntry entry;
+    GArray *deployments; /* QsHistoryDeployment; or NULL */
     char *config_json;
     QsHistoryLayer *layers; /* in graph order */
     int layer_count;

@@ -126,6 +126,14 @@ void qs_history_attach(QsStore *store, const char *key, const QsResult *result)
                    "ls", config_id, key);
 }
 
+int64_t qs_history_run_of(QsStore *store, const QsConfig *config)
+{
+    g_autofree char *digest = qs_config_digest(config);
+    g_autofree char *key = seen_key(store, digest);
+    return qs_sql_run(store->sql, "SELECT max(id) FROM history WHERE result_id = " RESULT_OF("?"),
+                      "s", key);
+}
+
 bool qs_store_save_config(QsStore *store, const QsConfig *config, const char *change,
                           GError **error)
 {

@@ -32,5 +32,9 @@ char *qs_config_row_json(QsSql *sql, int64_t id);
 
 /* Puts a result in the history: on the entries that wait for it, else on a new one. */
 void qs_history_attach(QsStore *store, const char *key, const QsResult *result);
-/* Whether that would write anything. */
+/* The latest entry that shows the config's result, as seen since opening; or 0. */
+int64_t qs_history_run_of(QsStore *store, const QsConfig *config);
+/* Of QsHistoryDeployment. */
+GArray *qs_deployments_of_run(QsSql *sql, int64_t run);
+/* Whether qs_history_attach would write anything. */
 bool qs_history_lacks(QsStore *store, const char *key, const QsResult *result);

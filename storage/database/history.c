@@ -134,6 +134,7 @@ QsHistoryRecord *qs_history_read(QsStore *store, int64_t id, GError **error)
         record->entry = read_entry(query);
         record->config_json = text_at(query, 16);
         read_layers(sql, record);
+        record->deployments = qs_deployments_of_run(sql, id);
     } else {
         qs_sql_fail(sql, "there is no run %" G_GINT64_FORMAT, id);
     }

@@ -1,6 +1,7 @@
 storage_sources += files(
   'calibrations.c',
   'configs.c',
+  'deployments.c',
   'fits.c',
   'history.c',
   'model_paths.c',

@@ -83,10 +83,18 @@ static const char format_1[] =
 static const char model_paths[] =
     "CREATE TABLE model_paths (" OWNER(model) ", path TEXT NOT NULL,\n"
     "  PRIMARY KEY (model_id, path));";
+
+static const char deployments[] =
+    "CREATE TABLE deployments (id INTEGER PRIMARY KEY,\n"
+    "  run_id INTEGER NOT NULL REFERENCES history ON DELETE CASCADE,\n  " TIME ",\n"
+    "  runtime TEXT NOT NULL, version TEXT NOT NULL, sqnr_db, fp32_seconds REAL, seconds REAL,\n"
+    "  int8_mac_share REAL, UNIQUE (run_id, runtime));"
+    LIST_TABLE("deployed_layers", deployment,
+    "layer TEXT NOT NULL, kernel TEXT NOT NULL, int8 INTEGER NOT NULL, seconds REAL");
 // clang-format on
 
 /* Append to the list; never edit a released migration. */
-const QsSchema qs_schema = {2, (const char *const[]){format_1, model_paths}};
+const QsSchema qs_schema = {3, (const char *const[]){format_1, model_paths, deployments}};
 
 static bool check_format(const QsSchema *schema, int64_t format, GError **error)
 {

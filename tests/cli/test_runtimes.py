@@ -1,9 +1,12 @@
 """--runtime: ONNX Runtime, the scripts in the docs, and runtimes that misbehave."""
 
+import contextlib
 import json
 import os
 import re
 import shlex
+import shutil
+import sqlite3
 import sys
 from pathlib import Path
 
@@ -187,6 +190,33 @@ def test_saved_tensors_show_the_first_layer_that_departs(qscope, cnn, tmp_path):
     assert [finding["layer"] for finding in findings(0.9)] == ["pointwise"]
     np.save(dump / "residual_q", np.zeros(5))
     assert "residual_q.npy: it holds 5" in qscope.refuses("report", *cnn, "--tensors", dump)
+
+
+@pytest.mark.parametrize("command", ["report", "tune", "export"])
+def test_the_figures_are_stored_with_the_run_in_a_database_of_format_1(
+    qscope, cnn, tmp_path, command
+):
+    (released,) = (ROOT / "tests/database/format_1").glob("*.db")
+    shutil.copy(released, tmp_path / "old.db")
+
+    def history(*words):
+        return json.loads(qscope("history", *words, "--db=old.db", "--format=json").stdout)
+
+    def count(table):
+        with contextlib.closing(sqlite3.connect(tmp_path / "old.db")) as database:
+            return database.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+
+    runs = count("history")
+    output = "out.onnx" if command == "export" else "out.json"
+    qscope(command, *cnn, ORT, "--db=old.db", "-o", output)
+    assert count("history") == runs + 1
+    (stored,) = history("show", "last")["deployments"]
+    exported = qscope.export(*cnn, *["--config=out.json"] * (command == "tune"))
+    assert stored["sqnr_db"] == pytest.approx(real_sqnr_db(cnn[0], exported, cnn[1]), abs=0.01)
+    assert "onnxruntime" in qscope("history", "show", "last", "--db=old.db").stdout
+    assert count("deployed_layers") > 0
+    qscope("history", "forget", "last", "--db=old.db")
+    assert count("deployments") == count("deployed_layers") == 0
 
 
 ANSWERS = "echo ok; read line; read line;"
