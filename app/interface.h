@@ -2,6 +2,7 @@
 #pragma once
 
 #include "app/deployment.h"
+#include "core/data/recipe.h"
 
 typedef struct {
     const QsStudyOptions *study;
@@ -17,3 +18,7 @@ typedef struct {
  * is restored. */
 bool qs_interface_run(QsStudy *study, const QsConfig *start, const QsInterfaceOptions *options,
                       GError **error);
+
+/* Asks which image recipe is right. *chosen is its index, or QS_NONE if the user quits. */
+bool qs_interface_choose(const char *model_name, const QsCandidates *candidates, bool mouse,
+                         int *chosen, GError **error);

@@ -22,6 +22,7 @@ app_sources = files(
   'options.c',
   'out_of_memory.c',
   'output.c',
+  'recipe.c',
   'reporting.c',
   'setup.c',
   'study.c',

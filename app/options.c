@@ -100,7 +100,7 @@ static const QsOption options[QS_OPTION_COUNT] = {
 
     [QS_OPTION_PREPROCESS] =
         {"preprocess", "unit|imagenet|raw",
-         "A recipe for the options below; default unit. Images become (pixel * scale - mean) / std",
+         "A recipe for the options below. Images become (pixel * scale - mean) / std",
          .heading = "Images"},
     [QS_OPTION_COLOR] = {"color", "auto|rgb|bgr|gray", "The channels and their order"},
     [QS_OPTION_RESIZE] = {"resize", "stretch|crop|letterbox",

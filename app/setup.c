@@ -2,7 +2,9 @@
 
 #include "app/console.h"
 #include "app/output.h"
+#include "app/recipe.h"
 #include "app/values.h"
+#include "core/base/parallel.h"
 #include "storage/config_json.h"
 #include "views/text.h"
 
@@ -97,8 +99,6 @@ static bool edit_config(QsSetup *setup, GError **error)
 {
     const QsArguments *arguments = setup->arguments;
     QsConfig *config = setup->config;
-    if (!qs_read_preprocess(arguments, &config->preprocess, error))
-        return false;
     if (arguments->values[QS_OPTION_SHAPE]) {
         g_strfreev(config->shapes);
         config->shapes = g_strdupv(arguments->values[QS_OPTION_SHAPE]);
@@ -114,6 +114,20 @@ static bool edit_config(QsSetup *setup, GError **error)
         if (!qs_config_set(config, *edit, error))
             return false;
     return qs_config_check(config, error);
+}
+
+static bool settle_recipe(QsSetup *setup, GError **error)
+{
+    const QsStudyOptions *options = &setup->options;
+    QsRecipeQuestion question = {
+        .arguments = setup->arguments,
+        .model = setup->config->model,
+        .sets = {options->calibration, options->evaluation},
+        .skipped = setup->config->skipped,
+        .threads = options->threads ? options->threads : qs_usable_cores(),
+        .interactive = options->interactive,
+    };
+    return qs_settle_recipe(&question, &setup->config->preprocess, &setup->config->shapes, error);
 }
 
 static bool apply_fixes(QsSetup *setup, GError **error)
@@ -170,7 +184,8 @@ QsSetup *qs_setup_open(const QsArguments *arguments, bool interactive, GError **
     bool ready = setup->config && reopen_against(setup, error) &&
                  check_output(setup, qs_arguments_text(arguments, QS_OPTION_OUTPUT), error) &&
                  check_output(setup, qs_arguments_text(arguments, QS_OPTION_REPORT), error) &&
-                 edit_config(setup, error) && apply_fixes(setup, error);
+                 edit_config(setup, error) && settle_recipe(setup, error) &&
+                 apply_fixes(setup, error);
     return ready ? g_steal_pointer(&setup) : NULL;
 }
 

@@ -93,13 +93,3 @@ bool qs_read_goals(const QsArguments *arguments, QsGoals *goals, GError **error)
                           &goals->max_accuracy_drop, error) &&
            read_share(arguments, QS_OPTION_MIN_INT8_SHARE, &goals->min_int8_share, error);
 }
-
-bool qs_read_preprocess(const QsArguments *arguments, QsPreprocess *preprocess, GError **error)
-{
-    for (QsOptionId id = QS_OPTION_PREPROCESS; id <= QS_OPTION_STD; id++) {
-        const char *text = qs_arguments_text(arguments, id);
-        if (text && !qs_preprocess_set(preprocess, qs_option_at(id)->name, text, error))
-            return false;
-    }
-    return true;
-}

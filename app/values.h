@@ -13,5 +13,3 @@ bool qs_read_number(const QsArguments *arguments, QsOptionId option, double leas
 bool qs_read_size(const QsArguments *arguments, QsOptionId option, int64_t *bytes, GError **error);
 QsAnalysis qs_read_analysis(const QsArguments *arguments);
 bool qs_read_goals(const QsArguments *arguments, QsGoals *goals, GError **error);
-/* Applies --preprocess, then the options for single values. */
-bool qs_read_preprocess(const QsArguments *arguments, QsPreprocess *preprocess, GError **error);

@@ -135,7 +135,10 @@ def to_onnx(network: Network) -> onnx.ModelProto:
     image = helper.make_tensor_value_info("image", onnx.TensorProto.FLOAT, ["batch", 1, 28, 28])
     scores = helper.make_tensor_value_info("scores", onnx.TensorProto.FLOAT, ["batch", 10])
     graph = helper.make_graph(nodes, "fashion", [image], [scores], weights)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    recipe = {"Image.BitmapPixelFormat": "Gray8", "Image.NominalPixelRange": "Normalized_0_1"}
+    helper.set_model_props(model, recipe)
+    return model
 
 
 def write_image(path: Path, image: Bytes) -> None:

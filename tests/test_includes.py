@@ -21,6 +21,7 @@ VALUE_HEADERS = [
     "core/base/*",
     "core/data/lines.h",
     "core/data/preprocess.h",
+    "core/data/recipe.h",
     "core/eval/record.h",
     "core/eval/result.h",
     "core/graph/graph.h",

@@ -1,6 +1,6 @@
 #include "app/console.h"
 #include "app/output.h"
-#include "app/values.h"
+#include "app/recipe.h"
 #include "core/data/dataset.h"
 #include "core/data/npz.h"
 #include "core/eval/forward.h"
@@ -15,14 +15,17 @@ static GPtrArray *empty_tensors(int count)
 
 static QsDataset *open_sample(const QsArguments *arguments, const QsModel *model, GError **error)
 {
+    g_auto(GStrv) shapes = g_strdupv(arguments->values[QS_OPTION_SHAPE]);
+    QsRecipeQuestion question = {
+        .arguments = arguments, .model = model, .sets = {arguments->operands[1]}};
     QsDatasetOptions options = {
         .preprocess = qs_preprocess_default(),
-        .shapes = arguments->values[QS_OPTION_SHAPE],
         .threads = 1,
         .keep_batches = true,
     };
-    if (!qs_read_preprocess(arguments, &options.preprocess, error))
+    if (!qs_settle_recipe(&question, &options.preprocess, &shapes, error))
         return NULL;
+    options.shapes = shapes;
     g_autoptr(QsDataset) dataset = qs_dataset_open(arguments->operands[1], model, &options, error);
     if (!dataset)
         return NULL;
@@ -33,7 +36,7 @@ static QsDataset *open_sample(const QsArguments *arguments, const QsModel *model
     }
     qs_console_say_all("note", dataset->notes);
     if (dataset->has_images)
-        qs_console_say("note: %s", dataset->description);
+        qs_console_say("note: %s; recipe from %s", dataset->description, options.preprocess.origin);
     return g_steal_pointer(&dataset);
 }
 

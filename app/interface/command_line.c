@@ -14,19 +14,6 @@ static void add_each(GStrvBuilder *words, const char *option, char **values)
         g_strv_builder_add_many(words, option, *values, NULL);
 }
 
-static void add_preprocessing(GStrvBuilder *words, const QsPreprocess *preprocess)
-{
-    static const char *const options[] = {"--color", "--resize", "--pixel-scale", "--mean",
-                                          "--std"};
-    QsPreprocess usual = qs_preprocess_default();
-    for (size_t i = 0; i < G_N_ELEMENTS(options); i++) {
-        g_autofree char *value = qs_preprocess_get(preprocess, options[i] + 2);
-        g_autofree char *usual_value = qs_preprocess_get(&usual, options[i] + 2);
-        if (!g_str_equal(value, usual_value))
-            g_strv_builder_add_many(words, options[i], value, NULL);
-    }
-}
-
 /* Also makes the edit, so that the next is spelled from where this one leads. */
 static void add_edit(GStrvBuilder *words, QsConfig *reached, const char *selector,
                      const QsSettings *from, const QsSettings *to)
@@ -44,7 +31,10 @@ static void add_config(GStrvBuilder *words, QsStudy *study, const QsConfig *conf
     const QsModel *model = config->model;
     if (config->target != qs_target_find(NULL, NULL))
         g_strv_builder_add_many(words, "--target", config->target->name, NULL);
-    add_preprocessing(words, &config->preprocess);
+    if (config->preprocess.origin) {
+        g_auto(GStrv) recipe = qs_preprocess_options(&config->preprocess);
+        g_strv_builder_addv(words, (const char **)recipe);
+    }
     add_each(words, "--shape", config->shapes);
     add_each(words, "--skip", config->skipped);
     g_autoptr(QsConfig) reached = qs_config_new(model, config->target);

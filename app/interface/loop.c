@@ -3,6 +3,7 @@
 #include "app/interface/session.h"
 #include "app/interface/signals.h"
 #include "app/out_of_memory.h"
+#include "views/screens/chooser.h"
 #include "views/term/terminal.h"
 
 #include <poll.h>
@@ -79,25 +80,68 @@ static bool run_session(QsSession *session, QsTerminal *terminal, GError **error
     return false;
 }
 
+/* With the signals caught, and *mailbox for them to ring. */
+static QsTerminal *take_terminal(bool mouse, QsMailbox **mailbox, GError **error)
+{
+    if (!(*mailbox = qs_mailbox_new(error)))
+        return NULL;
+    qs_signals_catch(*mailbox);
+    QsTerminal *terminal = qs_terminal_open(mouse, error);
+    if (!terminal) {
+        qs_signals_restore();
+        qs_mailbox_free(*mailbox);
+    }
+    return terminal;
+}
+
+/* Dying of the signal lets a calling script stop too. */
+static void pass_on_ending(void)
+{
+    if (qs_signals_ending() && signal(qs_signals_ending(), SIG_DFL) != SIG_ERR)
+        (void)raise(qs_signals_ending());
+}
+
 bool qs_interface_run(QsStudy *study, const QsConfig *start, const QsInterfaceOptions *options,
                       GError **error)
 {
-    QsMailbox *mailbox = qs_mailbox_new(error);
-    if (!mailbox)
+    QsMailbox *mailbox;
+    QsTerminal *terminal = take_terminal(options->mouse, &mailbox, error);
+    if (!terminal)
         return false;
-    qs_signals_catch(mailbox);
-    QsTerminal *terminal = qs_terminal_open(options->mouse, error);
-    bool succeeded = false;
-    if (terminal) {
-        QsSession *session = qs_session_new(study, start, options, mailbox);
-        succeeded = run_session(session, terminal, error);
-        qs_session_free(session);
-    } else {
-        qs_signals_restore();
-    }
+    QsSession *session = qs_session_new(study, start, options, mailbox);
+    bool succeeded = run_session(session, terminal, error);
+    qs_session_free(session);
     qs_mailbox_free(mailbox);
-    /* Dying of the signal lets a calling script stop too. */
-    if (qs_signals_ending() && signal(qs_signals_ending(), SIG_DFL) != SIG_ERR)
-        (void)raise(qs_signals_ending());
+    pass_on_ending();
     return succeeded;
+}
+
+bool qs_interface_choose(const char *model_name, const QsCandidates *candidates, bool mouse,
+                         int *chosen, GError **error)
+{
+    QsMailbox *mailbox;
+    QsTerminal *terminal = take_terminal(mouse, &mailbox, error);
+    if (!terminal)
+        return false;
+    struct pollfd sources[] = {{qs_terminal_descriptor(terminal), POLLIN},
+                               {qs_mailbox_descriptor(mailbox), POLLIN}};
+    QsChooser chooser = {.model_name = model_name, .candidates = candidates};
+    while (chooser.state == QS_CHOOSING) {
+        g_autoptr(QsCanvas) canvas = qs_terminal_new_canvas(terminal);
+        qs_chooser_draw(&chooser, canvas);
+        qs_terminal_show(terminal, canvas);
+        poll(sources, G_N_ELEMENTS(sources), -1);
+        qs_mailbox_deliver(mailbox);
+        if (qs_signals_ending() || sources[0].revents & (POLLHUP | POLLERR | POLLNVAL))
+            break;
+        for (QsInput input; chooser.state == QS_CHOOSING && qs_terminal_read(terminal, &input);)
+            qs_chooser_press(&chooser, input);
+        obey_signals(terminal);
+    }
+    qs_terminal_close(terminal);
+    qs_signals_restore();
+    qs_mailbox_free(mailbox);
+    pass_on_ending();
+    *chosen = chooser.state == QS_CHOSEN ? chooser.cursor.index : QS_NONE;
+    return true;
 }

@@ -158,6 +158,9 @@ static void restored(Errand *errand, QsSession *session)
     /* An edit made meanwhile is the newer wish. */
     if (!errand->config || errand->generation != session->scene.generation)
         return;
+    /* A run on arrays has no recipe. */
+    if (!errand->config->preprocess.origin)
+        errand->config->preprocess = session->scene.config->preprocess;
     g_autofree char *change = g_strdup_printf("restored run %" PRId64, errand->id);
     if (qs_config_equal(errand->config, session->scene.config))
         qs_ui_say(session->ui, QS_PLAIN, "That is the present config");

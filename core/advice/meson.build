@@ -23,6 +23,7 @@ core_sources += files(
   'preprocessing.c',
   'proposals.c',
   'ranking.c',
+  'recipe_evidence.c',
   'search/curve.c',
   'search/freedom.c',
   'search/jury.c',

@@ -219,6 +219,19 @@ QsDataset *qs_dataset_open(const char *path, const QsModel *model, const QsDatas
     return g_steal_pointer(&dataset);
 }
 
+bool qs_dataset_image_channels(const char *path, const QsModel *model,
+                               const QsDatasetOptions *options, int *channels, GError **error)
+{
+    g_autoptr(GArray) items = g_array_new(FALSE, FALSE, sizeof(QsItem));
+    g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
+    QsDatasetSource *source = qs_source_open(path, model, options, items, notes, error);
+    if (!source)
+        return false;
+    *channels = source->image.channels;
+    qs_source_free(source);
+    return true;
+}
+
 QsDataset *qs_dataset_subset(const QsDataset *dataset, const int *indices, int count)
 {
     QsDataset *subset = g_memdup2(dataset, sizeof *dataset);

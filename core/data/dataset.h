@@ -45,6 +45,9 @@ typedef struct {
 /* path is a folder, a stacked array, a list of paths or one sample. Borrows model for good. */
 QsDataset *qs_dataset_open(const char *path, const QsModel *model, const QsDatasetOptions *options,
                            GError **error);
+/* Gives the channels that the set's images get, or 0 if it holds none, and reads no sample. */
+bool qs_dataset_image_channels(const char *path, const QsModel *model,
+                               const QsDatasetOptions *options, int *channels, GError **error);
 /* The samples at these indices, in this order, under a digest of its own. Borrows dataset. */
 QsDataset *qs_dataset_subset(const QsDataset *dataset, const int *indices, int count);
 /* Before an evaluation set is used: leaves out the copies and near-copies of calibration samples,

@@ -28,11 +28,30 @@ char **qs_lines_split(const char *bytes, size_t size, GError **error)
     return (char **)g_ptr_array_free(lines, FALSE);
 }
 
+static char **read_lines(const char *path, GError **error)
+{
+    g_autofree char *bytes = NULL;
+    gsize size = 0;
+    return g_file_get_contents(path, &bytes, &size, error) ? qs_lines_split(bytes, size, error)
+                                                           : NULL;
+}
+
+/* A pipe gives its text once, but a set of samples is opened several times. */
+static char **read_pipe(const char *path, GError **error)
+{
+    static GMutex lock;
+    static GData *pipes;
+    g_mutex_lock(&lock);
+    char **lines = g_datalist_get_data(&pipes, path);
+    if (!lines && (lines = read_lines(path, error)))
+        g_datalist_set_data(&pipes, path, lines);
+    g_mutex_unlock(&lock);
+    return g_strdupv(lines);
+}
+
 char **qs_lines_read(const char *path, GError **error)
 {
     struct stat status;
-    g_autofree char *bytes = NULL;
-    gsize size = 0;
     if (stat(path, &status) != 0)
         qs_error_set(error, QS_ERROR_IO, "%s", g_strerror(errno));
     else if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode))
@@ -40,7 +59,7 @@ char **qs_lines_read(const char *path, GError **error)
     else if (status.st_size > QS_MAX_LIST_BYTES)
         qs_error_set(error, QS_ERROR_LIMIT, "it is larger than the limit of %d MiB",
                      QS_MAX_LIST_BYTES >> 20);
-    else if (g_file_get_contents(path, &bytes, &size, error))
-        return qs_lines_split(bytes, size, error);
+    else
+        return S_ISFIFO(status.st_mode) ? read_pipe(path, error) : read_lines(path, error);
     return NULL;
 }

@@ -135,3 +135,33 @@ char *qs_preprocess_get(const QsPreprocess *preprocess, const char *key)
         return numbers_text(preprocess->mean, 3);
     return strcmp(key, "std") == 0 ? numbers_text(preprocess->std, 3) : NULL;
 }
+
+static char **options_over(int recipe, const QsPreprocess *preprocess)
+{
+    static const char *const options[] = {"--color", "--resize", "--pixel-scale", "--mean",
+                                          "--std"};
+    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+    g_strv_builder_add_many(words, "--preprocess", recipe_names[recipe], NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(options); i++) {
+        g_autofree char *value = qs_preprocess_get(preprocess, options[i] + 2);
+        g_autofree char *usual = qs_preprocess_get(&recipes[recipe], options[i] + 2);
+        g_auto(GStrv) parts = g_strsplit(value, ",", 0);
+        bool is_uniform =
+            parts[1] && g_str_equal(parts[0], parts[1]) && g_str_equal(parts[0], parts[2]);
+        if (!g_str_equal(value, usual))
+            g_strv_builder_add_many(words, options[i], is_uniform ? parts[0] : value, NULL);
+    }
+    return g_strv_builder_end(words);
+}
+
+char **qs_preprocess_options(const QsPreprocess *preprocess)
+{
+    char **fewest = options_over(0, preprocess);
+    for (int recipe = 1; recipe_names[recipe]; recipe++) {
+        char **words = options_over(recipe, preprocess);
+        bool is_shorter = g_strv_length(words) < g_strv_length(fewest);
+        g_strfreev(is_shorter ? fewest : words);
+        fewest = is_shorter ? words : fewest;
+    }
+    return fewest;
+}

@@ -11,9 +11,12 @@ typedef struct {
     QsResize resize;
     double pixel_scale;
     double mean[3], std[3]; /* in the channel order of color */
+    /* Who stated it, to follow "from"; NULL while nobody has. Static or interned, and no part of
+     * equality. */
+    const char *origin;
 } QsPreprocess;
 
-/* The recipe "unit". */
+/* The recipe "unit", without an origin. */
 QsPreprocess qs_preprocess_default(void);
 bool qs_preprocess_equal(const QsPreprocess *a, const QsPreprocess *b);
 /* Whether pixels just become numbers from 0 to 1. */
@@ -24,3 +27,6 @@ bool qs_preprocess_is_unit(const QsPreprocess *preprocess);
 bool qs_preprocess_set(QsPreprocess *preprocess, const char *key, const char *text, GError **error);
 /* Text that qs_preprocess_set reads back exactly. The caller frees it. */
 char *qs_preprocess_get(const QsPreprocess *preprocess, const char *key);
+/* The fewest options that give this recipe, from --preprocess on. NULL-terminated and the caller's.
+ */
+char **qs_preprocess_options(const QsPreprocess *preprocess);

@@ -34,6 +34,7 @@ core_sources += files(
 core_sources += files(
   'decode_tensor.c',
   'external_data.c',
+  'image_metadata.c',
   'import.c',
   'proto.c',
   'read_attribute.c',

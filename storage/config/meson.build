@@ -1,1 +1,1 @@
-storage_sources += files('read.c', 'write.c')
+storage_sources += files('read.c', 'recipe_files.c', 'write.c')

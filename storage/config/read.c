@@ -3,7 +3,7 @@
 #include "core/base/suggest.h"
 #include "core/data/lines.h"
 #include "core/quant/number_text.h"
-#include "storage/json.h"
+#include "storage/config/parse.h"
 
 #include <string.h>
 
@@ -44,7 +44,7 @@ static char *scalar_text(const cJSON *item)
     return g_strdup(cJSON_IsNull(item) ? "null" : cJSON_IsArray(item) ? "[...]" : "{...}");
 }
 
-static char *list_text(const cJSON *item)
+char *qs_json_option_text(const cJSON *item)
 {
     if (!cJSON_IsArray(item))
         return scalar_text(item);
@@ -121,13 +121,18 @@ static bool read_layers(QsConfig *config, const cJSON *object, GError **error)
 
 static bool read_preprocess(QsConfig *config, const cJSON *object, GError **error)
 {
-    if (cJSON_IsString(object))
-        return qs_preprocess_set(&config->preprocess, "preprocess", object->valuestring, error);
+    bool is_named = cJSON_IsString(object);
+    if (is_named &&
+        !qs_preprocess_set(&config->preprocess, "preprocess", object->valuestring, error))
+        return false;
+    config->preprocess.origin = "the config";
+    if (is_named)
+        return true;
     if (!check_object(object, KEYS("color", "resize", "pixel_scale", "mean", "std"), error))
         return false;
     for (const cJSON *item = object->child; item; item = item->next) {
         g_autofree char *option = g_strdelimit(g_strdup(item->string), "_", '-');
-        g_autofree char *text = list_text(item);
+        g_autofree char *text = qs_json_option_text(item);
         if (!qs_preprocess_set(&config->preprocess, option, text, error))
             return false;
     }
@@ -242,7 +247,7 @@ static void refuse_syntax(const char *text, const char *stop, GError **error)
                      line, shown);
 }
 
-static cJSON *parse(char **lines, GError **error)
+cJSON *qs_json_parse(char **lines, GError **error)
 {
     g_autofree char *text = g_strjoinv("\n", lines);
     const char *stop = text;
@@ -256,7 +261,7 @@ static cJSON *parse(char **lines, GError **error)
 static QsConfig *read_lines(char **lines, const char *origin, const QsModel *model,
                             const QsTarget *target, GError **error)
 {
-    g_autoptr(cJSON) root = lines ? parse(lines, error) : NULL;
+    g_autoptr(cJSON) root = lines ? qs_json_parse(lines, error) : NULL;
     g_strfreev(lines);
     QsConfig *config = root ? read_root(root, model, target, error) : NULL;
     if (!config)

@@ -153,7 +153,8 @@ char *qs_config_to_json(const QsConfig *config, const QsPlan *plan)
     cJSON_AddItemToObject(model, "name", string_of(config->model->name));
     cJSON_AddStringToObject(model, "sha256", config->model->digest);
     cJSON_AddStringToObject(root, "target", config->target->name);
-    add_preprocess(root, &config->preprocess);
+    if (config->preprocess.origin)
+        add_preprocess(root, &config->preprocess);
     if (config->shapes[0])
         add_strings(root, "shapes", config->shapes);
     if (config->skipped[0])

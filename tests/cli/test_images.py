@@ -43,7 +43,7 @@ def test_formats_are_told_by_content(qscope, tmp_path, echo, kind, mode, options
 def test_sixteen_bits_keep_their_precision(qscope, tmp_path, echo):
     pixels = np.random.default_rng(0).integers(0, 65536, (5, 7), np.uint16)
     Image.fromarray(pixels).save(tmp_path / "deep.png")
-    result = qscope.run(echo((1, 1, 5, 7)), "deep.png")["y"]
+    result = qscope.run(echo((1, 1, 5, 7)), "deep.png", "--preprocess=unit")["y"]
     np.testing.assert_allclose(result[0, 0], pixels / 65535, atol=1e-6)
 
 
@@ -78,7 +78,8 @@ def test_resizing(qscope, tmp_path, echo, resize, size):
 
 def test_one_dynamic_side_keeps_the_proportions(qscope, tmp_path, echo):
     PICTURE.save(tmp_path / "picture.png")
-    assert qscope.run(echo(("n", 3, 10, "w")), "picture.png")["y"].shape == (1, 3, 10, 15)
+    result = qscope.run(echo(("n", 3, 10, "w")), "picture.png", "--preprocess=raw")["y"]
+    assert result.shape == (1, 3, 10, 15)
 
 
 def test_mean_and_std_follow_the_channel_order(qscope, tmp_path, echo):
@@ -100,14 +101,15 @@ def test_mean_and_std_follow_the_channel_order(qscope, tmp_path, echo):
 )
 def test_the_layout_is_inferred_and_shown(qscope, tmp_path, echo, shape, layout):
     PICTURE.save(tmp_path / "picture.png")
-    assert f"as {layout} " in qscope("run", echo(shape), "picture.png", "-o", "y.npz").stderr
+    done = qscope("run", echo(shape), "picture.png", "-o", "y.npz", "--preprocess=unit")
+    assert f"as {layout} " in done.stderr
     result = np.load(tmp_path / "y.npz")["y"].squeeze()
     np.testing.assert_allclose(result, np.asarray(PICTURE.convert("L")) / 255, atol=1e-6)
 
 
 def test_an_integer_input_takes_raw_pixels(qscope, tmp_path, echo):
     PICTURE.save(tmp_path / "picture.png")
-    result = qscope.run(echo(dtype=np.uint8), "picture.png")["y"]
+    result = qscope.run(echo(dtype=np.uint8), "picture.png", "--color=rgb")["y"]
     np.testing.assert_array_equal(result[0], PIXELS, strict=True)
 
 
@@ -115,7 +117,7 @@ def test_an_integer_input_takes_raw_pixels(qscope, tmp_path, echo):
 def test_a_cut_file_is_refused(qscope, tmp_path, echo, name):
     PICTURE.save(tmp_path / name)
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-200])
-    assert name in qscope.refuses("run", echo(), name, "-o", "y.npz")
+    assert name in qscope.refuses("run", echo(), name, "-o", "y.npz", "--preprocess=raw")
 
 
 @pytest.mark.parametrize(

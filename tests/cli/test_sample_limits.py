@@ -79,6 +79,6 @@ def test_past_a_limit(qscope, caps, tmp_path, name, write, cause):
     write(tmp_path / name)
     shape = ["--shape=x=1x3x8x8"] if cause.endswith("pixels") else []
     model = graph.save(tmp_path / "m.onnx")
-    done = qscope("report", model, name, *shape, status=2, preexec_fn=caps)
+    done = qscope("report", model, name, *shape, "--preprocess=unit", status=2, preexec_fn=caps)
     assert name in done.stderr
     assert cause in done.stderr

@@ -70,7 +70,8 @@ def test_work_resumes_and_is_added(qscope, tmp_path, original):
     text = "SELECT json FROM history JOIN configs c ON c.id = config_id WHERE change = 'tune'"
     [(tuned,)] = query(original, text)
     assert_choices_kept(json.loads(tuned), exported_config(qscope, "--resume"))
-    assert qscope.report(*TINY) == qscope.report(*TINY, "--db=:memory:")
+    study = (*TINY, "--preprocess=unit")
+    assert qscope.report(*study) == qscope.report(*study, "--db=:memory:")
     assert len(history(qscope, "list")["runs"]) == 4
     assert_sound(tmp_path / DATABASE)
 

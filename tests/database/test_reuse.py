@@ -179,11 +179,12 @@ def test_changed_pixels_or_preprocessing(qscope, tmp_path, cnn):
     (images := tmp_path / "images").mkdir()
     for index, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (4, 20, 30, 3))):
         Image.fromarray(pixels.astype(np.uint8)).save(images / f"{index}.bmp")
-    before = qscope.report(cnn[0], images)
+    study = (cnn[0], images, "--preprocess=unit")
+    before = qscope.report(*study)
     for option in ("--color=bgr", "--resize=crop", "--mean=0.5", "--std=0.3", "--pixel-scale=1"):
-        assert_noticed(qscope, before, cnn[0], images, option)
+        assert_noticed(qscope, before, *study, option)
     rewrite(images / "0.bmp", lambda path: Image.new("RGB", (30, 20)).save(path))
-    assert_noticed(qscope, before, cnn[0], images)
+    assert_noticed(qscope, before, *study)
 
 
 @pytest.mark.parametrize("kind", ["min_max", "l2", "sample_percentile"])

@@ -152,6 +152,7 @@ static void any_config_survives_its_file(void **state)
         g_autoptr(QsConfig) config = qs_config_new(*state, qs_target_at(target));
         config->against = g_strdup("C:\\models\\int8.onnx");
         config->preprocess.mean[1] = g_rand_double(random);
+        config->preprocess.origin = "the options";
         assert_true(qs_config_apply_fix(config, (char *[]){"--skip", "a\n.png", NULL}, NULL));
         for (int step = 0; step < 150; step++) {
             g_autoptr(QsConfig) before = qs_config_copy(config);

@@ -47,6 +47,7 @@ static void add_preprocess(cJSON *object, const QsPreprocess *preprocess)
 {
     g_autofree char *color = qs_preprocess_get(preprocess, "color");
     g_autofree char *resize = qs_preprocess_get(preprocess, "resize");
+    qs_json_string(object, "origin", preprocess->origin);
     qs_json_string(object, "color", color);
     qs_json_string(object, "resize", resize);
     qs_json_number(object, "pixel_scale", preprocess->pixel_scale);

@@ -45,6 +45,8 @@ static void add_samples(QsDocument *document, const QsResult *result, int most)
                           "on the calibration data, which can flatter; --eval takes other samples");
     add_readiness(document, calibration);
     qs_document_field(document, "Input", "%s", calibration->description);
+    if (calibration->has_images)
+        qs_document_field(document, "Recipe", "from %s", result->plan->config->preprocess.origin);
 
     g_autoptr(GString) worst = g_string_new(NULL);
     for (int index = 0; index < MIN(result->worst_sample_count, most); index++)

@@ -1,6 +1,7 @@
 views_sources += files(
   'arranging.c',
   'channels.c',
+  'chooser.c',
   'comparison.c',
   'detail.c',
   'diagnosis.c',

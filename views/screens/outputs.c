@@ -69,6 +69,11 @@ static void add_samples(QsPage *page, const QsScene *scene)
     qs_page_paragraph(page, 2, QS_PLAIN, scene->samples_path);
     if (result->plan->calibration->description)
         qs_page_paragraph(page, 2, QS_PLAIN, result->plan->calibration->description);
+    const char *origin = scene->config->preprocess.origin;
+    if (origin && result->plan->calibration->has_images) {
+        g_autofree char *recipe = g_strconcat("recipe from ", origin, NULL);
+        qs_page_paragraph(page, 2, QS_PLAIN, recipe);
+    }
 }
 
 static void add_notes(QsPage *page, const QsScene *scene)
