@@ -4,6 +4,7 @@ unit_tests = [
   'calibration',
   'codes',
   'config',
+  'convolutions',
   'dataset',
   'evaluator',
   'grid',
@@ -28,6 +29,12 @@ if cmocka.found()
     # Without VNNI, where oneDNN's int8 kernels saturate.
     if name in ['codes', 'integer']
       test(name + '_avx2', program, env: {'ONEDNN_MAX_CPU_ISA': 'AVX2'}, timeout: 300)
+    endif
+    # A set that the host lacks, or one above qscope's cap, gives way to a lower one.
+    if name == 'convolutions'
+      foreach isa : ['SSE41', 'AVX', 'AVX2', 'AVX2_VNNI', 'AVX512_CORE', 'AVX512_CORE_AMX']
+        test(name + '_' + isa.to_lower(), program, env: {'ONEDNN_MAX_CPU_ISA': isa}, timeout: 300)
+      endforeach
     endif
   endforeach
 endif
