@@ -115,6 +115,13 @@ def test_native_kernels_are_compared_with_exact_sums(qscope, cnn):
     assert validate(qscope.report(*cnn, "--kernels=native"))["kernels"] == "native"
     text = qscope("report", *cnn, "--kernels=native", "--analysis=errors").stdout
     assert "exact sums" in field(text, "Kernels")
+    assert "ran natively" in text and "did not" not in text
+
+
+def test_layers_without_a_native_kernel_are_not_called_exact(qscope, cnn):
+    options = "--kernels=native", "--analysis=errors", "--set=*:weight_symmetric=false"
+    kernels = field(qscope("report", *cnn, *options).stdout, "Kernels")
+    assert "no layer ran natively" in kernels and "exact" not in kernels
 
 
 def test_histograms_hold_the_calibration_values(qscope, cnn):

@@ -85,6 +85,36 @@ static void add_outputs(QsDocument *document, const QsResult *result)
         qs_document_field(document, "", "and %d more, which --all lists", count - 1);
 }
 
+/* oneDNN has no int8 kernel for some layers, and of those the run shows nothing. */
+static void add_native_share(QsDocument *document, const QsResult *result, bool is_exact)
+{
+    const QsPlan *plan = result->plan;
+    int native = 0, others = 0;
+    const char *other_name = NULL;
+    for (int layer = 0; layer < plan->model->layer_count; layer++) {
+        const QsLayer *row = &plan->model->layers[layer];
+        bool multiplies = row->role == QS_ROLE_MULTIPLY || row->role == QS_ROLE_RECURRENT;
+        if (!multiplies || result->layers[layer].samples == 0 ||
+            qs_plan_product_bits(plan, layer) == 0)
+            continue;
+        /* A 16-bit accumulator strays too, but is emulated. */
+        if (result->layers[layer].has_stray && plan->layers[layer].accumulator_bits != 16)
+            native++;
+        else if (others++ == 0)
+            other_name = row->name;
+    }
+    g_autoptr(GString) text = g_string_new(NULL);
+    if (native == 0)
+        g_string_append(text, "no layer ran natively");
+    else
+        g_string_printf(text, "%d layer%s ran natively%s", native, qs_text_plural(native),
+                        is_exact ? ", with exact sums" : "");
+    if (others > 0)
+        g_string_append_printf(text, "; %d with integer sums did not, such as %s", others,
+                               other_name);
+    qs_document_field(document, is_exact ? "Kernels" : "", "%s", text->str);
+}
+
 /* These need not be among the worst layers, and must not go unseen. */
 static void add_kernel_faults(QsDocument *document, const QsResult *result)
 {
@@ -112,8 +142,8 @@ static void add_kernel_faults(QsDocument *document, const QsResult *result)
         qs_document_field(document, "Kernels",
                           "stray from exact sums in %d layer%s, most in %s (%s)", strays,
                           qs_text_plural(strays), stray_name, qs_figure_percent(most_stray).text);
-    else if (result->native_kernels)
-        qs_document_field(document, "Kernels", "this CPU's give exact sums in every layer");
+    if (result->native_kernels)
+        add_native_share(document, result, strays == 0);
     if (overflow_name)
         qs_document_field(document, "Overflows", "%" PRId64 " in %d layer%s, most in %s", overflows,
                           overflowing, qs_text_plural(overflowing), overflow_name);
