@@ -93,13 +93,26 @@ static QsLayerSize *run_on_zeros(const QsModel *model, QsShape *shapes, GString 
     return NULL;
 }
 
+/* A script that asked for JSON gets the refusal as JSON too, and not the file of an earlier run. */
+static QsModel *load_or_refuse(const QsArguments *arguments, const char *path, GError **error)
+{
+    GError *refusal = NULL;
+    QsModel *model = qs_model_load(arguments->operands[0], &refusal);
+    if (model)
+        return model;
+    if (qs_arguments_want_json(arguments))
+        qs_output_take_text(path, qs_refusal_json(refusal), NULL);
+    g_propagate_error(error, refusal);
+    return NULL;
+}
+
 static char *describe_model(const QsArguments *arguments, const char *path, GError **error)
 {
     if (arguments->operand_count == 0) {
         qs_error_set(error, QS_ERROR_INVALID, "inspect needs a MODEL, or --operators");
         return NULL;
     }
-    g_autoptr(QsModel) model = qs_model_load(arguments->operands[0], error);
+    g_autoptr(QsModel) model = load_or_refuse(arguments, path, error);
     if (!model || !qs_output_spares_model(path, model, error))
         return NULL;
     g_autofree QsShape *shapes = input_shapes(model, arguments->values[QS_OPTION_SHAPE], error);

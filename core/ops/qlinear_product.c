@@ -219,6 +219,14 @@ static bool product_check(const QsGraph *graph, const QsNode *node, GError **err
     return qs_window_check(node, error);
 }
 
+static int64_t product_macs(const QsCall *call)
+{
+    const Form *form = form_of(call->node);
+    QsCall bare = *call;
+    bare.inputs = (QsTensor *[]){call->inputs[0], call->inputs[form->right]};
+    return qs_op_find(NULL, product_names[form->product])->macs(&bare);
+}
+
 #define DEFINE_OP(symbol, text, op_domain, form, types, fewest, most, function)                    \
     const QsOp qs_op_##symbol = {.name = (text),                                                   \
                                  .domain = (op_domain),                                            \
@@ -229,6 +237,7 @@ static bool product_check(const QsGraph *graph, const QsNode *node, GError **err
                                  .variant = (form),                                                \
                                  .output_type = product_type,                                      \
                                  .check = product_check,                                           \
+                                 .macs = product_macs,                                             \
                                  .run = (function)}
 
 DEFINE_OP(conv_integer, "ConvInteger", NULL, CONV_INTEGER, "I", 2, 4, integer_run);

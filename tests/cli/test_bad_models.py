@@ -28,7 +28,9 @@ def inspect(qscope, caps):
 @pytest.fixture
 def refusal(inspect):
     def run(model):
-        message = inspect(model, 2).stderr
+        done = inspect(model, 2)
+        message = done.stderr
+        assert json.loads(done.stdout)["error"].split(":")[0] in message
         assert "m.onnx" in message
         assert message.count("\n") == 1
         return message

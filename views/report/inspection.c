@@ -7,6 +7,39 @@
 
 enum { BRIEF_LAYERS = 30 };
 
+/* In any domain: ONNX Runtime has its own copies of the quantized operators. */
+#define IS_ANY(node, ...) g_strv_contains((const char *const[]){__VA_ARGS__, NULL}, (node)->op_type)
+
+/* The size of the constant behind a value, which a quantized model decodes and may rearrange on its
+ * way to the layer; 0 if the value depends on an input. */
+static int64_t stored_count(const QsModel *model, int value)
+{
+    while (value != QS_NONE && !model->graph->values[value].constant) {
+        int producer = model->links[value].producer;
+        const QsNode *node =
+            producer == QS_NONE ? NULL : qs_layer_node(model, &model->layers[producer]);
+        bool hands_on = node && IS_ANY(node, "QuantizeLinear", "DequantizeLinear", "Cast", "Clip",
+                                       "Reshape", "Transpose");
+        value = hands_on ? node->inputs[0] : QS_NONE;
+    }
+    return value == QS_NONE ? 0 : model->graph->values[value].constant->count;
+}
+
+/* A bit for each input of the node that holds weights if it is constant. */
+static unsigned weight_positions(const QsModel *model, const QsNode *node)
+{
+    if (IS_ANY(node, "QLinearConv", "QLinearConvTranspose", "QLinearMatMul", "QGemm"))
+        return 1U << 3;
+    if (node->op->role == QS_ROLE_MULTIPLY || IS_ANY(node, "ConvInteger", "MatMulInteger"))
+        return 1U << 1;
+    if (node->op->role == QS_ROLE_RECURRENT)
+        return 1U << 1 | 1U << 2;
+    /* Tables of int64 hold sizes or indices. */
+    return IS_ANY(node, "Gather") && qs_type_size(model->graph->values[node->inputs[0]].type) <= 4
+               ? 1U
+               : 0;
+}
+
 static int64_t weight_count(const QsModel *model, const QsLayer *layer)
 {
     int64_t count = 0;
@@ -15,7 +48,22 @@ static int64_t weight_count(const QsModel *model, const QsLayer *layer)
         if (layer->operands[index].use == QS_USE_WEIGHTS && constant)
             count += constant->count;
     }
+    const QsNode *node = count == 0 && model->quantized ? qs_layer_node(model, layer) : NULL;
+    for (int position = 0; node && position < MIN(node->input_count, 4); position++)
+        if (weight_positions(model, node) >> position & 1)
+            count += stored_count(model, node->inputs[position]);
     return count;
+}
+
+/* The rows, and the integer operators, which have none because nothing is left to quantize. */
+static GArray *listed_layers(const QsModel *model)
+{
+    GArray *listed = g_array_new(false, false, sizeof(int));
+    for (int layer = 0; layer < model->layer_count; layer++)
+        if (model->layers[layer].role != QS_ROLE_NONE ||
+            weight_count(model, &model->layers[layer]) > 0)
+            g_array_append_val(listed, layer);
+    return listed;
 }
 
 typedef struct {
@@ -33,8 +81,9 @@ static void add_to_tally(Tally *tally, const QsInspection *inspection, int layer
 static Tally tally_all(const QsInspection *inspection)
 {
     Tally total = {0};
-    for (int row = 0; row < inspection->model->row_count; row++)
-        add_to_tally(&total, inspection, inspection->model->rows[row]);
+    g_autoptr(GArray) rows = listed_layers(inspection->model);
+    for (guint row = 0; row < rows->len; row++)
+        add_to_tally(&total, inspection, g_array_index(rows, int, row));
     return total;
 }
 
@@ -77,14 +126,16 @@ static void add_operator_table(QsDocument *document, const QsInspection *inspect
 {
     const QsModel *model = inspection->model;
     g_autoptr(GArray) tallies = g_array_new(false, true, sizeof(Tally));
-    for (int row = 0; row < model->row_count; row++) {
-        const char *op = model->layers[model->rows[row]].op;
+    g_autoptr(GArray) rows = listed_layers(model);
+    for (guint row = 0; row < rows->len; row++) {
+        const char *op = model->layers[g_array_index(rows, int, row)].op;
         guint index = 0;
         while (index < tallies->len && strcmp(g_array_index(tallies, Tally, index).op, op) != 0)
             index++;
         g_array_set_size(tallies, MAX(tallies->len, index + 1));
         g_array_index(tallies, Tally, index).op = op;
-        add_to_tally(&g_array_index(tallies, Tally, index), inspection, model->rows[row]);
+        add_to_tally(&g_array_index(tallies, Tally, index), inspection,
+                     g_array_index(rows, int, row));
     }
     g_array_sort(tallies, compare_tallies);
     qs_document_add(document, QS_PART_HEADING, "Layers by operator (--all lists each layer)");
@@ -102,8 +153,9 @@ static void add_layer_table(QsDocument *document, const QsInspection *inspection
     const QsModel *model = inspection->model;
     qs_document_add(document, QS_PART_HEADING, "Layers");
     QsSheet *table = qs_document_table(document, ">#|~layer|<op|<output|>weights|#MACs");
-    for (int row = 0; row < model->row_count; row++) {
-        int layer = model->rows[row];
+    g_autoptr(GArray) rows = listed_layers(model);
+    for (guint row = 0; row < rows->len; row++) {
+        int layer = g_array_index(rows, int, row);
         bool ran = inspection->sizes && inspection->sizes[layer].ran;
         g_autofree char *shape = ran ? qs_shape_text(&inspection->sizes[layer].shape) : NULL;
         Tally tally = {0};
@@ -125,15 +177,15 @@ char *qs_inspection_text(const QsInspection *inspection, bool all, int width)
                       model->opset, model->quantized ? "already quantized" : "float");
     add_ports(document, "Input", model->inputs, model->input_count);
     add_ports(document, "Output", model->outputs, model->output_count);
-    qs_document_field(document, "Size", "%d layer%s, %s weights", model->row_count,
-                      qs_text_plural(model->row_count),
+    qs_document_field(document, "Size", "%d layer%s, %s weights", (int)total.layers,
+                      qs_text_plural((int)total.layers),
                       qs_figure_count((double)total.weights).text);
     qs_document_field(document, "MACs", "%s %s",
                       inspection->sizes ? qs_figure_count((double)total.macs).text : "unknown:",
                       inspection->basis);
     for (char **note = model->notes; note && *note; note++)
         qs_document_field(document, "Note", "%s", *note);
-    if (all || model->row_count <= BRIEF_LAYERS)
+    if (all || (int)total.layers <= BRIEF_LAYERS)
         add_layer_table(document, inspection);
     else
         add_operator_table(document, inspection);
@@ -165,8 +217,9 @@ char *qs_inspection_json(const QsInspection *inspection)
         qs_json_integer(root, "macs", total.macs);
     qs_json_string(root, "macs_note", inspection->basis);
     cJSON *layers = qs_json_array(root, "layers");
-    for (int row = 0; row < model->row_count; row++) {
-        int layer = model->rows[row];
+    g_autoptr(GArray) rows = listed_layers(model);
+    for (guint row = 0; row < rows->len; row++) {
+        int layer = g_array_index(rows, int, row);
         cJSON *object = qs_json_layer(qs_json_object(layers, NULL), &model->layers[layer]);
         qs_json_integer(object, "weights", weight_count(model, &model->layers[layer]));
         if (inspection->sizes && inspection->sizes[layer].ran) {
@@ -175,6 +228,14 @@ char *qs_inspection_json(const QsInspection *inspection)
         }
     }
     qs_json_strings(root, "notes", model->notes);
+    return qs_json_finish(root);
+}
+
+char *qs_refusal_json(const GError *refusal)
+{
+    cJSON *root = qs_json_new();
+    qs_json_string(root, "error", refusal->message);
+    qs_json_bool(root, "unsupported", g_error_matches(refusal, QS_ERROR, QS_ERROR_UNSUPPORTED));
     return qs_json_finish(root);
 }
 

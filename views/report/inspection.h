@@ -18,6 +18,8 @@ typedef struct {
 /* The caller frees each. The text lists the layers only if all is set. */
 char *qs_inspection_text(const QsInspection *inspection, bool all, int width);
 char *qs_inspection_json(const QsInspection *inspection);
+/* For a model that could not be loaded. */
+char *qs_refusal_json(const GError *refusal);
 /* The supported operators. */
 char *qs_operators_text(int width);
 char *qs_operators_json(void);
