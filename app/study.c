@@ -4,6 +4,7 @@
 #include "core/base/file.h"
 #include "core/base/parallel.h"
 #include "core/dnn/stream.h"
+#include "core/eval/given_run.h"
 #include "core/eval/readback.h"
 #include "core/onnx/against.h"
 #include "core/onnx/import.h"
@@ -263,22 +264,6 @@ static bool is_as_given(const QsStudy *study, const QsConfig *config)
     return same;
 }
 
-/* Matching can miss what a model does, so until the first edit the model itself is run too. */
-static bool check_given(const QsStudy *study, QsResult *result, const QsProgress *progress,
-                        GError **error)
-{
-    if (!is_as_given(study, result->plan->config))
-        return true;
-    g_autoptr(QsModel) quantized = qs_model_load(study->given_path, error);
-    QsSurvey survey = qs_workbench_survey(study->bench, progress);
-    g_autofree char *note = NULL;
-    if (!quantized || !qs_check_given(&survey, result->plan, quantized, &note, error))
-        return false;
-    if (note)
-        qs_result_add_note(result, "%s", note);
-    return true;
-}
-
 QsResult *qs_study_evaluate(QsStudy *study, const QsConfig *config, QsAnalysis analysis,
                             const QsProgress *progress, GError **error)
 {
@@ -298,7 +283,10 @@ QsResult *qs_study_evaluate(QsStudy *study, const QsConfig *config, QsAnalysis a
         save_result(&running, result);
     }
     g_autoptr(QsResult) noted = with_notes(study, result);
-    return check_given(study, noted, progress, error) ? g_steal_pointer(&noted) : NULL;
+    if (is_as_given(study, config) &&
+        !qs_measure_given(study->bench->evaluator, study->given, noted, progress, error))
+        return NULL;
+    return g_steal_pointer(&noted);
 }
 
 QsDetail *qs_study_detail(QsStudy *study, const QsConfig *config, int layer,

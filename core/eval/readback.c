@@ -1,30 +1,30 @@
 /* The exported model multiplies dequantized floats, so a sum that is all but a tie can round the
  * other way, and in a sensitive model such a code sets off others. The two runs then differ, but
- * their errors against fp32 stay alike, if not on each sample. So samples are added until either is
- * shown, and only a file that is worse on every one of them is taken for a fault. */
+ * their errors against fp32 stay alike, if not on each sample. So samples are added until they are
+ * alike. If they never are, ties are the cause only if every layer agrees on equal inputs. */
 #include "core/eval/readback.h"
+
+#include "core/eval/departures.h"
+#include "core/onnx/against.h"
 
 #include <math.h>
 
 enum { MOST_SAMPLES = 32 };
 #define CLOSE_DB 1.0
 #define TOLERATED_DB 3.0
+/* Summing floats in another order leaves over 100 dB. */
+#define SAME_LAYER_DB 90.0
 
 typedef struct {
     QsLoss mixed, exported, between;
     bool once_as_good; /* on some sample, the file was not much worse than the mixed run */
 } Distances;
 
-static void sum_exactly(G_GNUC_UNUSED void *user, QsLayerRun *run)
-{
-    run->exact_sums = true;
-}
-
 /* Appends the outputs, as row-major floats. */
 static bool run_outputs(const QsModel *model, const QsPlan *plan, QsTensor *const *inputs,
                         const QsExecution *execution, GPtrArray *outputs, GError **error)
 {
-    QsCourse course = {plan, .execution = execution, .observer.before = sum_exactly};
+    QsCourse course = {plan, .execution = execution, .observer.before = qs_sum_exactly};
     g_autofree int *last_uses = qs_last_uses(model);
     g_autoptr(QsTrace) trace = qs_trace_new(model, inputs);
     if (!qs_trace_run(trace, &course, last_uses, error))
@@ -135,38 +135,56 @@ static bool same_interface(const QsModel *a, const QsModel *b)
            same_ports(a->outputs, b->outputs, a->output_count);
 }
 
+/* Sets *layer to the first that the file computes differently from equal inputs, or to QS_NONE. */
+static bool find_departure(const QsSurvey *survey, const QsPlan *plan, const QsGiven *file,
+                           int *layer, GError **error)
+{
+    const QsModel *model = survey->model;
+    QsExecution execution = qs_crew_execution(survey->crew, 0, survey->progress);
+    g_autofree QsLoss *departures = g_new0(QsLoss, model->layer_count);
+    g_autofree int *last_uses = qs_last_uses(model);
+    for (int sample = 0; sample < MIN(MOST_SAMPLES, survey->dataset->count); sample++) {
+        g_autoptr(QsTrace) trace = qs_trace_of_sample(model, survey->dataset, sample, error);
+        if (!trace || !qs_follow_file(file, plan, trace, &execution, last_uses, departures, error))
+            return false;
+    }
+    *layer = qs_next_departure(model, departures, 0, SAME_LAYER_DB);
+    return true;
+}
+
+static bool explain_gap(const QsSurvey *survey, const QsPlan *plan, const QsModel *exported,
+                        const Verdict *verdict, char **note, GError **error)
+{
+    /* A file without codes, such as one in fp16 alone, cannot be matched, so nothing is shown. */
+    g_autoptr(QsGiven) file = qs_given_load(survey->model, exported->path, NULL);
+    int layer = QS_NONE;
+    if (file && !find_departure(survey, plan, file, &layer, error))
+        return false;
+    bool by_ties = file && layer == QS_NONE;
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_string_printf(text,
+                    "read back, the exported model gives %.1f dB on output %s where the mixed run "
+                    "gives %.1f dB; ",
+                    verdict->file_db, verdict->output, verdict->mixed_db);
+    if (layer != QS_NONE)
+        g_string_append_printf(text, "they first differ in layer '%s'; ",
+                               survey->model->layers[layer].name);
+    g_string_append(text, by_ties ? "on equal inputs their layers differ only in how ties round, "
+                                    "so measure that output on more samples"
+                                  : "this may be a fault in qscope, so please report it");
+    if (!by_ties && !verdict->once_as_good)
+        return qs_fail(error, QS_ERROR_INVALID, "%s", text->str);
+    *note = g_strdup(text->str);
+    return true;
+}
+
 bool qs_check_exported(const QsSurvey *survey, const QsPlan *plan, const QsModel *exported,
                        char **note, GError **error)
 {
     Verdict verdict;
     if (!same_interface(survey->model, exported))
         return qs_fail(error, QS_ERROR_INVALID, "the exported model has other inputs or outputs");
-    if (!compare(survey, plan, exported, &verdict, error))
-        return false;
-    if (verdict.gap_db > CLOSE_DB)
-        *note = g_strdup_printf("read back, the exported model gives %.1f dB on output %s where "
-                                "the mixed run gives %.1f dB; that output depends on how ties "
-                                "round, so measure it on more samples",
-                                verdict.file_db, verdict.output, verdict.mixed_db);
-    return verdict.gap_db <= CLOSE_DB || verdict.once_as_good ||
-           qs_fail(error, QS_ERROR_INVALID,
-                   "read back, the exported model gives %.1f dB on output %s where the mixed run "
-                   "gives %.1f dB; this is a fault in qscope, so please report it",
-                   verdict.file_db, verdict.output, verdict.mixed_db);
-}
-
-bool qs_check_given(const QsSurvey *survey, const QsPlan *plan, const QsModel *quantized,
-                    char **note, GError **error)
-{
-    Verdict verdict = {0};
-    if (same_interface(survey->model, quantized) &&
-        !compare(survey, plan, quantized, &verdict, error))
-        return false;
-    *note =
-        verdict.gap_db <= CLOSE_DB
-            ? NULL
-            : g_strdup_printf("run as it is on calibration samples, %s gives %.1f dB on output "
-                              "%s, where the layers matched to it give %.1f dB",
-                              quantized->name, verdict.file_db, verdict.output, verdict.mixed_db);
-    return true;
+    return compare(survey, plan, exported, &verdict, error) &&
+           (verdict.gap_db <= CLOSE_DB ||
+            explain_gap(survey, plan, exported, &verdict, note, error));
 }

@@ -2,12 +2,8 @@
 
 #include "core/eval/survey.h"
 
-/* Fails unless the exported model gives the outputs of the plan's mixed run. Where chance can
- * explain a difference, it sets *note, which is the caller's. */
+/* Compares the exported model, whose file must still be there, with the plan's mixed run. It fails
+ * if the file is worse on every sample and ties are not the cause. Any other difference sets *note,
+ * which is the caller's. */
 bool qs_check_exported(const QsSurvey *survey, const QsPlan *plan, const QsModel *exported,
                        char **note, GError **error);
-
-/* The same comparison for the model that the plan was taken from. *note, the caller's, says how
- * they differ; it is NULL if they do not, or if their inputs and outputs cannot be compared. */
-bool qs_check_given(const QsSurvey *survey, const QsPlan *plan, const QsModel *quantized,
-                    char **note, GError **error);

@@ -74,6 +74,11 @@ const QsActivation *qs_trace_value(const QsTrace *trace, int value)
     return &trace->values[value];
 }
 
+const QsTensor *qs_trace_input(const QsTrace *trace, int port)
+{
+    return trace->inputs[port];
+}
+
 const QsModel *qs_trace_model(const QsTrace *trace)
 {
     return trace->model;
@@ -108,7 +113,7 @@ QsTensor *qs_trace_floats(const QsTrace *trace, const QsCourse *course, int valu
     return floats ? qs_tensor_row_major(floats, error) : NULL;
 }
 
-static void set_value(QsTrace *trace, int value, QsActivation activation)
+void qs_trace_set(QsTrace *trace, int value, QsActivation activation)
 {
     qs_activation_clear(&trace->values[value]);
     trace->values[value] = activation;
@@ -116,7 +121,7 @@ static void set_value(QsTrace *trace, int value, QsActivation activation)
 
 void qs_trace_put(QsTrace *trace, int value, const QsTensor *tensor)
 {
-    set_value(trace, value, (QsActivation){.unrounded = qs_tensor_ref(tensor)});
+    qs_trace_set(trace, value, (QsActivation){.unrounded = qs_tensor_ref(tensor)});
 }
 
 static bool run_block(const QsCall *call, int index, QsTensor *const *inputs, QsTensor **outputs,
@@ -160,7 +165,7 @@ static bool compute(QsTrace *trace, const QsCourse *course, int index, GError **
     bool done = qs_layer_run(&run, error);
     done = done && (!observer->after || observer->after(observer->user, &run, error));
     for (int i = 0; i < layer->output_count; i++)
-        set_value(trace, layer->outputs[i], run.outputs[i]);
+        qs_trace_set(trace, layer->outputs[i], run.outputs[i]);
     return done;
 }
 
@@ -186,7 +191,8 @@ static bool run_block(const QsCall *call, int index, QsTensor *const *inputs, Qs
     const QsBlock *block = &trace->model->graph->blocks[index];
     const QsSchedule *schedule = &trace->model->schedules[index];
     for (int i = 0; i < block->input_count; i++) {
-        set_value(trace, block->inputs[i], (QsActivation){.unrounded = qs_tensor_ref(inputs[i])});
+        qs_trace_set(trace, block->inputs[i],
+                     (QsActivation){.unrounded = qs_tensor_ref(inputs[i])});
         if (observer->block_input)
             observer->block_input(observer->user, block->inputs[i], inputs[i]);
     }
@@ -233,8 +239,8 @@ bool qs_trace_step(QsTrace *trace, const QsCourse *course, int index, bool force
     trace->keys[index] = key;
     if (!force && donor && donor->complete[index] && donor->keys[index] == key) {
         for (int i = 0; i < layer->output_count; i++)
-            set_value(trace, layer->outputs[i],
-                      qs_activation_ref(&donor->values[layer->outputs[i]]));
+            qs_trace_set(trace, layer->outputs[i],
+                         qs_activation_ref(&donor->values[layer->outputs[i]]));
         trace->complete[index] = true;
     } else {
         trace->complete[index] = compute(trace, course, index, error);

@@ -51,6 +51,9 @@ bool qs_trace_run(QsTrace *trace, const QsCourse *course, const int *last_uses, 
 void qs_trace_put(QsTrace *trace, int value, const QsTensor *tensor);
 
 const QsActivation *qs_trace_value(const QsTrace *trace, int value);
+/* Takes the activation, in place of what was computed. The trace is then of no use as a donor. */
+void qs_trace_set(QsTrace *trace, int value, QsActivation activation);
+const QsTensor *qs_trace_input(const QsTrace *trace, int port);
 const QsModel *qs_trace_model(const QsTrace *trace);
 /* The key that a step would give the layer; 0 while it and all that leads to it are the model's own
  * floats. */

@@ -89,7 +89,7 @@ static bool is_foldable(const QsGraph *graph, const QsNode *node)
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i] != QS_NONE && !qs_node_constant(graph, node, i))
             return false;
-    return !qs_node_has_blocks(node) && !qs_node_is(node, "DequantizeLinear");
+    return !qs_node_has_blocks(node) && !g_str_equal(node->op_type, "DequantizeLinear");
 }
 
 static bool run_bounded(Simplifier *simplifier, const QsCall *call)

@@ -63,6 +63,12 @@ static bool match_inputs(const QsMatching *matching, GError **error)
         for (int k = 0; k < theirs->input_count; k++)
             if (g_str_equal(theirs->inputs[k].name, model->inputs[i].name))
                 found = k;
+        for (int earlier = 0; earlier < i; earlier++)
+            if (matching->counterparts[model->inputs[earlier].value] == theirs->inputs[found].value)
+                return qs_fail(error, QS_ERROR_INVALID,
+                               "the inputs of %s match those of %s neither by name nor by order; "
+                               "give them the same names",
+                               theirs->path, model->path);
         matching->counterparts[model->inputs[i].value] = theirs->inputs[found].value;
     }
     return true;
@@ -176,6 +182,26 @@ static void add_note(GStrvBuilder *notes, const char *model, const char *what,
     g_strv_builder_add(notes, note->str);
 }
 
+static void note_changes(const QsMatching *matching, GStrvBuilder *notes)
+{
+    static const char *const wordings[QS_CHANGE_COUNT] = {
+        [QS_CHANGE_WEIGHTS] = "has other weights in these layers, retrained or rescaled, so their "
+                              "errors are not those of rounding alone",
+        [QS_CHANGE_BIAS] = "has another bias in these layers, so their errors are not those of "
+                           "rounding alone",
+        [QS_CHANGE_FACTORS] = "multiplies the input of these layers by factors that their weights "
+                              "do not undo",
+    };
+    g_autoptr(GPtrArray) lists = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
+    for (int change = 0; change < QS_CHANGE_COUNT; change++)
+        g_ptr_array_add(lists, g_ptr_array_new());
+    for (int i = 0; i < matching->model->layer_count; i++)
+        g_ptr_array_add(lists->pdata[qs_matching_change(matching, i)],
+                        matching->model->layers[i].name);
+    for (int change = QS_CHANGE_NONE + 1; change < QS_CHANGE_COUNT; change++)
+        add_note(notes, matching->coded->model->name, wordings[change], lists->pdata[change]);
+}
+
 static char **list_leftovers(const QsMatching *matching, const GPtrArray *nodes,
                              const GPtrArray *unmatched)
 {
@@ -194,15 +220,95 @@ static char **list_leftovers(const QsMatching *matching, const GPtrArray *nodes,
     const char *name = coded->model->name;
     add_note(notes, name, "has no match for these layers, which stay in float", unmatched);
     add_note(notes, name, "rounds these tensors in a way that the figures leave out", roundings);
-    add_note(notes, name,
-             "has other weights in these layers, retrained or rescaled, so their errors are not "
-             "those of rounding alone",
-             matching->unlike_names);
+    note_changes(matching, notes);
     add_note(notes, name,
              "has equalized channels between these layers, so their errors are not those of "
              "rounding alone, and an edit to one drops the equalization around it",
              tied);
     return g_strv_builder_end(notes);
+}
+
+static QsGivenGrid static_grid(const QsCodedModel *coded, int value)
+{
+    QsRounding rounding = qs_coded_rounding(coded, value);
+    return (QsGivenGrid){.rounded = rounding.form == QS_ROUND_STATIC, .grid = rounding.grid};
+}
+
+static QsCounterpart counterpart_at(const QsCodedModel *coded, int value)
+{
+    QsCounterpart counterpart = {.value = value};
+    if (value == QS_NONE)
+        return counterpart;
+    counterpart.range = counterpart.codes = static_grid(coded, value);
+    const GPtrArray *readers = coded->readers[value];
+    for (guint i = 0; readers && i < readers->len && !counterpart.range.rounded; i++) {
+        const QsNode *reader = readers->pdata[i];
+        if (g_str_equal(reader->op_type, "QuantizeLinear") && reader->outputs[0] != QS_NONE)
+            counterpart.range = static_grid(coded, reader->outputs[0]);
+    }
+    return counterpart;
+}
+
+/* Their tensor that equals the value, or should. A mover that they dropped leaves none, and a layer
+ * that found no match may still have one of the same name. */
+static int equal_value(const QsMatching *matching, int value)
+{
+    const QsModel *model = matching->model;
+    int producer = model->links[value].producer;
+    if (producer != QS_NONE && matching->dropped[producer] &&
+        model->layers[producer].role == QS_ROLE_MOVER &&
+        !qs_node_is_any(&model->graph->nodes[model->layers[producer].nodes[0]],
+                        QS_OPS("Relu", "Clip")))
+        return QS_NONE;
+    if (producer == QS_NONE || matching->counterparts[value] != QS_NONE)
+        return matching->counterparts[value];
+    const QsNode *namesake =
+        g_hash_table_lookup(matching->by_output, model->graph->values[value].name);
+    return namesake ? namesake->outputs[0] : QS_NONE;
+}
+
+/* An optimizer cancels two Transposes by running the layers between them in the other layout, so
+ * their tensors cannot be compared element by element. */
+static void forget_transposed(const QsMatching *matching)
+{
+    const QsModel *model = matching->model;
+    g_autofree bool *transposed = g_new0(bool, model->graph->value_count);
+    for (int index = 0; index < model->layer_count; index++) {
+        const QsLayer *layer = &model->layers[index];
+        bool inherits = false;
+        for (int i = 0; i < layer->operand_count; i++)
+            inherits |=
+                layer->operands[i].use != QS_USE_SHAPE && transposed[layer->operands[i].value];
+        bool is_transposed = g_str_equal(layer->op_type, "Transpose")
+                                 ? matching->dropped[index] && !inherits
+                                 : inherits && layer->role != QS_ROLE_MULTIPLY;
+        for (int i = 0; is_transposed && i < layer->output_count; i++) {
+            transposed[layer->outputs[i]] = true;
+            matching->given->counterparts[layer->outputs[i]].value = QS_NONE;
+        }
+    }
+}
+
+static int their_output(const QsModel *model, const QsModel *theirs, int index)
+{
+    for (int i = 0; i < theirs->output_count; i++)
+        if (g_str_equal(theirs->outputs[i].name, model->outputs[index].name))
+            return theirs->outputs[i].value;
+    return model->output_count == theirs->output_count ? theirs->outputs[index].value : QS_NONE;
+}
+
+static void keep_counterparts(const QsMatching *matching)
+{
+    const QsModel *model = matching->model;
+    const QsCodedModel *coded = matching->coded;
+    QsGiven *given = matching->given;
+    given->counterparts = g_new(QsCounterpart, model->graph->value_count);
+    for (int i = 0; i < model->graph->value_count; i++)
+        given->counterparts[i] = counterpart_at(coded, equal_value(matching, i));
+    forget_transposed(matching);
+    given->outputs = g_new(QsCounterpart, model->output_count);
+    for (int i = 0; i < model->output_count; i++)
+        given->outputs[i] = counterpart_at(coded, their_output(model, coded->model, i));
 }
 
 static bool match(const QsMatching *matching, GError **error)
@@ -227,6 +333,7 @@ static bool match(const QsMatching *matching, GError **error)
                        "from this one",
                        model->path, matching->coded->model->path);
     qs_matching_settle(matching);
+    keep_counterparts(matching);
     qs_given_find_ties(matching->given);
     matching->given->notes = list_leftovers(matching, nodes, unmatched);
     return true;
@@ -253,10 +360,20 @@ QsGiven *qs_given_load(const QsModel *model, const char *path, GError **error)
     g_autoptr(GPtrArray) readings = g_ptr_array_new_with_free_func(g_free);
     g_ptr_array_set_size(readings, model->layer_count);
     g_autofree bool *dropped = g_new0(bool, model->layer_count);
-    g_autoptr(GPtrArray) unlike = g_ptr_array_new();
-    QsMatching matching = {model,        coded,     given,
-                           counterparts, claimed,   accounted,
-                           by_name,      by_output, (QsReading **)readings->pdata,
-                           dropped,      unlike};
-    return match(&matching, error) ? g_steal_pointer(&given) : NULL;
+    QsMatching matching = {
+        .model = model,
+        .coded = coded,
+        .given = given,
+        .counterparts = counterparts,
+        .claimed = claimed,
+        .accounted = accounted,
+        .by_name = by_name,
+        .by_output = by_output,
+        .readings = (QsReading **)readings->pdata,
+        .dropped = dropped,
+    };
+    if (!match(&matching, error))
+        return NULL;
+    given->file = g_steal_pointer(&coded->model);
+    return g_steal_pointer(&given);
 }

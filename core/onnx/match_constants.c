@@ -5,9 +5,6 @@
 #include <float.h>
 #include <math.h>
 
-/* Rounding to 4 bits keeps more of the weights' direction than this. */
-#define ALIKE 0.97
-
 double qs_matching_likeness(const QsTensor *a, const QsTensor *b)
 {
     const float *x = a->data, *y = b->data;
@@ -203,20 +200,6 @@ static QsTensor *bias_from(const QsNode *node, const QsChannelMap *map)
     return bias;
 }
 
-static bool has_prescale(const QsMatching *matching, int layer)
-{
-    return matching->readings[layer][0].prescale != NULL;
-}
-
-static void compare_weights(const QsMatching *matching, int layer, const QsTensor *own,
-                            const QsWeights *weights)
-{
-    g_autoptr(QsTensor) floats = qs_weights_decode(weights, NULL);
-    if (floats && weights->grids[0].bits > 4 && !has_prescale(matching, layer) &&
-        qs_matching_likeness(own, floats) < ALIKE)
-        g_ptr_array_add(matching->unlike_names, matching->model->layers[layer].name);
-}
-
 static bool take_operand(const QsMatching *matching, int layer, int index, const QsNode *node,
                          const QsNode *theirs, const QsChannelMap *map)
 {
@@ -234,8 +217,6 @@ static bool take_operand(const QsMatching *matching, int layer, int index, const
         g_clear_pointer(&given->constants[index], qs_weights_unref);
         given->constants[index] = takes_factors ? with_factors(weights, operand->channel_axis, map)
                                                 : qs_weights_ref(weights);
-        if (given->constants[index] && operand->use == QS_USE_WEIGHTS)
-            compare_weights(matching, layer, own, given->constants[index]);
         return given->constants[index] != NULL;
     }
     g_autoptr(QsTensor) floats = qs_matching_floats(matching, node, theirs, position);

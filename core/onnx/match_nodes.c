@@ -138,14 +138,38 @@ static const QsNode *maker_of_output(const QsMatching *matching, const QsNode *n
                                      matching->model->graph->values[node->outputs[0]].name);
 }
 
+/* A Slice's starts, which are an attribute before opset 10, as a key. */
+static QsKey starts_of(const QsGraph *graph, const QsNode *slice)
+{
+    const QsAttribute *attribute = qs_node_attribute(slice, "starts", QS_ATTRIBUTE_INTS);
+    const QsTensor *input = qs_node_constant(graph, slice, 1);
+    QsKey key = 0;
+    for (int64_t i = 0; i < (attribute ? attribute->count : input ? input->count : 0); i++)
+        key = qs_key_mix(key,
+                         (uint64_t)(attribute ? attribute->ints[i] : qs_tensor_int_at(input, i)));
+    return key;
+}
+
 /* Negative if it cannot be the counterpart. */
 static double score(const QsMatching *matching, const QsNode *node, const QsNode *theirs)
 {
-    if (is_claimed(matching, theirs) ||
+    /* An optimizer keeps one of two nodes that compute the same, which then stands for both. */
+    bool is_shared = is_claimed(matching, theirs);
+    if ((is_shared && !qs_node_is(node, "Slice") &&
+         (node->op->role == QS_ROLE_MOVER || node->op->role == QS_ROLE_NONE ||
+          qs_node_is(node, "Clip"))) ||
         !g_str_equal(family_of(node->op_type), family_of(qs_coded_op_type(theirs))))
         return -1;
-    bool is_named = has_source(node, theirs) || maker_of_output(matching, node) == theirs;
-    double points = MOST_STEPS + NAME_POINTS * is_named;
+    bool is_named =
+        !is_shared && (has_source(node, theirs) || maker_of_output(matching, node) == theirs);
+    double points = MOST_STEPS + NAME_POINTS * is_named - is_shared / 2.0;
+    /* Several Slices often read one tensor. */
+    if (qs_node_is(node, "Slice") &&
+        starts_of(matching->model->graph, node) != starts_of(matching->coded->graph, theirs)) {
+        if (is_shared)
+            return -1;
+        points--;
+    }
     for (int i = 0; i < node->input_count; i++) {
         const QsValue *input =
             node->inputs[i] == QS_NONE ? NULL : &matching->model->graph->values[node->inputs[i]];

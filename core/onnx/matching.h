@@ -25,14 +25,13 @@ typedef struct {
     const QsModel *model;
     const QsCodedModel *coded;
     QsGiven *given;
-    int *counterparts;       /* per value of the float model: theirs, or QS_NONE */
-    bool *claimed;           /* per node of theirs */
-    bool *accounted;         /* per value of theirs: a layer does its rounding */
-    GHashTable *by_name;     /* their nodes, by bare name */
-    GHashTable *by_output;   /* and by the bare name of their first output */
-    QsReading **readings;    /* per layer and operand; NULL for a layer that is not matched */
-    bool *dropped;           /* per layer: they need no node for it */
-    GPtrArray *unlike_names; /* of the layers whose weights are far from the float ones */
+    int *counterparts;     /* per value of the float model: theirs, or QS_NONE */
+    bool *claimed;         /* per node of theirs */
+    bool *accounted;       /* per value of theirs: a layer does its rounding */
+    GHashTable *by_name;   /* their nodes, by bare name */
+    GHashTable *by_output; /* and by the bare name of their first output */
+    QsReading **readings;  /* per layer and operand; NULL for a layer that is not matched */
+    bool *dropped;         /* per layer: they need no node for it */
 } QsMatching;
 
 /* Follows their value back to origin or, if that is QS_NONE, through its roundings. With settles,
@@ -57,3 +56,14 @@ double qs_matching_likeness(const QsTensor *a, const QsTensor *b);
 
 /* Once all layers are matched: their grids, and the nearest settings. */
 void qs_matching_settle(const QsMatching *matching);
+
+typedef enum {
+    QS_CHANGE_NONE,
+    QS_CHANGE_WEIGHTS, /* or any other constant operand */
+    QS_CHANGE_BIAS,
+    QS_CHANGE_FACTORS, /* on its input, with the weights as they were */
+    QS_CHANGE_COUNT,
+} QsChange;
+
+/* After that: how the layer's constants differ from the float model's, beyond rounding. */
+QsChange qs_matching_change(const QsMatching *matching, int layer);

@@ -17,6 +17,7 @@ core_sources += files(
   'code_flow.c',
   'coded_model.c',
   'export.c',
+  'match_changes.c',
   'match_constants.c',
   'match_grids.c',
   'match_nodes.c',

@@ -25,6 +25,9 @@ void qs_given_free(QsGiven *given)
     for (int i = 0; i < given->layer_count; i++)
         qs_given_layer_clear(&given->layers[i], given->model->layers[i].operand_count);
     g_free(given->layers);
+    g_free(given->counterparts);
+    g_free(given->outputs);
+    g_clear_pointer(&given->file, qs_model_free);
     g_strfreev(given->notes);
     g_free(given);
 }

@@ -24,12 +24,22 @@ typedef struct {
     int tie;
 } QsGivenLayer;
 
+/* A tensor of the quantized model that stands for one of the float model. */
+typedef struct {
+    int value;         /* or QS_NONE */
+    QsGivenGrid codes; /* that it is on, as codes or as their floats */
+    QsGivenGrid range; /* that it is on or is rounded to next, whose ends can do a ReLU's work */
+} QsCounterpart;
+
 typedef struct {
     const QsModel *model; /* the float one; borrowed, and needed to free this */
     char digest[65];      /* of the quantized model's file */
     QsGivenLayer *layers; /* per layer of the float model; the arrays are NULL in unmatched ones */
     int layer_count;
-    char **notes; /* what could not be matched; NULL-terminated */
+    QsModel *file;               /* the quantized model, which owns the values below */
+    QsCounterpart *counterparts; /* per value of the float model */
+    QsCounterpart *outputs;      /* per output of the float model */
+    char **notes;                /* what could not be matched; NULL-terminated */
 } QsGiven;
 
 /* Leaves the layer unmatched. */

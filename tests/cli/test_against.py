@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from export_models import Study, activation_grids, stored_weights, varied_model
+from model_forms import inspect
 from onnx import helper, numpy_helper
 from onnxruntime.quantization import QuantFormat, QuantType, quantize_dynamic
 from peers import UINT8_PER_CHANNEL, ort_quantize, zoo_samples
@@ -19,6 +20,7 @@ ORT_RECIPES = {
     "16 bits": {"activation_type": QuantType.QUInt16},
     "float weights in pairs": {"extra_options": {"AddQDQPairToWeight": True}},
     "a pair for each reader": {"extra_options": {"DedicatedQDQPair": True}},
+    "contrib domain": {"extra_options": {"UseQDQContribOps": True}},
     "only Conv": {"op_types_to_quantize": ["Conv"], "optimize": False, "per_channel": True},
     "operators": {**QOPERATOR, "weight_type": QuantType.QUInt8},
 }
@@ -33,6 +35,21 @@ def by_ort(study, **options):
     return ort_quantize(study.model, study.samples, study.qscope.folder / "int8.onnx", **options)
 
 
+def unsigned(path):
+    """The same numbers with uint8 weights in the integer operators. Without VNNI, ONNX Runtime's
+    kernels for int8 weights saturate, so they are no oracle there."""
+    model = onnx.load(path)
+    stored = {tensor.name: tensor for tensor in model.graph.initializer}
+    for node in model.graph.node:
+        if node.op_type not in ("QLinearConv", "QLinearMatMul", "QGemm"):
+            continue
+        for tensor in (stored.get(node.input[3]), stored.get(node.input[5])):
+            if tensor is not None and tensor.data_type == onnx.TensorProto.INT8:
+                codes = numpy_helper.to_array(tensor).astype(np.int16) + 128
+                tensor.CopyFrom(numpy_helper.from_array(codes.astype(np.uint8), tensor.name))
+    return model
+
+
 def remarks(report):
     return [note for note in report["notes"] if "int8.onnx" in note]
 
@@ -41,9 +58,10 @@ def remarks(report):
 def test_onnx_runtimes_models(study, recipe):
     quantized = by_ort(study, **ORT_RECIPES[recipe])
     report = study.report("--against", quantized)
-    study.holds(report, quantized)
+    study.holds(report, unsigned(quantized))
     assert not remarks(report)
-    (expected,) = ort_run(quantized, study.samples[:1])["scores"]
+    assert by_name(report["layers"])["side"]["precision"] != "fp32"
+    (expected,) = ort_run(unsigned(quantized), study.samples[:1])["scores"]
     assert sqnr_db(expected, study.qscope.run(quantized, study.samples[0])["scores"]) > 40
 
 
@@ -62,7 +80,8 @@ def test_onnx_runtimes_dynamic_model(study):
         ("mnist", {"optimize": False}),
         ("ultraface_rfb", UINT8_PER_CHANNEL),
         ("fastestdet", UINT8_PER_CHANNEL),
-        ("magika", UINT8_PER_CHANNEL),
+        # Per channel, ONNX Runtime 1.32's own quantizer raises an error on this model.
+        ("magika", {"activation_type": QuantType.QUInt8}),
     ],
 )
 def test_real_models(qscope, shared, name, options):
@@ -70,8 +89,9 @@ def test_real_models(qscope, shared, name, options):
     study = Study(qscope, folder / "model.onnx", zoo_samples(folder, 6))
     quantized = by_ort(study, **options)
     report = study.report("--against", quantized)
-    study.holds(report, quantized, within=1)
+    study.holds(report, unsigned(quantized), within=1)
     assert report["int8_mac_share"] == 1
+    assert not [note for note in remarks(report) if "differs" in note or "other" in note]
 
 
 @pytest.mark.parametrize(
@@ -94,6 +114,7 @@ def test_qscopes_own_models(study, edit):
     original, quantized = study.report(*options), study.export(*options, to="int8.onnx")
     report = study.report("--against", quantized)
     assert report["sqnr_db"] == pytest.approx(original["sqnr_db"], abs=0.1)
+    assert not [note for note in remarks(report) if "differs" in note]
     for name in ("stem", "pointwise", "project", "scores"):
         layers = by_name(report["layers"]), by_name(original["layers"])
         assert layers[0][name]["precision"] == layers[1][name]["precision"]
@@ -162,10 +183,82 @@ def test_what_does_not_match_is_listed_and_the_real_error_given(study):
     model = onnx.load(quantized)
     next(node for node in model.graph.node if node.name == "exp").op_type = "Softplus"
     onnx.save(model, quantized)
-    layers, tensors, compared = remarks(study.report("--against", quantized))
+    report = study.report("--against", quantized)
+    study.holds(report, quantized)
+    compared, layers, tensors = remarks(report)
     assert "no match" in layers and "'exp'" in layers
     assert "leave out" in tensors and "'gate'" in tensors
-    assert "run as it is" in compared
+    assert "just before 'exp'" in compared
+
+
+def rounded_network(path, fault=None, rounds=True):
+    """On signed grids, whose ends cannot stand in for a ReLU."""
+    graph = Graph()
+
+    def rounded(x, scale=0.06):
+        return pair(graph, x, scale) if rounds else x
+
+    x = rounded(graph.input("x", (1, 4, 8, 8)))
+    for name in ("first", "second", "third"):
+        planted = fault if name == "second" else None
+        weights, bias = graph.weights(4, 4, 3, 3, spread=0.2), graph.weights(4, spread=0.2)
+        weights[1, 2, 0, 0] += 0.3 * (planted == "weight")
+        bias[2] += planted == "bias"
+        pads = [2, 2, 0, 0] if planted == "pads" else [1] * 4
+        x = rounded(graph.node("Mul", x, np.float32(0.5))) if planted == "extra Mul" else x
+        x = rounded(graph.node("Tanh", x)) if planted == "extra Tanh" else x
+        operands = [x, rounded(weights, 0.007)] + [bias] * (planted != "lost bias")
+        x = graph.node("Conv", *operands, pads=pads, name=name)
+        x = x if planted == "lost Relu" else graph.node("Relu", x, name=f"{name}_relu")
+        x = rounded(x)
+    x = graph.node(
+        "LeakyRelu",
+        graph.node("Neg", x, name="neg"),
+        name="leaky",
+        alpha=0.3 if fault == "alpha" else 0.1,
+    )
+    x = x if fault == "lost Sin" else graph.node("Sin", x, name="sin")
+    x = graph.node("Abs", x, name="abs")
+    x = graph.node("Sqrt", x, name="extra") if fault == "extra last" else x
+    graph.node("Identity", x, name="y")
+    return graph.save(path)
+
+
+@pytest.mark.parametrize(
+    "fault, place",
+    [
+        (None, None),
+        ("lost Relu", "second_relu"),
+        ("lost bias", "second"),
+        ("lost Sin", "sin"),
+        ("weight", "second"),
+        ("bias", "second"),
+        ("pads", "second"),
+        ("alpha", "leaky"),
+        ("extra Mul", "second"),
+        ("extra Tanh", "second"),
+        ("extra last", "abs"),
+    ],
+)
+def test_a_changed_file_gets_its_own_figure_and_the_place_is_named(qscope, fault, place):
+    model = rounded_network(qscope.folder / "model.onnx", rounds=False)
+    study = Study(qscope, model, random_samples((1, 4, 8, 8)))
+    quantized = rounded_network(qscope.folder / "int8.onnx", fault)
+    report = study.report("--against", quantized)
+    real = sqnr_db(ort_run(model, study.samples)["y"], ort_run(quantized, study.samples)["y"])
+    assert report["sqnr_db"] == pytest.approx(real, abs=0.1)
+    study.holds(report, quantized, within=0.1)
+    said = " ".join(remarks(report))
+    assert f"'{place}'" in said if fault else not said
+    assert "'first'" not in said and "'third'" not in said
+
+
+@pytest.mark.parametrize("recipe", ["per channel", "float weights in pairs", "operators"])
+def test_inspect_counts_the_weights_of_a_quantized_model(study, qscope, recipe):
+    quantized = by_ort(study, **ORT_RECIPES[recipe])
+    floats, codes = inspect(qscope, study.model), inspect(qscope, quantized)
+    assert floats["weights"] == codes["weights"] == 216 + 72 + 64 + 576 + 96 + 8640
+    assert floats["macs"] == codes["macs"]
 
 
 def test_other_weights_are_named(study):
@@ -198,8 +291,11 @@ def test_an_input_that_comes_as_codes(qscope, cnn):
     port = helper.make_tensor_value_info(first.output[0], onnx.TensorProto.UINT8, (1, 3, 16, 16))
     model.graph.input[0].CopyFrom(port)
     onnx.save(model, quantized)
-    assert study.report("--against", quantized)["sqnr_db"] == expected
+    report = study.report("--against", quantized)
+    assert report["sqnr_db"] == expected and not remarks(report)
     codes = np.uint8(np.rint(study.samples[0] / stored[first.input[1]]) + stored[first.input[2]])
     np.testing.assert_allclose(
-        qscope.run(quantized, codes)["scores"], ort_run(quantized, [codes])["scores"][0], atol=1e-6
+        qscope.run(quantized, codes)["scores"],
+        ort_run(unsigned(quantized), [codes])["scores"][0],
+        atol=1e-6,
     )

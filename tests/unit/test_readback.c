@@ -1,6 +1,8 @@
 /* The check that an exported model behaves like the plan, given a file that does not. */
 #include "core/advice/workbench.h"
+#include "core/eval/departures.h"
 #include "core/eval/readback.h"
+#include "core/onnx/against.h"
 #include "core/onnx/export.h"
 #include "core/onnx/import.h"
 
@@ -23,8 +25,20 @@ static QsModel *read_back(const QsPlan *plan)
     g_close(g_file_open_tmp(NULL, &path, NULL), NULL);
     assert_true(qs_onnx_export(plan, path, NULL));
     QsModel *model = qs_model_load(path, NULL);
-    assert_int_equal(g_remove(path), 0);
     return model;
+}
+
+/* What shows ties to be the cause of a gap, so it must hold for any faithful file. */
+static int first_departure(const QsSurvey *survey, const QsPlan *plan, const QsModel *file)
+{
+    const QsModel *model = survey->model;
+    g_autoptr(QsGiven) given = qs_given_load(model, file->path, NULL);
+    g_autoptr(QsTrace) trace = qs_trace_of_sample(model, survey->dataset, 0, NULL);
+    g_autofree QsLoss *departures = g_new0(QsLoss, model->layer_count);
+    g_autofree int *last_uses = qs_last_uses(model);
+    QsExecution execution = qs_crew_execution(survey->crew, 0, NULL);
+    assert_true(qs_follow_file(given, plan, trace, &execution, last_uses, departures, NULL));
+    return qs_next_departure(model, departures, 0, 90);
 }
 
 static void only_the_plans_own_file_passes_in_silence(G_GNUC_UNUSED void **state)
@@ -40,16 +54,23 @@ static void only_the_plans_own_file_passes_in_silence(G_GNUC_UNUSED void **state
     g_autoptr(QsPlan) coarse = plan_with(bench, model, "*:weight_bits=4");
     g_autoptr(QsModel) fine_file = read_back(fine), coarse_file = read_back(coarse);
 
+    assert_int_equal(first_departure(&survey, fine, fine_file), QS_NONE);
+    assert_int_equal(first_departure(&survey, coarse, coarse_file), QS_NONE);
+    assert_int_not_equal(first_departure(&survey, fine, coarse_file), QS_NONE);
+
     g_autofree char *note = NULL;
     g_autoptr(GError) error = NULL;
     assert_true(qs_check_exported(&survey, coarse, coarse_file, &note, NULL));
     assert_null(note);
     assert_true(qs_check_exported(&survey, coarse, fine_file, &note, NULL));
-    assert_non_null(note);
+    assert_non_null(strstr(note, "first differ in layer"));
+    assert_null(strstr(note, "ties"));
     g_clear_pointer(&note, g_free);
     assert_false(qs_check_exported(&survey, fine, coarse_file, &note, &error));
     assert_non_null(strstr(error->message, model->outputs[0].name));
 
+    assert_int_equal(g_remove(fine_file->path), 0);
+    assert_int_equal(g_remove(coarse_file->path), 0);
     qs_workbench_free(bench);
     qs_crew_free(crew);
     qs_dataset_free(dataset);
