@@ -115,6 +115,14 @@ const char *qs_builder_initializer(QsBuilder *builder, const char *name, const Q
     return add_initializer(builder, name, tensor_proto(builder, tensor));
 }
 
+const char *qs_builder_own_values(QsBuilder *builder, const char *base, const char *suffix,
+                                  QsType type, const QsShape *shape, const void *data)
+{
+    void *copy = qs_builder_copy(builder, data, qs_shape_count(shape) * qs_type_size(type));
+    return add_initializer(builder, qs_builder_name(builder, base, suffix),
+                           new_tensor(builder, type, shape, copy));
+}
+
 const char *qs_builder_values(QsBuilder *builder, const char *base, const char *suffix, QsType type,
                               const QsShape *shape, const void *data)
 {
@@ -128,10 +136,9 @@ const char *qs_builder_values(QsBuilder *builder, const char *base, const char *
     const char *name = g_hash_table_lookup(builder->name_by_contents, contents);
     if (name)
         return name;
-    name = qs_builder_name(builder, base, suffix);
+    name = qs_builder_own_values(builder, base, suffix, type, shape, data);
     g_hash_table_insert(builder->name_by_contents, g_bytes_ref(contents), (char *)name);
-    return add_initializer(builder, name,
-                           new_tensor(builder, type, shape, qs_builder_copy(builder, data, size)));
+    return name;
 }
 
 const char *qs_builder_float(QsBuilder *builder, float number)

@@ -30,8 +30,10 @@ void qs_builder_reserve_node(QsBuilder *builder, const char *name);
 const char *qs_builder_name(QsBuilder *builder, const char *base, const char *suffix);
 
 /* Each adds an initializer and returns its name. The first takes a row-major tensor; the others
- * copy the data, and reuse an earlier one with the same contents. */
+ * copy the data, and those after the second reuse an earlier one with the same contents. */
 const char *qs_builder_initializer(QsBuilder *builder, const char *name, const QsTensor *tensor);
+const char *qs_builder_own_values(QsBuilder *builder, const char *base, const char *suffix,
+                                  QsType type, const QsShape *shape, const void *data);
 const char *qs_builder_values(QsBuilder *builder, const char *base, const char *suffix, QsType type,
                               const QsShape *shape, const void *data);
 const char *qs_builder_float(QsBuilder *builder, float number);

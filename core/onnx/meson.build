@@ -25,6 +25,7 @@ core_sources += files(
   'requantize.c',
   'save.c',
   'upgrade.c',
+  'write_barriers.c',
   'write_constants.c',
   'write_dynamic.c',
   'write_layer.c',

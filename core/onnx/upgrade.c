@@ -220,44 +220,30 @@ static void write_split(QsBuilder *builder, QsNodeDraft *draft)
         qs_builder_int_attribute(builder, "num_outputs", draft->outputs->len);
 }
 
-/* Before opset 19, what ceil_mode added counted as padding. It becomes a Pad, and so does uneven
- * padding, which ONNX Runtime miscounts from that opset on. */
-static void write_old_average_pool(QsBuilder *builder, QsNodeDraft *draft)
+bool qs_upgrade_lists_other_than(const QsNode *node, const char *attribute, int64_t usual)
 {
-    const QsNode *node = draft->node;
-    const QsAttribute *kernel = qs_node_attribute(node, "kernel_shape", QS_ATTRIBUTE_INTS);
-    const QsAttribute *strides = qs_node_attribute(node, "strides", QS_ATTRIBUTE_INTS);
-    const QsAttribute *pads = qs_node_attribute(node, "pads", QS_ATTRIBUTE_INTS);
-    int64_t padding[2 * QS_MAX_RANK] = {0};
-    int axes = kernel ? kernel->count : 0, rank = axes + 2;
-    bool applies = qs_node_int(node, "count_include_pad", 0) && rank <= QS_MAX_RANK &&
-                   !g_str_has_prefix(qs_node_string(node, "auto_pad", ""), "SAME") &&
-                   (!strides || strides->count == axes) && (!pads || pads->count == 2 * axes);
-    bool is_even = true;
-    for (int i = 0; applies && i < axes; i++) {
-        int64_t overhang = strides && qs_node_int(node, "ceil_mode", 0) ? strides->ints[i] - 1 : 0;
-        padding[2 + i] = pads ? pads->ints[i] : 0;
-        padding[rank + 2 + i] =
-            MIN((pads ? pads->ints[axes + i] : 0) + overhang, kernel->ints[i] - 1);
-        is_even &=
-            overhang == 0 && padding[2 + i] == padding[2] && padding[rank + 2 + i] == padding[2];
-    }
-    if (!is_even)
-        set_input(draft, 0,
-                  qs_builder_op(builder, "Pad", step_name(builder, draft, "_padded"),
-                                input_at(draft, 0), qs_builder_ints(builder, padding, 2 * rank)));
-    write_as(builder, draft, "AveragePool",
-             is_even ? NULL : QS_OPS("ceil_mode", "pads", "auto_pad"));
+    const QsAttribute *list = qs_node_attribute(node, attribute, QS_ATTRIBUTE_INTS);
+    for (int i = 0; list && i < list->count; i++)
+        if (list->ints[i] != usual)
+            return true;
+    return false;
 }
 
-/* ONNX Runtime refuses its own fused kernel if dilations are named, even idle ones. */
+bool qs_upgrade_counts_padding(const QsNode *pool)
+{
+    return qs_node_int(pool, "count_include_pad", 0) &&
+           (qs_upgrade_lists_other_than(pool, "pads", 0) ||
+            g_str_has_prefix(qs_node_string(pool, "auto_pad", ""), "SAME"));
+}
+
+/* Idle attributes are left out. ONNX Runtime's fused kernel refuses dilations, and with
+ * count_include_pad it miscounts the windows that ceil_mode adds. */
 static void write_average_pool(QsBuilder *builder, QsNodeDraft *draft)
 {
-    const QsAttribute *dilations = qs_node_attribute(draft->node, "dilations", QS_ATTRIBUTE_INTS);
-    bool idle = true;
-    for (int i = 0; dilations && i < dilations->count; i++)
-        idle &= dilations->ints[i] == 1;
-    write_as(builder, draft, "AveragePool", idle ? QS_OPS("dilations") : NULL);
+    bool dilates = qs_upgrade_lists_other_than(draft->node, "dilations", 1);
+    write_as(builder, draft, "AveragePool",
+             QS_OPS(dilates ? "" : "dilations",
+                    qs_upgrade_counts_padding(draft->node) ? "" : "count_include_pad"));
 }
 
 static void write_scatter(QsBuilder *builder, QsNodeDraft *draft)
@@ -332,7 +318,6 @@ static const struct {
     int changed_in;
     void (*write)(QsBuilder *builder, QsNodeDraft *draft);
 } REWRITES[] = {
-    {"AveragePool", 19, write_old_average_pool},
     {"AveragePool", ANY_OPSET, write_average_pool},
     {"BatchNormalization", 9, write_batch_normalization},
     {"Cast", ANY_OPSET, write_cast},

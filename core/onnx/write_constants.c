@@ -35,14 +35,21 @@ static QsTensor *exact_halves(const QsTensor *tensor)
     return g_steal_pointer(&halves);
 }
 
+static const char *store_anew(QsWriter *writer, const char *base, const char *suffix,
+                              const QsTensor *tensor)
+{
+    const char *name = qs_builder_name(writer->builder, base, suffix);
+    store(writer, name, tensor);
+    return name;
+}
+
 /* The initializer under this key, which is written now if it is new. */
 static const char *store_once(QsWriter *writer, QsKey key, const char *base, const char *suffix,
                               const QsTensor *tensor)
 {
     const char *name = g_hash_table_lookup(writer->stored, &key);
     if (!name) {
-        name = qs_builder_name(writer->builder, base, suffix);
-        store(writer, name, tensor);
+        name = store_anew(writer, base, suffix, tensor);
         g_hash_table_insert(writer->stored, qs_builder_copy(writer->builder, &key, sizeof key),
                             (char *)name);
     }
@@ -68,9 +75,13 @@ const char *qs_writer_floats(QsWriter *writer, const char *base, const char *suf
                            QS_FLOAT32, qs_builder_name(writer->builder, base, suffix));
 }
 
+/* With session.x64quantprecision, ONNX Runtime makes an unsigned copy of int8 codes and of their
+ * zero points for each reader, and fails on the second copy of one initializer. */
 const char *qs_writer_codes(QsWriter *writer, const char *base, const QsWeights *weights)
 {
-    return store_once(writer, weights->key, base, "_q", weights->codes);
+    return weights->codes->type == QS_INT8
+               ? store_anew(writer, base, "_q", weights->codes)
+               : store_once(writer, weights->key, base, "_q", weights->codes);
 }
 
 const char *qs_writer_dequantize(QsWriter *writer, const char *base, const QsWeights *weights,
@@ -80,8 +91,10 @@ const char *qs_writer_dequantize(QsWriter *writer, const char *base, const QsWei
     QsShape shape = {weights->axis != QS_NONE, {weights->grid_count}};
     QsType type = weights->codes->type;
     const char *scale = qs_write_scales(builder, base, weights->grids, &shape);
-    const char *zero_point =
-        type == QS_INT32 ? NULL : qs_write_zero_points(builder, weights->grids, &shape, type);
+    const char *zero_point = type == QS_INT32
+                                 ? NULL
+                                 : qs_write_zero_points(builder, type == QS_INT8 ? base : NULL,
+                                                        weights->grids, &shape, type);
     qs_builder_op(builder, "DequantizeLinear", output, codes, scale, zero_point);
     if (weights->axis != QS_NONE)
         qs_builder_int_attribute(builder, "axis", axis);

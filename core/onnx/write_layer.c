@@ -1,5 +1,6 @@
 /* One layer, in the four steps that plan.h lists. */
 #include "core/onnx/upgrade.h"
+#include "core/onnx/write_barriers.h"
 #include "core/onnx/write_rounding.h"
 #include "core/onnx/writer.h"
 
@@ -11,6 +12,7 @@ typedef struct {
     const QsGraph *graph;
     const QsLayer *layer;
     const QsLayerPlan *plan;
+    int index;
 } Job;
 
 static const char *name_after(const Job *job, int value, const char *suffix)
@@ -30,13 +32,42 @@ static const char *dequantized(const Job *job, const char *base, const QsWeights
                                 qs_builder_name(job->builder, base, "_dq"));
 }
 
+/* Unless its other factor is codes too, ONNX Runtime fuses a product with a matrix of codes into
+ * MatMulNBits, which rounds that factor. It does so only for one scale, or scales along axis 1. */
+static bool risks_rounding_data(const Job *job, const QsOperand *operand, const QsWeights *weights)
+{
+    const QsRounding *data = &job->plan->operands[0].effective;
+    if (job->layer->role != QS_ROLE_MULTIPLY || operand->use != QS_USE_WEIGHTS ||
+        weights->codes->shape.rank != 2 || weights->axis == 0)
+        return false;
+    return data->form != QS_ROUND_STATIC || data->grid.bits > 8 ||
+           qs_needs_barrier(job->writer->plan, job->index, job->builder->opset);
+}
+
+/* The same floats, from a scale per column along axis -1. */
+static const char *dequantized_by_column(const Job *job, const char *base, const QsWeights *weights)
+{
+    int count = (int)weights->codes->shape.dims[1];
+    g_autofree QsGrid *grids = g_new(QsGrid, count);
+    for (int i = 0; i < count; i++)
+        grids[i] = weights->grids[i % weights->grid_count];
+    const QsWeights columns = {
+        .codes = weights->codes, .axis = 1, .grid_count = count, .grids = grids};
+    return qs_writer_dequantize(job->writer, base, &columns,
+                                qs_writer_codes(job->writer, base, weights), -1,
+                                qs_builder_name(job->builder, base, "_dq"));
+}
+
 static const char *constant_operand(const Job *job, const QsOperand *operand,
                                     const QsOperandPlan *plan)
 {
     const char *base = job->graph->values[operand->value].name;
+    if (plan->weights && job->writer->twin)
+        return qs_twin_weights(job->writer, operand, plan->weights);
     if (plan->weights)
-        return job->writer->twin ? qs_twin_weights(job->writer, operand, plan->weights)
-                                 : dequantized(job, base, plan->weights);
+        return risks_rounding_data(job, operand, plan->weights)
+                   ? dequantized_by_column(job, base, plan->weights)
+                   : dequantized(job, base, plan->weights);
     if (plan->constant)
         return qs_writer_floats(job->writer, base, "_adjusted", plan->constant, stores_halves(job));
     return qs_writer_constant(job->writer, operand->value);
@@ -77,10 +108,6 @@ static const char *computed_operand(const Job *job, const QsOperand *operand,
     /* A second reader of the unrounded tensor would keep a runtime from fusing its producer. */
     bool takes_rounded = plan->takes_rounded || operand->use == QS_USE_SHAPE;
     const char *name = takes_rounded && names->rounded ? names->rounded : names->unrounded;
-    /* ONNX Runtime pushes a DequantizeLinear on past movers, and aborts if it meets a branch. */
-    if (name == names->rounded && job->graph->block_count > 1 && operand->use == QS_USE_DATA &&
-        job->layer->role == QS_ROLE_MOVER && !job->plan->passes_codes)
-        name = qs_builder_op(job->builder, "Sum", name_after(job, value, "_unfused"), name);
     if (plan->prescale)
         name = qs_builder_op(job->builder, "Mul", name_after(job, value, "_equalized"), name,
                              qs_writer_floats(job->writer, job->graph->values[value].name,
@@ -118,6 +145,30 @@ static void write_operands(const Job *job)
         else
             *name = NULL;
     }
+}
+
+/* Whether the first operand comes from a DequantizeLinear, directly or through movers. */
+static bool reads_dequantized(const Job *job)
+{
+    if (job->writer->twin || job->layer->operand_count == 0)
+        return false;
+    const QsOperandPlan *plan = &job->plan->operands[0];
+    return plan->weights || plan->effective.form == QS_ROUND_STATIC ||
+           plan->effective.form == QS_ROUND_DYNAMIC ||
+           job->writer->values[job->layer->operands[0].value].is_dequantized;
+}
+
+static void write_barrier(const Job *job)
+{
+    if (!reads_dequantized(job))
+        return;
+    int value = job->layer->operands[0].value;
+    const char **name = &job->writer->operands[value];
+    if (qs_needs_barrier(job->writer->plan, job->index, job->builder->opset))
+        *name = qs_builder_op(job->builder, "Sum", name_after(job, value, "_unfused"), *name);
+    else if (job->layer->role == QS_ROLE_MOVER || job->layer->role == QS_ROLE_EMBEDDING)
+        for (int i = 0; i < job->layer->output_count; i++)
+            job->writer->values[job->layer->outputs[i]].is_dequantized = true;
 }
 
 /* A plain constant is written only here, so that one that no node reads takes no space. */
@@ -216,37 +267,6 @@ static int first_input_rank(const Job *job, const QsNode *node)
     return stats->seen ? stats->shape.rank : QS_NONE;
 }
 
-bool qs_onnx_has_uneven_filter(const QsLayer *layer, const QsLayerPlan *plan)
-{
-    int position = qs_layer_find_operand(layer, QS_USE_WEIGHTS);
-    const QsWeights *weights = position == QS_NONE ? NULL : plan->operands[position].weights;
-    if (!weights || !g_str_equal(layer->op_type, "Conv") || weights->grids[0].bits > 8 ||
-        plan->operands[0].effective.form != QS_ROUND_STATIC ||
-        plan->operands[0].effective.grid.bits > 8)
-        return false;
-    for (int i = 1; i < weights->grid_count; i++)
-        if (weights->grids[i].zero_point != weights->grids[0].zero_point)
-            return true;
-    return false;
-}
-
-static bool is_dilated_average(const QsNode *node)
-{
-    const QsAttribute *dilations = qs_node_attribute(node, "dilations", QS_ATTRIBUTE_INTS);
-    for (int i = 0; dilations && i < dilations->count; i++)
-        if (dilations->ints[i] != 1)
-            return g_str_equal(node->op_type, "AveragePool");
-    return false;
-}
-
-/* ONNX Runtime would fuse these into a kernel that then refuses to run. */
-static bool must_not_fuse(const Job *job, const QsNode *node)
-{
-    return !job->writer->twin &&
-           (is_dilated_average(node) || qs_onnx_has_uneven_filter(job->layer, job->plan)) &&
-           job->plan->outputs[0].rounding.form == QS_ROUND_STATIC;
-}
-
 static void write_node(const Job *job, const QsNode *node)
 {
     g_autoptr(GPtrArray) inputs = g_ptr_array_new(), outputs = g_ptr_array_new();
@@ -268,9 +288,7 @@ static void write_node(const Job *job, const QsNode *node)
     const char *summed =
         needs_clamp(job, node) ? name_after(job, node->outputs[0], "_unclamped") : clamped;
     const char *real = addend ? name_after(job, node->outputs[0], "_product") : summed;
-    const char *bare = table                      ? name_after(job, node->outputs[0], "_rows")
-                       : must_not_fuse(job, node) ? name_after(job, node->outputs[0], "_unfused")
-                                                  : real;
+    const char *bare = table ? name_after(job, node->outputs[0], "_rows") : real;
     outputs->pdata[0] = (char *)bare;
 
     QsNodeDraft draft = {job->graph, node, inputs, outputs, first_input_rank(job, node)};
@@ -278,8 +296,6 @@ static void write_node(const Job *job, const QsNode *node)
     write_blocks(job, node);
     if (table)
         dequantize_rows(job, node, table, bare, real);
-    else if (bare != real)
-        qs_builder_op(job->builder, "Sum", real, bare);
     if (addend)
         qs_builder_op(job->builder, "Add", summed, real, addend);
     if (summed != clamped)
@@ -310,9 +326,14 @@ static void write_outputs(const Job *job)
 
 void qs_writer_layer(QsWriter *writer, int layer)
 {
-    Job job = {writer, writer->builder, writer->model->graph, &writer->model->layers[layer],
-               &writer->plan->layers[layer]};
+    Job job = {writer,
+               writer->builder,
+               writer->model->graph,
+               &writer->model->layers[layer],
+               &writer->plan->layers[layer],
+               layer};
     write_operands(&job);
+    write_barrier(&job);
     for (int i = 0; i < job.layer->node_count; i++)
         write_node(&job, &job.graph->nodes[job.layer->nodes[i]]);
     write_outputs(&job);

@@ -12,8 +12,8 @@ const char *qs_write_scales(QsBuilder *builder, const char *base, const QsGrid *
     return qs_builder_values(builder, base, "_scale", QS_FLOAT32, shape, scales);
 }
 
-const char *qs_write_zero_points(QsBuilder *builder, const QsGrid *grids, const QsShape *shape,
-                                 QsType type)
+const char *qs_write_zero_points(QsBuilder *builder, const char *owner, const QsGrid *grids,
+                                 const QsShape *shape, QsType type)
 {
     int64_t count = qs_shape_count(shape);
     g_autofree void *codes = g_malloc_n(count, qs_type_size(type));
@@ -23,7 +23,8 @@ const char *qs_write_zero_points(QsBuilder *builder, const QsGrid *grids, const 
         else
             ((uint16_t *)codes)[i] = (uint16_t)grids[i].zero_point;
     }
-    return qs_builder_values(builder, "zero_point", "", type, shape, codes);
+    return owner ? qs_builder_own_values(builder, owner, "_zero_point", type, shape, codes)
+                 : qs_builder_values(builder, "zero_point", "", type, shape, codes);
 }
 
 bool qs_grid_fills_type(const QsGrid *grid)
@@ -48,7 +49,7 @@ static void write_static(QsBuilder *builder, const QsGrid *grid, const QsRounded
 {
     const char *scale = qs_write_scales(builder, tensor->base, grid, &(QsShape){0});
     const char *zero_point =
-        qs_write_zero_points(builder, grid, &(QsShape){0}, qs_grid_code_type(grid));
+        qs_write_zero_points(builder, NULL, grid, &(QsShape){0}, qs_grid_code_type(grid));
     bool clips = !tensor->in_range && !qs_grid_fills_type(grid);
     const char *low = clips ? qs_builder_float(builder, qs_grid_low(grid)) : NULL;
     const char *high = clips ? qs_builder_float(builder, qs_grid_high(grid)) : NULL;

@@ -4,11 +4,12 @@
 #include "core/onnx/builder.h"
 #include "core/quant/plan.h"
 
-/* Initializers with one number per grid; shape is a scalar's or a list's. */
+/* Initializers with one number per grid; shape is a scalar's or a list's. Zero points with an owner
+ * are named after it, and shared with no other. */
 const char *qs_write_scales(QsBuilder *builder, const char *base, const QsGrid *grids,
                             const QsShape *shape);
-const char *qs_write_zero_points(QsBuilder *builder, const QsGrid *grids, const QsShape *shape,
-                                 QsType type);
+const char *qs_write_zero_points(QsBuilder *builder, const char *owner, const QsGrid *grids,
+                                 const QsShape *shape, QsType type);
 
 typedef struct {
     const char *input, *output;

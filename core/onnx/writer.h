@@ -11,6 +11,7 @@ typedef struct {
     const char *port;      /* the model's output whose name the shipped form takes, or NULL */
     bool name_is_taken;    /* a port has the value's name */
     bool rounded_is_read;
+    bool is_dequantized; /* even unrounded, it is what movers made of dequantized codes */
 } QsValueNames;
 
 typedef struct {

@@ -14,19 +14,15 @@ typedef struct {
     QsWindow window;
     int64_t batch, channels;
     bool averages, counts_padding;
-    bool counts_overhang; /* what ceil_mode adds counts as padding, as in ONNX Runtime before opset
-                             19 */
-    const float *input;   /* channels-last, like the next two */
+    const float *input; /* channels-last, like the next two */
     float *output;
     int64_t *indices; /* optional */
     bool column_major_indices;
 } Pool;
 
 /* The taps that lie in the input or its padding. */
-static int64_t padded_taps(const Pool *pool, const QsWindowAxis *axis, QsTapSpan span)
+static int64_t padded_taps(const QsWindowAxis *axis, QsTapSpan span)
 {
-    if (pool->counts_overhang)
-        return axis->kernel;
     int64_t room = axis->input + axis->pad_end - span.origin;
     return MIN(axis->kernel, (room + axis->dilation - 1) / axis->dilation);
 }
@@ -35,7 +31,7 @@ static float divisor(const Pool *pool, const QsTapSpan *spans)
 {
     int64_t taps = 1;
     for (int axis = 0; axis < QS_WINDOW_AXES; axis++)
-        taps *= pool->counts_padding ? padded_taps(pool, &pool->window.axes[axis], spans[axis])
+        taps *= pool->counts_padding ? padded_taps(&pool->window.axes[axis], spans[axis])
                                      : spans[axis].end - spans[axis].first;
     return (float)MAX(taps, 1);
 }
@@ -179,7 +175,6 @@ static bool pool_run(const QsCall *call, GError **error)
         .channels = input_shape->dims[1],
         .averages = node->op->variant == AVERAGE,
         .counts_padding = qs_node_int(node, "count_include_pad", 0) != 0,
-        .counts_overhang = node->opset < 19,
         .column_major_indices = qs_node_int(node, "storage_order", 0) != 0,
     };
     if (!qs_window_read(node, input_shape, NULL, &pool.window, error))

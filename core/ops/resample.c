@@ -18,7 +18,7 @@ static float source_position(const QsResampling *how, int64_t index)
     case QS_MAP_PYTORCH_HALF_PIXEL:
         return how->output > 1 ? centred : 0;
     case QS_MAP_ALIGN_CORNERS:
-        return how->output > 1 ? x * (input - 1) / how->corner_span : 0;
+        return how->output > 1 ? x * (input - 1) / (output - 1) : 0;
     case QS_MAP_ASYMMETRIC:
         return x / how->scale;
     case QS_MAP_TF_HALF_PIXEL:

@@ -33,7 +33,6 @@ typedef struct {
 
     int64_t input, output; /* lengths */
     float scale;
-    float corner_span;          /* QS_MAP_ALIGN_CORNERS: from the first output to the last */
     float crop_start, crop_end; /* QS_MAP_CROP: as shares of the input */
 } QsResampling;
 

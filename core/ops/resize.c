@@ -86,7 +86,6 @@ static bool set_scale(QsResampling *step, float scale, bool rounds, GError **err
                        "a scale of %g is not positive, or makes too large a tensor", scale);
     step->scale = scale;
     step->output = (int64_t)(rounds ? roundf(length) : length);
-    step->corner_span = (float)(step->output - 1);
     return true;
 }
 
@@ -98,9 +97,6 @@ static bool apply_scales(const QsNode *node, const float *scales, Plan *plan, GE
             return false;
         if (is_early(node))
             step->rounding = step->scale < 1 ? QS_NEAREST_CEIL : QS_NEAREST_FLOOR;
-        /* ONNX's own results for these opsets take the length before it is rounded down. */
-        if (node->opset >= 19)
-            step->corner_span = step->scale * (float)step->input - 1;
     }
     return true;
 }
@@ -112,7 +108,6 @@ static bool apply_sizes(const QsTensor *sizes, Plan *plan, GError **error)
         QsResampling *step = &plan->steps[i];
         step->output = qs_tensor_int_at(sizes, i);
         step->scale = step->input ? (float)step->output / (float)step->input : 1;
-        step->corner_span = (float)step->output - 1;
         common = (plan->policy == NOT_LARGER ? fminf : fmaxf)(common, step->scale);
     }
     for (int i = 0; i < plan->axis_count && plan->policy != STRETCH; i++)

@@ -139,6 +139,16 @@ QsGridRule qs_draft_table_rule(const QsDraft *draft, int index)
     return rule;
 }
 
+/* The next scale up that is one over a whole number, and gives that number back in float. */
+static float with_whole_reciprocal(float scale)
+{
+    /* The margin keeps the float nearest to 1/255 from being taken for 1/254. */
+    float steps = floorf(1 / scale * (1 + 2 * FLT_EPSILON));
+    if (steps < 1)
+        return scale;
+    return 1 / (1 / steps) < steps ? nextafterf(1 / steps, 0) : 1 / steps;
+}
+
 static QsRounding static_output(const QsDraft *draft, int index, int value, const QsTensor *factors,
                                 const QsSettings *settings)
 {
@@ -165,7 +175,11 @@ static QsRounding static_output(const QsDraft *draft, int index, int value, cons
     if (settings->output_kind != QS_KIND_AUTO)
         rule.kind = settings->output_kind;
     limit_to_follower(&rule, follower_of(draft, value, settings->followed_by));
-    return qs_draft_rounding(draft, value, factors, &rule);
+    QsRounding rounding = qs_draft_rounding(draft, value, factors, &rule);
+    /* ONNX Runtime's integer Softmax is right only on such a scale, which is under 1% wider. */
+    if (rule.bits == 8 && !rule.power_of_two && strcmp(layer->op_type, "Softmax") == 0)
+        rounding.grid.scale = with_whole_reciprocal(rounding.grid.scale);
+    return rounding;
 }
 
 QsRounding qs_draft_output_rounding(const QsDraft *draft, int index, int output,

@@ -33,7 +33,7 @@ static const char *const concat[] = {"Concat", NULL};
 static const char *const tflite_joiners[] = {"Concat", "Max", "Min", NULL};
 
 static const QsFixedGrid onnxruntime_grids[] = {
-    {"Softmax", 8, 1.0F / 255, 0},
+    {"Softmax", 8, 0x1.0101p-8F, 0}, /* 1/255 rounded down; its kernel takes 1.0F / 255 for 1/254 */
     {"Softmax", 16, 1.0F / 65535, 0},
     {NULL},
 };

@@ -22,7 +22,6 @@ def agree(qscope, model, samples, *options):
     study = model, calib, "--db=:memory:", *options
     report, exported = qscope.report(*study), qscope.export(*study)
     onnx.checker.check_model(exported, full_check=True)
-    ort_run(exported, samples[:1], optimized=True)
     claimed = by_name(report["outputs"])
     for name, real in ort_sqnr_db(qscope.folder / model, exported, samples).items():
         assert claimed[name]["sqnr_db"] == pytest.approx(real, abs=0.5)

@@ -43,7 +43,6 @@ def test_the_export_is_what_was_reported(study, edits):
     options = [f"--set={edit}" for edit in edits.split()]
     exported = study.export(*options)
     onnx.checker.check_model(exported, full_check=True)
-    ort_run(exported, study.samples[:1], optimized=True)
     study.holds(study.report(*options), exported)
 
 
@@ -139,7 +138,6 @@ def test_a_branch_may_read_what_a_mover_made_of_codes(qscope):
     graph.node("If", chosen, **branches)
     study = Study(qscope, graph.save(qscope.folder / "if.onnx"), random_samples((1, 4, 6, 6)))
     exported = study.export(edit := "--set=*:dequantize_output=false")
-    ort_run(exported, study.samples[:1], optimized=True)
     study.holds(study.report(edit), exported)
 
 
@@ -149,7 +147,6 @@ def test_a_dilated_average_pool_survives_the_optimizer(qscope):
     graph.conv(graph.node("AveragePool", x, kernel_shape=[2, 2], dilations=[2, 2]), 4, 4)
     study = Study(qscope, graph.save(qscope.folder / "pool.onnx"), random_samples((1, 4, 6, 6)))
     exported = study.export()
-    ort_run(exported, study.samples[:1], optimized=True)
     study.holds(study.report(), exported)
 
 

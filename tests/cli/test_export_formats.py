@@ -26,7 +26,6 @@ def through_ort(study, *options):
     ours = study.export(*options)
     assert activation_grids(theirs) == activation_grids(ours)
     np.testing.assert_equal(stored_weights(theirs), stored_weights(ours))
-    ort_run(theirs, study.samples[:1], optimized=True)
     study.holds(study.report(*options), theirs, within=1)
 
 

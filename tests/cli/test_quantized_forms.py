@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
-from support import Graph, by_name, ort_run, ort_sqnr_db, random_samples, write_samples
+from support import Graph, by_name, ort_sqnr_db, random_samples, write_samples
 
 FP32_NOISE_DB = 100
 
@@ -17,7 +17,6 @@ def shipped(qscope, graph, samples, *options, outputs=()):
     paths = model, write_samples(qscope.folder / "calib", samples)
     report, exported = qscope.report(*paths, *options), qscope.export(*paths, *options)
     onnx.checker.check_model(exported, full_check=True)
-    ort_run(exported, samples[:1], optimized=True)
     measured = ort_sqnr_db(model, exported, samples)
     for output in report["outputs"]:
         figures = np.minimum([output["sqnr_db"], measured[output["name"]]], FP32_NOISE_DB)

@@ -52,7 +52,6 @@ class Case:
 
     def exported_db(self, *options):
         exported = self.qscope.export(*self.paths, *options)
-        ort_run(exported, self.samples[:1], optimized=True)
         (actual,) = ort_run(exported, self.samples).values()
         return sqnr_db(self.reference, actual)
 

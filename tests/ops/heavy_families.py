@@ -89,8 +89,7 @@ def pooling(t):
     for attributes in (largest, mean):
         if t.opset >= 10 and "pads" in attributes:
             attributes["ceil_mode"] = t.pick(0, 1)
-    # From opset 19, ONNX Runtime takes another axis's padding for the end of a window.
-    counts = t.pick(0, 1) if t.opset < 19 or axes == 1 else 0
+    counts = t.pick(0, 1)
     t.add("MaxPool", x, outputs=t.between(1, 1 + (t.opset >= 8)), **largest)
     t.add("AveragePool", x, count_include_pad=counts, **mean)
     t.add(t.pick("GlobalAveragePool", "GlobalMaxPool"), x)

@@ -14,8 +14,11 @@ CORE_TYPES = {
     getattr(TensorProto, name)
     for name in ("FLOAT", "INT8", "UINT8", "INT32", "UINT32", "INT64", "UINT64", "BOOL")
 }
-# These expect a result to wrap around where the specification says that it saturates.
-JUDGED_BY_ONNX_RUNTIME = re.compile(r"test_qlinearmatmul_.D_int8")
+# The first expect a result to wrap around where the specification says that it saturates. The
+# others do not put the last output on the last input, as runtimes do.
+JUDGED_BY_ONNX_RUNTIME = re.compile(
+    r"test_qlinearmatmul_.D_int8|test_resize_downsample_scales_(linear|cubic)_align_corners"
+)
 
 
 def listed_operators():

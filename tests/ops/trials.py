@@ -132,7 +132,6 @@ class Trials:
         reported = by_name(self.qscope.report(*study, *options)["outputs"])
         exported = self.qscope.export(*study, *options)
         onnx.checker.check_model(exported, full_check=True)
-        ort_run(exported, [self.feeds], optimized=True)
         actual = ort_run(exported, [self.feeds])
         faults = []
         for name, label in self.outputs.items():

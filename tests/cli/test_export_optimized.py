@@ -1,0 +1,118 @@
+"""Exports give the reported figure after ONNX Runtime's optimizer has rewritten them."""
+
+import collections
+import os
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from export_models import Study
+from random_graphs import RandomModel
+from support import Graph, ort_sqnr_db, random_samples
+
+F = np.float32
+IMAGE, ROWS = (1, 4, 8, 8), (32, 16)
+NOISELESS_DB = 80  # above this, the order of float sums decides the figure
+SEEDS = int(os.environ.get("QSCOPE_EXPORT_SEEDS", "40"))
+
+
+def deployed(qscope, graph, shape, *options):
+    """The operators that ONNX Runtime makes of the export, once it has agreed with the report."""
+    study = Study(qscope, graph.save(qscope.folder / "model.onnx"), random_samples(shape, 4))
+    options = "--db=:memory:", "--threads=1", *options
+    exported = study.export(*options)
+    onnx.checker.check_model(exported, full_check=True)
+    (output,) = study.report(*options)["outputs"]
+    (real,) = ort_sqnr_db(study.model, exported, study.samples).values()
+    claimed = min(output["sqnr_db"], NOISELESS_DB)
+    assert claimed == pytest.approx(min(real, NOISELESS_DB), abs=0.5), options
+
+    session = onnxruntime.SessionOptions()
+    session.intra_op_num_threads = 1
+    session.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    session.optimized_model_filepath = str(qscope.folder / "fused.onnx")
+    onnxruntime.InferenceSession(exported, session)
+    nodes = onnx.load(session.optimized_model_filepath).graph.node
+    return collections.Counter(node.op_type for node in nodes)
+
+
+def chain(length, opset=17):
+    """Convolutions named c0, c1 and so on."""
+    graph = Graph(opset=opset)
+    x = graph.input("x", IMAGE)
+    for index in range(length):
+        x = graph.conv(x, 4, 4, name=f"c{index}")
+    return graph, x
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_random_models_and_settings(qscope, seed):
+    model = RandomModel(seed)
+    deployed(qscope, model.graph, model.shape, *model.options())
+
+
+def test_layers_may_have_the_same_weights_and_zero_points(qscope):
+    graph, x = chain(2)
+    tied = graph.constant(graph.weights(4, 4, 1, 1))
+    graph.node("Conv", graph.node("Conv", x, tied), tied)
+    assert deployed(qscope, graph, IMAGE)["QLinearConv"] == 4
+
+
+def test_a_bias_too_large_for_int32_survives(qscope):
+    graph, x = chain(1)
+    graph.node("Conv", x, graph.weights(4, 4, 1, 1), F([30, -30, 5, 0]))
+    deployed(qscope, graph, IMAGE, "--set=*:precision=int16")
+
+
+@pytest.mark.parametrize("moved", [False, True])
+def test_a_float_layer_between_codes_stays_float(qscope, moved):
+    graph, x = chain(1)
+    x = graph.node("Transpose", x, perm=[0, 1, 3, 2]) if moved else x
+    graph.conv(graph.conv(x, 4, 4, name="kept"), 4, 4)
+    edits = "--set=c0:dequantize_output=false", "--set=kept:precision=fp32"
+    assert deployed(qscope, graph, IMAGE, *edits)["QLinearConv"] == 2
+
+
+@pytest.mark.parametrize("per_channel", ["true", "false"])
+@pytest.mark.parametrize("op", ["MatMul", "Gemm"])
+def test_weights_alone_leave_the_input_unrounded(qscope, op, per_channel):
+    graph = Graph()
+    graph.node(op, graph.input("x", ROWS), graph.weights(16, 8))
+    edit = f"--set=*:mode=weight_only,per_channel={per_channel}"
+    assert "MatMulNBits" not in deployed(qscope, graph, ROWS, edit)
+
+
+@pytest.mark.parametrize("opset", [11, 19])
+@pytest.mark.parametrize(("padding", "fused"), [(0, 1), (1, 0)])
+def test_an_average_does_not_count_what_ceil_mode_adds(qscope, opset, padding, fused):
+    graph, x = chain(1, opset)
+    window = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [padding] * 4}
+    graph.node("AveragePool", x, ceil_mode=1, count_include_pad=1, **window)
+    assert deployed(qscope, graph, IMAGE)["QLinearAveragePool"] == fused
+
+
+@pytest.mark.parametrize(
+    ("option", "fused"),
+    [("--target=generic", 1), ("--target=onnxruntime", 1), ("--set=odds:scale=0.00393", 0)],
+)
+def test_a_softmax_over_close_classes(qscope, option, fused):
+    graph = Graph()
+    x = graph.node("MatMul", graph.input("x", ROWS), graph.weights(16, 2, spread=0.02))
+    graph.node("Softmax", x, name="odds")
+    assert deployed(qscope, graph, ROWS, option)["QLinearSoftmax"] == fused
+
+
+def test_signed_codes_may_be_reshaped_for_a_float_reader(qscope):
+    graph, x = chain(2, opset=21)
+    graph.node("Reshape", x, np.int64([1, -1]))
+    options = "--target=tflite", "--set=c1:dequantize_output=false"
+    assert deployed(qscope, graph, IMAGE, *options)["QLinearConv"] == 2
+
+
+@pytest.mark.parametrize("opset", [11, 19])
+def test_aligned_corners_at_a_scale_that_gives_no_whole_length(qscope, opset):
+    graph, x = chain(1, opset)
+    how = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
+    graph.node("Resize", x, F([]), F([1, 1, 1.7, 1.7]), **how)
+    deployed(qscope, graph, IMAGE, "--set=c0:activation_bits=16")
