@@ -40,7 +40,8 @@ static bool risks_rounding_data(const Job *job, const QsOperand *operand, const 
     if (job->layer->role != QS_ROLE_MULTIPLY || operand->use != QS_USE_WEIGHTS ||
         weights->codes->shape.rank != 2 || weights->axis == 0)
         return false;
-    return data->form != QS_ROUND_STATIC || data->grid.bits > 8 ||
+    /* In a subgraph, the other factor's DequantizeLinear may lie outside and go unseen. */
+    return job->layer->block != 0 || data->form != QS_ROUND_STATIC || data->grid.bits > 8 ||
            qs_needs_barrier(job->writer->plan, job->index, job->builder->opset);
 }
 

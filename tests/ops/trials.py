@@ -106,9 +106,8 @@ class Trials:
 
     def save(self):
         """Writes model.onnx with its outputs typed, and returns ONNX Runtime's results."""
-        results = ort_run(
-            self.model(map(helper.make_empty_tensor_value_info, self.outputs)), [self.feeds]
-        )
+        untyped = self.model(map(helper.make_empty_tensor_value_info, self.outputs))
+        results = ort_run(untyped, [self.feeds], optimized=False)
         expected = {name: result for name, (result,) in results.items()}
         typed = self.model([port(name, array) for name, array in expected.items()])
         onnx.save(typed, self.qscope.folder / "model.onnx")
