@@ -185,9 +185,9 @@ def sqnr_db(reference, actual):
     return float(np.minimum(SQNR_CAP_DB, 10 * np.log10(signal / noise)))
 
 
-def ort_sqnr_db(model, quantized, samples):
+def ort_sqnr_db(model, quantized, samples, optimized=True):
     """What ONNX Runtime measures between two models, by output."""
-    reference, actual = ort_run(model, samples), ort_run(quantized, samples)
+    reference, actual = ort_run(model, samples), ort_run(quantized, samples, optimized)
     return {name: sqnr_db(reference[name], actual[name]) for name in reference}
 
 

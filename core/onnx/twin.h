@@ -17,6 +17,7 @@ typedef struct {
     /* A quantizer that rounds the inputs of all nodes of these types, but for those named, rounds
      * exactly the tensors on a grid. Both hold strings. */
     GPtrArray *quantized_types, *float_nodes;
+    GPtrArray *marks; /* names of the nodes that are there only to have their input rounded */
 } QsTwin;
 
 /* Whether it is an 8-bit Conv whose channels differ in their weights' zero point. */

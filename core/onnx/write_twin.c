@@ -16,6 +16,7 @@ QsTwin *qs_twin_new(void)
     g_array_set_clear_func(twin->tensors, clear_tensor);
     twin->quantized_types = g_ptr_array_new_with_free_func(g_free);
     twin->float_nodes = g_ptr_array_new_with_free_func(g_free);
+    twin->marks = g_ptr_array_new_with_free_func(g_free);
     return twin;
 }
 
@@ -26,6 +27,7 @@ void qs_twin_free(QsTwin *twin)
     g_array_unref(twin->tensors);
     g_ptr_array_unref(twin->quantized_types);
     g_ptr_array_unref(twin->float_nodes);
+    g_ptr_array_unref(twin->marks);
     g_free(twin);
 }
 
@@ -166,6 +168,8 @@ void qs_twin_finish(QsWriter *writer)
         if (is_on_grid(tensor) && g_hash_table_add(reached, tensor->name)) {
             qs_builder_op(builder, "Identity", qs_builder_name(builder, tensor->name, "_mark"),
                           tensor->name);
+            const Onnx__NodeProto *mark = builder->nodes->pdata[builder->nodes->len - 1];
+            g_ptr_array_add(twin->marks, g_strdup(mark->name));
             add_once(twin->quantized_types, "Identity");
         }
     }

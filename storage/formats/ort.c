@@ -6,6 +6,7 @@
 static const char *const python[] = {
     "import json",
     "import numpy as np",
+    "import onnx",
     "from onnxruntime.quantization import QuantType, quantize_static",
     "",
     "def quantize(path, output, calibration_reader):",
@@ -21,6 +22,12 @@ static const char *const python[] = {
     "                    op_types_to_quantize=export['op_types_to_quantize'],",
     "                    nodes_to_exclude=export['nodes_to_exclude'],",
     "                    extra_options=export['extra_options'])",
+    /* A second reader of weights would keep the model from loading with x64quantprecision. */
+    "    model = onnx.load(output)",
+    "    for node in list(model.graph.node):",
+    "        if node.name in export['marks']:",
+    "            model.graph.node.remove(node)",
+    "    onnx.save(model, output)",
 };
 
 static void check_layer(const QsFormatCheck *check)
@@ -81,6 +88,7 @@ static char *text(const QsPlan *plan, const QsTwin *twin)
     cJSON_AddItemToObject(root, "python", cJSON_CreateStringArray(python, G_N_ELEMENTS(python)));
     add_names(root, "op_types_to_quantize", twin->quantized_types);
     add_names(root, "nodes_to_exclude", twin->float_nodes);
+    add_names(root, "marks", twin->marks);
 
     /* Only inputs are rounded, so that a float reader gets its input as it was computed. */
     cJSON *options = cJSON_AddObjectToObject(root, "extra_options");

@@ -36,8 +36,8 @@ def varied_model(path, seed=0):
 class Study:
     """A model and its samples, in qscope's working folder."""
 
-    def __init__(self, qscope, model=None, samples=None):
-        self.qscope = qscope
+    def __init__(self, qscope, model=None, samples=None, optimized=True):
+        self.qscope, self.optimized = qscope, optimized
         self.model = model or varied_model(qscope.folder / "model.onnx")
         self.samples = samples or random_samples(SHAPE)
         self.calib = write_samples(qscope.folder / "calib", self.samples)
@@ -54,7 +54,7 @@ class Study:
     def holds(self, report, quantized, within=0.3):
         """The report has the errors that ONNX Runtime measures on the quantized model."""
         claimed = by_name(report["outputs"])
-        for name, real in ort_sqnr_db(self.model, quantized, self.samples).items():
+        for name, real in ort_sqnr_db(self.model, quantized, self.samples, self.optimized).items():
             assert claimed[name]["sqnr_db"] == pytest.approx(real, abs=within), name
 
 

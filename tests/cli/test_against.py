@@ -86,7 +86,8 @@ def test_onnx_runtimes_dynamic_model(study):
 )
 def test_real_models(qscope, shared, name, options):
     folder = shared / "zoo" / name
-    study = Study(qscope, folder / "model.onnx", zoo_samples(folder, 6))
+    # Fused, a Softmax at these models' scale of 1/255 is multiplied by 254.
+    study = Study(qscope, folder / "model.onnx", zoo_samples(folder, 6), optimized=False)
     quantized = by_ort(study, **options)
     report = study.report("--against", quantized)
     study.holds(report, unsigned(quantized), within=1)
