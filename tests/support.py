@@ -153,14 +153,15 @@ def read_samples(folder):
     return [dict(np.load(path)) if path.suffix == ".npz" else np.load(path) for path in paths]
 
 
-def ort_run(model, samples, optimized=True):
+def ort_run(model, samples, optimized=True, precise=True):
     """ONNX Runtime's outputs as {name: [one array per sample]}, for a path or a ModelProto.
 
-    The session is the default one, except that its int8 kernels do not saturate without VNNI."""
+    The session is the default one, but `precise` keeps its kernels from saturating without VNNI.
+    """
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    options.add_session_config_entry("session.x64quantprecision", str(int(precise)))
     if not optimized:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)

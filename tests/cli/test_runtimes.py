@@ -58,7 +58,7 @@ def mock(folder, code):
 
 def real_sqnr_db(model, exported, calib, output="scores"):
     samples = read_samples(calib)
-    actual = ort_run(exported, samples, optimized=True)
+    actual = ort_run(exported, samples, precise=False)
     return sqnr_db(ort_run(model, samples)[output], actual[output])
 
 

@@ -60,7 +60,7 @@ def test_the_reported_error_is_the_exported_one(qscope, name):
     folder = fetch(name)
     samples = read_samples(folder / "calib")[:8]
     report, exported = check_agreement(qscope, folder / "model.onnx", samples)
-    ort_run(exported, samples[:1], optimized=True)
+    ort_run(exported, samples[:1])
     assert report["int8_mac_share"] > 0.99
 
 
