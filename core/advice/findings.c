@@ -89,6 +89,14 @@ static void put_known_causes_first(GArray *contenders)
         if (contender->proposal->cause == &qs_cause_sensitive_layer)
             contender->worth = fmin(contender->worth, known / 2);
     }
+    /* No other fix gives a small part its levels back, and the noisiest samples understate the
+     * gain, since their error comes from upstream. So a free one that helps is confirmed first. */
+    for (guint i = 0; i < contenders->len; i++) {
+        Contender *contender = &g_array_index(contenders, Contender, i);
+        if (contender->proposal->cause == &qs_cause_shared_scale &&
+            contender->proposal->lost_share == 0 && contender->gain_db >= LEAST_GAIN_DB / 4)
+            contender->worth += known + LEAST_GAIN_DB;
+    }
     g_array_sort(contenders, worthier_first);
 }
 

@@ -98,8 +98,9 @@ GArray *qs_fields_find(const QsCalibration *calibration, int value)
         return fields;
     int count = stats->channel_count;
     bool few = count <= FEW_FIELDS, is_head = maker->role == QS_ROLE_MULTIPLY;
+    bool has_units = sets_units(calibration->model, maker);
     /* A quiet channel of these is a class that seldom fires. */
-    if ((holds_shares(stats) && !is_head) || g_str_has_suffix(maker->op, "Softmax") ||
+    if ((holds_shares(stats) && !is_head && !has_units) || g_str_has_suffix(maker->op, "Softmax") ||
         (!few && g_str_has_suffix(maker->op, "Relu")))
         return fields;
     g_autofree float *ranges = g_new(float, count);
@@ -123,7 +124,7 @@ GArray *qs_fields_find(const QsCalibration *calibration, int value)
             members++;
         }
         /* Otherwise a handful of quiet channels among many are dead classes or silent bands. */
-        if (!few && !sets_units(calibration->model, maker) && members > 0 && 2 * members < count)
+        if (!few && !has_units && members > 0 && 2 * members < count)
             g_array_remove_index(fields, fields->len - 1);
         top = next;
     }

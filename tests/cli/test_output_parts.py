@@ -1,5 +1,7 @@
 """Damage that an output's pooled error hides must reach the headline and the gates."""
 
+import json
+
 import numpy as np
 import pytest
 from onnx import TensorProto
@@ -75,6 +77,35 @@ def test_scores_lost_after_a_selection(qscope, pick):
     assert (report["worst_output"], report["sqnr_db"]) == ("rows", pytest.approx(0, abs=0.5))
     finding = study.report(analysis="quick")["findings"][0]
     assert (finding["cause"], finding["layer"]) == ("shared_scale", "rows")
+
+
+def test_a_selection_that_keeps_nothing(qscope):
+    graph, boxes, scores = candidates()
+    never = graph.node("Greater", graph.node("Reshape", scores, np.int64([-1])), F(2))
+    graph.node("Compress", boxes, never, axis=0, name="kept")
+    report = Study(qscope, graph, (ROWS, 8)).report("--min-sqnr=25")
+    assert parts(report, "kept") == {"rows": 150, "row count": 150}
+
+
+def test_tune_mends_what_follows_a_selection(qscope):
+    graph, boxes, scores = candidates()
+    kept = pick_by_rank(graph, boxes, scores)
+    columns = (graph.node("Gather", x, kept) for x in (boxes, scores))
+    graph.node("Concat", *columns, axis=1, name="rows")
+    study = Study(qscope, graph, (ROWS, 8), count=24)
+    qscope("tune", study.model, study.calib, "--min-sqnr=25", "--threads=1", "-o", "tuned.json")
+    runs = study.runs("rows", "--config=tuned.json")
+    assert sqnr_db(*([x[:, 4] for x in run] for run in runs)) > 25
+
+
+def test_a_baseline_guards_selected_rows(qscope):
+    graph, boxes, scores = candidates()
+    graph.node("Gather", boxes, pick_by_rank(graph, boxes, scores), name="rows")
+    study = Study(qscope, graph, (ROWS, 8))
+    before = study.report()
+    by_name(before["outputs"])["rows"]["parts"][0]["sqnr_db"] += 10
+    (qscope.folder / "before.json").write_text(json.dumps(before))
+    study.report("--baseline=before.json", status=1)
 
 
 def test_rows_that_are_dropped(qscope):

@@ -118,10 +118,10 @@ static void compare_outputs(QsBaseline *baseline, const QsResult *result)
     for (int index = 0; index < model->measured_count; index++) {
         const QsOutputResult *output = &result->outputs[index];
         const cJSON *before = look_up(outputs, model->measured[index].name);
-        if (!model->measured[index].in_headline && index != result->worst_output)
-            continue;
-        add_change(baseline->outputs, model->measured[index].name, NULL, before,
-                   qs_loss_sqnr_db(output->loss));
+        if (model->measured[index].in_headline ||
+            (index == result->worst_output && output->part_count == 0))
+            add_change(baseline->outputs, model->measured[index].name, NULL, before,
+                       qs_loss_sqnr_db(output->loss));
         g_autoptr(GHashTable) parts = index_by_name(member(before, "parts"));
         for (int part = 0; part < output->part_count; part++)
             add_change(baseline->outputs, output->parts[part].name, NULL,

@@ -192,7 +192,9 @@ void qs_section_outputs(QsDocument *document, const QsResult *result)
         qs_sheet_figure(table, output->cosine, qs_figure_number(output->cosine));
         qs_sheet_figure(table, output->max_abs_error, qs_figure_number(output->max_abs_error));
         qs_sheet_percent(table, (double)output->agreed / (double)output->items);
-        qs_sheet_text(table, model->measured[index].in_headline ? "" : "not in the headline");
+        qs_sheet_text(table, model->measured[index].in_headline ? ""
+                             : output->part_count > 0           ? "judged by its parts"
+                                                                : "not in the headline");
         for (const QsPartResult *part = output->parts; part < output->parts + output->part_count;
              part++) {
             g_autofree char *remark = g_strconcat("part of ", model->measured[index].name, NULL);
