@@ -63,8 +63,8 @@ typedef struct {
 typedef struct {
     char *name; /* the output's, or the value's for a stand-in */
     int value;  /* of block 0 */
-    /* False for an output chosen by rank, such as ArgMax's or TopK's, whose L2 says little. An
-     * output whose very shape depends on the data is not listed at all. */
+    /* Whether its pooled error counts. After a selection, such as ArgMax, TopK or NMS, that says
+     * little, and only its parts do. */
     bool in_headline;
     char *note; /* for a stand-in: the outputs that it is measured in place of, and why */
 } QsMeasured;

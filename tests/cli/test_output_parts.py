@@ -105,7 +105,7 @@ def test_a_baseline_guards_selected_rows(qscope):
     before = study.report()
     by_name(before["outputs"])["rows"]["parts"][0]["sqnr_db"] += 10
     (qscope.folder / "before.json").write_text(json.dumps(before))
-    study.report("--baseline=before.json", status=1)
+    study.report("--baseline=before.json", "--max-regression=3", status=1)
 
 
 def test_rows_that_are_dropped(qscope):
