@@ -4,6 +4,7 @@
 #include "app/interface/records.h"
 #include "app/interface/sketch.h"
 #include "app/interface/tasks.h"
+#include "storage/config_json.h"
 
 /* Each holds its plan, and so perhaps weights of its own. The database has the older ones. */
 #define RECENT_RESULTS 8
@@ -104,6 +105,21 @@ static void undo(void *user, bool redo)
     g_autofree char *change =
         g_strdup_printf("%s %s", redo ? "redid" : "undid", step_at(session, crossed)->change);
     go_to_step(session, redo ? crossed : crossed - 1, change);
+}
+
+/* As --target does to a config file: the edits stay, over the new target's defaults. */
+static void retarget(void *user, const QsTarget *target)
+{
+    QsSession *session = user;
+    g_autoptr(GError) error = NULL;
+    g_autofree char *json = qs_config_to_json(session->scene.config, NULL);
+    g_autofree char *change = g_strdup_printf("target %s", target->name);
+    g_autoptr(QsConfig) config =
+        qs_config_from_json(json, strlen(json), change, session->scene.model, target, &error);
+    if (config && qs_config_check(config, &error))
+        qs_session_edit(session, config, change);
+    else
+        qs_ui_say(session->ui, QS_BAD, "%s", error->message);
 }
 
 static void quit(void *user)
@@ -228,6 +244,7 @@ QsSession *qs_session_new(QsStudy *study, const QsConfig *start, const QsInterfa
                                                  .edit = qs_session_edit,
                                                  .undo = undo,
                                                  .search = qs_tasks_search,
+                                                 .retarget = retarget,
                                                  .deploy = qs_tasks_deploy,
                                                  .export = qs_tasks_export,
                                                  .name_entry = qs_records_name,

@@ -4,12 +4,8 @@
 #include "core/runtime/dump.h"
 #include "core/runtime/measure.h"
 
-#include <math.h>
-
 /* Every tensor of a sample goes through a file, and a fault in a kernel shows on a few. */
 enum { MOST_SAMPLES = 8 };
-/* Past this the error is that of float sums or of fp16, which a runtime may order as it likes. */
-static const double HARMLESS_DB = 60;
 
 typedef struct {
     bool seen;
@@ -99,8 +95,7 @@ static QsDeparture first_departure(const Comparison *comparison, int samples)
         double simulated = qs_loss_sqnr_db(errors->simulated);
         double actual = qs_loss_sqnr_db(errors->actual);
         departure.tensors += errors->seen;
-        if (errors->seen && departure.layer == QS_NONE &&
-            actual < fmin(simulated - QS_DEPARTURE_DB, HARMLESS_DB)) {
+        if (errors->seen && departure.layer == QS_NONE && qs_departs(actual, simulated)) {
             int value = g_array_index(comparison->probes, QsProbe, i).value;
             departure.layer = comparison->plan->model->links[value].producer;
             departure.simulated_db = simulated;

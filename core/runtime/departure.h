@@ -8,6 +8,13 @@
 /* Ties that round the other way move a figure by some tenths of a decibel. The check of an export
  * allows the same. */
 #define QS_DEPARTURE_DB 1.0
+/* Past this the error is that of float sums or of fp16, which a runtime may order as it likes. */
+#define QS_HARMLESS_DB 60.0
+
+static inline bool qs_departs(double actual_db, double simulated_db)
+{
+    return actual_db < MIN(simulated_db - QS_DEPARTURE_DB, QS_HARMLESS_DB);
+}
 
 typedef struct {
     int layer;                      /* QS_NONE if there is none */

@@ -28,7 +28,7 @@ typedef struct {
 
 static bool agree(const Figures *figures)
 {
-    return figures->actual_db >= figures->simulated_db - QS_DEPARTURE_DB;
+    return !qs_departs(figures->actual_db, figures->simulated_db);
 }
 
 static bool simulate(QsWorkbench *bench, Figures *figures, const QsProgress *progress,

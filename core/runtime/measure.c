@@ -44,6 +44,26 @@ static GArray *stand_ins(const QsModel *model)
     return probes;
 }
 
+/* Without branches, rounding cannot change an output's rank; a script that flattens it can. */
+static bool check_ranks(const QsModel *model, const QsTrace *reference, const GPtrArray *outputs,
+                        GError **error)
+{
+    for (int i = 0; i < model->output_count; i++) {
+        const QsTensor *actual = outputs->pdata[i];
+        const QsTensor *expected =
+            qs_activation_any(qs_trace_value(reference, model->outputs[i].value));
+        if (!expected || expected->shape.rank == actual->shape.rank ||
+            model->graph->block_count > 1)
+            continue;
+        g_autofree char *got = qs_shape_text(&actual->shape),
+                        *wanted = qs_shape_text(&expected->shape);
+        return qs_fail(error, QS_ERROR_INVALID,
+                       "its output %d has the shape %s, but the model's '%s' has %s", i, got,
+                       model->outputs[i].name, wanted);
+    }
+    return true;
+}
+
 static bool add_scores(const QsEvaluator *evaluator, int sample, const GPtrArray *outputs,
                        const GArray *probes, const QsProgress *progress, QsScore *sums,
                        GError **error)
@@ -53,7 +73,8 @@ static bool add_scores(const QsEvaluator *evaluator, int sample, const GPtrArray
     QsExecution execution = qs_crew_execution(evaluator->crew, 0, progress);
     QsCourse course = {.execution = &execution};
     g_autoptr(QsTrace) reference = qs_trace_of_sample(model, evaluator->dataset, sample, error);
-    if (!reference || !qs_trace_run(reference, &course, judge->last_uses, error))
+    if (!reference || !qs_trace_run(reference, &course, judge->last_uses, error) ||
+        !check_ranks(model, reference, outputs, error))
         return false;
     g_autoptr(QsTruth) truth =
         qs_truth_new(judge, &evaluator->dataset->samples[sample], reference, &execution, error);

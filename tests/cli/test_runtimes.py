@@ -4,9 +4,12 @@ import contextlib
 import json
 import os
 import re
+import select
 import shlex
 import shutil
+import signal
 import sqlite3
+import subprocess
 import sys
 from pathlib import Path
 
@@ -15,6 +18,7 @@ import onnx
 import pytest
 from reports import HOSTILE_NAMES, chain, validate
 from support import (
+    PROGRAM,
     ROOT,
     Graph,
     by_name,
@@ -243,6 +247,24 @@ def test_a_faulty_runtime_is_named_and_the_report_is_kept(qscope, cnn, tmp_path,
     report = validate(json.loads((tmp_path / "r.json").read_text()))
     assert "deployed" not in report
     assert not report["gates"]["passed"]
+
+
+def test_a_flattened_output_is_refused(qscope, cnn, tmp_path):
+    runtime = mock(tmp_path, "verb == 'run' and np.save('output0.npy', output.ravel())")
+    message = qscope.refuses("report", *cnn, "--analysis=errors", runtime)
+    assert "has the shape 10, but the model's 'scores' has 1x10" in message
+
+
+def test_ctrl_c_ends_a_hanging_runtime_with_its_children(cnn, tmp_path):
+    """The child holds a pipe open for as long as it lives."""
+    os.mkfifo(tmp_path / "alive")
+    runtime = executable(tmp_path / "hangs", "#!/bin/sh\nsleep 600 > alive &\nwait\n")
+    command = [PROGRAM, "report", *cnn, "--analysis=errors", "--runtime", runtime, "-o", "r.json"]
+    with subprocess.Popen(command, cwd=tmp_path) as process, open(tmp_path / "alive") as alive:
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == -signal.SIGINT
+        assert select.select([alive], [], [], 60)[0]
+    assert validate(json.loads((tmp_path / "r.json").read_text()))
 
 
 def test_a_missing_runtime_loses_no_file(qscope, cnn, tmp_path, monkeypatch):

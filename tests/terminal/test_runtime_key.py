@@ -1,4 +1,4 @@
-"""D runs the export in a runtime."""
+"""D runs the export in a runtime, and T switches the target."""
 
 import re
 import sys
@@ -23,3 +23,18 @@ def test_a_runtime_that_fails_leaves_the_interface_working(terminal, faulty):
     screen.press("G", "Space")
     screen.settle("scores: precision=fp32")
     screen.quit()
+
+
+def test_another_target_gives_the_figure_of_its_option(terminal, faulty, qscope):
+    edit = "--set=scores:precision=fp32"
+    plain, other = (
+        qscope.report(*faulty, edit, *more)["sqnr_db"] for more in ([], ["--target=tensorrt"])
+    )
+    assert round(plain, 1) != round(other, 1)
+    screen = terminal(*faulty, edit)
+    screen.press("T", *"tensorrt", "Enter")
+    screen.wait(rf"SQNR {other:.1f} dB[\s\S]*target tensorrt")
+    screen.press("T", "x", "Enter")
+    screen.wait("generic")
+    screen.press("u")
+    screen.wait(rf"SQNR {plain:.1f} dB[\s\S]*target generic")

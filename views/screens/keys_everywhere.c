@@ -42,6 +42,22 @@ static void deploy(QsUi *ui, int unused G_GNUC_UNUSED)
     ui->requests.deploy(ui->requests.user);
 }
 
+static void enter_target(QsUi *ui, const char *name)
+{
+    g_autoptr(GError) error = NULL;
+    const QsTarget *target = qs_target_find(name, &error);
+    if (!target)
+        qs_ui_say(ui, QS_BAD, "%s", error->message);
+    else if (target != ui->scene->config->target)
+        ui->requests.retarget(ui->requests.user, target);
+}
+
+static void ask_target(QsUi *ui, int unused G_GNUC_UNUSED)
+{
+    static const QsPrompt prompt = {.label = "Target: ", .entered = enter_target};
+    qs_ui_ask(ui, &prompt, "");
+}
+
 static void open_export(QsUi *ui, int unused G_GNUC_UNUSED)
 {
     qs_ui_open(ui, &qs_screen_export);
@@ -81,6 +97,7 @@ static const QsBinding everywhere[] = {
     {{'u'}, "Undo", "Undo the last edit", undo, false, .urgency = 1},
     {{'U', QS_CONTROL('R')}, NULL, "Redo", undo, true},
     {{'D'}, NULL, "Run the export in the real runtime, for its accuracy and speed", deploy},
+    {{'T'}, NULL, "Switch to another target, keeping the edits", ask_target},
     {{'e'}, "Export", "Export the config or the quantized model", open_export, .urgency = 2},
     {{'?'}, NULL, "Show or hide this help", toggle_help},
     {{'q'}, NULL, "Quit; the next start resumes here", quit},

@@ -85,6 +85,7 @@ typedef struct {
     void (*edit)(void *user, const QsConfig *config, const char *change);
     void (*undo)(void *user, bool redo);
     void (*search)(void *user, bool start);
+    void (*retarget)(void *user, const QsTarget *target);
     void (*deploy)(void *user);
     void (*export)(void *user, const char *format, const char *path, bool lossy);
     void (*name_entry)(void *user, int64_t id, const char *name);
