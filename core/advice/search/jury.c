@@ -115,7 +115,7 @@ void qs_jury_reserve(QsJury *jury)
 {
     if (jury->distinct_samples < QS_LEAST_EVIDENCE)
         return;
-    /* A third, or half where a third would give a uselessly wide interval. */
+    /* A third, or half where a third would be only a handful. */
     int hands = jury->distinct_samples < 3 * QS_LEAST_EVIDENCE ? 2 : 3;
     const QsDataset *dataset = jury->bench->evaluator->dataset;
     for (QsFold *fold = jury->folds; fold < jury->folds + jury->fold_count; fold++) {

@@ -11,32 +11,39 @@ bool qs_search_wants_accuracy(const QsSearch *search)
            !isnan(goals->max_accuracy_drop);
 }
 
-/* Why the scores do not show that the SQNR goal holds on other samples, or NULL. */
-static char *doubt_sqnr(const QsSearch *search, const QsResult *result, const char *samples)
+/* Without reserved samples, that of all. */
+static double reserved_db(const QsSearch *search, const QsVerdict *verdict)
 {
-    double goal = search->quest->options.goals.min_sqnr_db;
-    if (!(result->sqnr_db_low < goal))
-        return NULL;
-    return g_strdup_printf("SQNR is %.2f dB on the %d samples %s, but its 95%% interval reaches "
-                           "down to %.2f, below --min-sqnr %g",
-                           result->sqnr_db, result->samples, samples, result->sqnr_db_low, goal);
+    return verdict->reserved_scores
+               ? qs_judge_sqnr_db(search->bench->evaluator->judge, verdict->reserved_scores)
+               : verdict->sqnr_db;
 }
 
-/* The reserved samples are free of the search's luck, and all together are likelier to hold a rare
- * bad sample, so the goal must hold on both. */
+/* What other samples can be expected to give at least. The reserved samples are free of the
+ * search's luck, but so few that an interval of their own mostly says which hard samples they drew.
+ * So the interval is that of all, less the gain on the start that the reserved ones do not confirm.
+ */
+static double cautious_db(const QsSearch *search, const QsVerdict *verdict, const QsResult *all)
+{
+    double reserved = reserved_db(search, verdict);
+    double gain = verdict->sqnr_db - search->start_db;
+    double confirmed = reserved - search->start_reserved_db;
+    return fmin(all->sqnr_db_low - fmax(gain - confirmed, 0), reserved);
+}
+
 static char **missed_by(const QsSearch *search, const QsVerdict *verdict, GError **error)
 {
-    const QsEvaluator *evaluator = search->bench->evaluator;
-    g_autoptr(QsResult) all = qs_evaluator_report(evaluator, verdict->plans[0], verdict->scores);
-    g_auto(GStrv) missed = qs_goals_missed(&search->quest->options.goals, all, error);
-    if (!missed || *missed)
+    const QsGoals *goals = &search->quest->options.goals;
+    g_autoptr(QsResult) all =
+        qs_evaluator_report(search->bench->evaluator, verdict->plans[0], verdict->scores);
+    g_auto(GStrv) missed = qs_goals_missed(goals, all, error);
+    double cautious = cautious_db(search, verdict, all);
+    if (!missed || *missed || !(cautious < goals->min_sqnr_db))
         return g_steal_pointer(&missed);
-    g_autofree char *doubt = doubt_sqnr(search, all, "judged");
-    if (!doubt && verdict->reserved_scores) {
-        g_autoptr(QsResult) reserved =
-            qs_evaluator_report(evaluator, verdict->plans[0], verdict->reserved_scores);
-        doubt = doubt_sqnr(search, reserved, "that the search did not choose on");
-    }
+    g_autofree char *doubt = g_strdup_printf(
+        "SQNR is %.2f dB, but these %d samples vouch only for %.2f, below --min-sqnr %g; more "
+        "samples would narrow the gap",
+        all->sqnr_db, all->samples, cautious, goals->min_sqnr_db);
     return g_strdupv((char *[]){doubt, NULL});
 }
 
@@ -44,6 +51,10 @@ QsVerdict *qs_search_try(QsSearch *search, const QsConfig *config, const char *l
                          GError **error)
 {
     g_autoptr(QsVerdict) verdict = qs_jury_try(search->jury, config, error);
+    if (verdict && search->tried->len == 0) {
+        search->start_db = verdict->sqnr_db;
+        search->start_reserved_db = reserved_db(search, verdict);
+    }
     char **missed = verdict ? missed_by(search, verdict, error) : NULL;
     if (!missed)
         return NULL;

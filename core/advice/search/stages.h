@@ -14,6 +14,7 @@ typedef struct {
     QsJury *jury;
     int fitted_samples, judged_samples; /* the jury's, which goes before the search ends */
     int distinct_samples;               /* likewise */
+    double start_db, start_reserved_db; /* on all judged samples, and on the reserved ones */
     QsPrices *prices;
     GArray *tried;  /* of QsTried, the start first */
     QsConfig *base; /* the best remedies so far, with nothing lifted */
