@@ -30,10 +30,13 @@ static bool check_switches(const cJSON *object, GError **error)
     return true;
 }
 
+/* 0 for anything else. Like the other numbers, it may be written as text. */
 static int side_of(const cJSON *item)
 {
-    bool is_side = cJSON_IsNumber(item) && item->valueint > 0 && item->valueint <= LONGEST_SIDE;
-    return is_side ? item->valueint : 0;
+    g_autofree char *text = qs_json_option_text(item);
+    guint64 side = 0;
+    g_ascii_string_to_unsigned(text, 10, 1, LONGEST_SIDE, &side, NULL);
+    return (int)side;
 }
 
 static bool take(QsPreprocess *preprocess, const char *option, const cJSON *object, const char *key,

@@ -115,7 +115,7 @@ def test_a_processors_file(qscope, tmp_path, echo, content, expected):
         ),
         (
             "preprocessor_config.json",
-            PROCESSOR | {"do_center_crop": True, "crop_size": {"height": 8, "width": 4}},
+            PROCESSOR | {"do_center_crop": True, "crop_size": {"height": "8", "width": 4}},
         ),
     ],
 )
