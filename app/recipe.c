@@ -114,10 +114,12 @@ bool qs_settle_recipe(const QsRecipeQuestion *question, QsPreprocess *preprocess
     };
     const char *samples = NULL;
     int channels = 0;
-    for (size_t i = 0; i < G_N_ELEMENTS(question->sets) && question->sets[i] && !channels; i++)
-        if (!qs_dataset_image_channels(samples = question->sets[i], model, &options, &channels,
-                                       error))
+    for (size_t i = 0; i < G_N_ELEMENTS(question->sets) && question->sets[i] && !channels; i++) {
+        samples = question->sets[i];
+        options.skip_by_path = i > 0;
+        if (!qs_dataset_image_channels(samples, model, &options, &channels, error))
             return false;
+    }
     if (channels == 0)
         return true;
 

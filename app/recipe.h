@@ -7,7 +7,7 @@
 typedef struct {
     const QsArguments *arguments;
     const QsModel *model;
-    const char *sets[2]; /* paths of samples; the second may be NULL */
+    const char *sets[2]; /* paths of the calibration set, and of the evaluation set or NULL */
     char **skipped;      /* or NULL */
     int threads;
     bool interactive; /* so the user can be asked */
