@@ -94,14 +94,26 @@ static bool is_misscaled_softmax(const Site *site)
     return output->form != QS_ROUND_STATIC || fabsf(steps * output->grid.scale - 1) > FLOAT_SLACK;
 }
 
-/* A DequantizeLinear is copied past movers that do not round again. That aborts if it meets a
- * branch, and the copies name a type that signed codes lose when they are made unsigned. */
+/* ONNX Runtime copies a DequantizeLinear past movers that do not round again. The copies name a
+ * type that signed codes lose when it makes them unsigned. */
+static bool is_mistyped_when_copied(const QsRounding *data, int opset)
+{
+    return opset >= OUTPUT_TYPE_OPSET && (data->form != QS_ROUND_STATIC || data->grid.is_signed);
+}
+
+/* The copying also aborts if it meets a branch. */
 static bool breaks_propagation(const Site *site)
 {
-    bool is_unsigned = site->data->form == QS_ROUND_STATIC && !site->data->grid.is_signed;
     return site->layer->role == QS_ROLE_MOVER && !site->plan->passes_codes &&
            (site->model->graph->block_count > 1 ||
-            (site->opset >= OUTPUT_TYPE_OPSET && !is_unsigned));
+            is_mistyped_when_copied(site->data, site->opset));
+}
+
+/* With more than two axes, the Gemm that the two would become starts with a Reshape. */
+bool qs_needs_barrier_before_bias(const QsLayerPlan *plan, int rank, int opset)
+{
+    const QsRounding *data = &plan->operands[0].effective;
+    return rank != 2 && data->form == QS_ROUND_STATIC && is_mistyped_when_copied(data, opset);
 }
 
 bool qs_needs_barrier(const QsPlan *plan, int layer, int opset)

@@ -7,3 +7,6 @@
 /* Whether the layer needs that Sum if its first input comes from a DequantizeLinear, directly or
  * through movers. opset is the export's. */
 bool qs_needs_barrier(const QsPlan *plan, int layer, int opset);
+
+/* Whether a MatMul needs one before the Add of its bias. rank is its first input's. */
+bool qs_needs_barrier_before_bias(const QsLayerPlan *plan, int rank, int opset);

@@ -297,6 +297,10 @@ static void write_node(const Job *job, const QsNode *node)
     write_blocks(job, node);
     if (table)
         dequantize_rows(job, node, table, bare, real);
+    if (addend && reads_dequantized(job) &&
+        qs_needs_barrier_before_bias(job->plan, draft.rank, job->builder->opset))
+        real =
+            qs_builder_op(job->builder, "Sum", name_after(job, node->outputs[0], "_unfused"), real);
     if (addend)
         qs_builder_op(job->builder, "Add", summed, real, addend);
     if (summed != clamped)

@@ -55,7 +55,8 @@ class RandomModel:
         self.is_matrix = self.pick(False, True)
         x = self.graph.node("Reshape", x, np.int64([1, -1, WIDTH][self.is_matrix :]))
         for _ in range(self.pick(0, 1, 2, 3)):
-            x = self.pick(self.dense, self.dense, self.softmax, self.activation, self.move)(x)
+            steps = self.dense, self.dense, self.softmax, self.activation, self.move, self.attend
+            x = self.pick(*steps)(x)
 
     def pick(self, *choices):
         return choices[self.random.integers(len(choices))]
@@ -116,6 +117,15 @@ class RandomModel:
 
     def softmax(self, x):
         return self.graph.node("Softmax", x, axis=-1)
+
+    def attend(self, x):
+        graph = self.graph
+        keys = graph.node("Transpose", self.dense(x), perm=[1, 0] if self.is_matrix else [0, 2, 1])
+        scores = graph.node("Mul", graph.node("MatMul", x, keys), F(0.25))
+        x = graph.node("Add", graph.node("MatMul", self.softmax(scores), x), x)
+        if graph.opset < 17:
+            return x
+        return graph.node("LayerNormalization", x, *graph.weights(2, WIDTH, spread=1))
 
     def move(self, x):
         return self.graph.node("Slice", x, *np.int64([[1], [1 << 20], [-2]]))

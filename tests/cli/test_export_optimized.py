@@ -30,6 +30,7 @@ def deployed(qscope, graph, shape, *options):
 
     session = onnxruntime.SessionOptions()
     session.intra_op_num_threads = 1
+    session.log_severity_level = 3
     session.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     session.optimized_model_filepath = str(qscope.folder / "fused.onnx")
     onnxruntime.InferenceSession(exported, session)
@@ -108,6 +109,13 @@ def test_signed_codes_may_be_reshaped_for_a_float_reader(qscope):
     graph.node("Reshape", x, np.int64([1, -1]))
     options = "--target=tflite", "--set=c1:dequantize_output=false"
     assert deployed(qscope, graph, IMAGE, *options)["QLinearConv"] == 2
+
+
+def test_signed_tokens_may_go_through_a_product_with_a_bias(qscope):
+    graph, tokens = Graph(opset=21), (2, 5, 16)
+    x = graph.node("MatMul", graph.input("x", tokens), graph.weights(16, 8))
+    graph.node("Add", x, graph.weights(8, spread=1))
+    assert deployed(qscope, graph, tokens, "--target=tflite")["MatMulIntegerToFloat"] == 1
 
 
 @pytest.mark.parametrize("opset", [11, 19])
