@@ -103,13 +103,11 @@ static bool explain(QsResult *result, QsRunner *runner, QsWorkbench *bench, Figu
         if (!qs_departure_in_runtime(runner, bench->evaluator, figures->plan, &departure, error))
             return false;
         if (departure.layer == QS_NONE) {
-            qs_result_add_note(
-                result,
-                "%sthe runtime is %.1f dB worse than simulated, but no layer is once "
-                "each is made an output; a fusion of layers, or too few samples, "
-                "may be the cause",
-                result->finding_count ? "with those fixes " : "",
-                figures->simulated_db - figures->actual_db);
+            qs_result_add_note(result,
+                               "%sthe runtime is %.1f dB worse than simulated, but no single layer "
+                               "shows it; the cause may be a fusion of layers, or too few samples",
+                               result->finding_count ? "with those fixes " : "",
+                               figures->simulated_db - figures->actual_db);
             break;
         }
         QsFinding *finding = qs_departure_add_finding(&departure, where, result);

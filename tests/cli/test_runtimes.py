@@ -127,7 +127,8 @@ def test_gates_judge_the_runtime(qscope, cnn, tmp_path):
     assert "--min-sqnr" in accuracy
     assert "is not told" in share
     assert "is 3, below --min-speedup 3.5" in speed
-    assert "3.00 times" in qscope("export", *cnn, runtime, "--min-speedup=3", "-o", "a.onnx").stderr
+    said = qscope("export", *cnn, runtime, "--min-speedup=3", "-o", "a.onnx").stderr
+    assert re.search(r"3\.00\stimes", said)
     qscope("export", *cnn, runtime, "--min-speedup=4", "-o", "b.onnx", status=1)
     assert "--runtime" in qscope.refuses("report", *cnn, "--min-speedup=1")
 
