@@ -151,7 +151,7 @@ static void write_operands(const Job *job)
 /* Whether the first operand comes from a DequantizeLinear, directly or through movers. */
 static bool reads_dequantized(const Job *job)
 {
-    if (job->writer->twin || job->layer->operand_count == 0)
+    if (job->layer->operand_count == 0)
         return false;
     const QsOperandPlan *plan = &job->plan->operands[0];
     return plan->weights || plan->effective.form == QS_ROUND_STATIC ||
@@ -159,9 +159,18 @@ static bool reads_dequantized(const Job *job)
            job->writer->values[job->layer->operands[0].value].is_dequantized;
 }
 
+static bool has_rounded_constants(const Job *job)
+{
+    for (int i = 0; i < job->layer->operand_count; i++)
+        if (job->plan->operands[i].weights)
+            return true;
+    return false;
+}
+
 static void write_barrier(const Job *job)
 {
-    if (!reads_dequantized(job))
+    /* A twin's quantizer must see a quantized layer read its rounded input directly. */
+    if (!reads_dequantized(job) || (job->writer->twin && has_rounded_constants(job)))
         return;
     int value = job->layer->operands[0].value;
     const char **name = &job->writer->operands[value];
@@ -297,7 +306,7 @@ static void write_node(const Job *job, const QsNode *node)
     write_blocks(job, node);
     if (table)
         dequantize_rows(job, node, table, bare, real);
-    if (addend && reads_dequantized(job) &&
+    if (addend && !job->writer->twin && reads_dequantized(job) &&
         qs_needs_barrier_before_bias(job->plan, draft.rank, job->builder->opset))
         real =
             qs_builder_op(job->builder, "Sum", name_after(job, node->outputs[0], "_unfused"), real);

@@ -43,6 +43,19 @@ def test_ort(study, options):
     through_ort(study, *options.split())
 
 
+def test_ort_leaves_a_float_layer_between_codes_in_float(qscope):
+    graph = Graph()
+    x, weights = (
+        graph.conv(graph.input("x", (1, 4, 6, 6)), 4, 4, name="first"),
+        graph.weights(4, 4, 1, 1),
+    )
+    weights[0] *= 300  # on one scale, this filter would leave the others nothing
+    x = graph.node("Conv", x, weights, name="kept")
+    graph.conv(graph.node("Clip", x, np.float32(-3), np.float32(3)), 4, 4)
+    study = Study(qscope, graph.save(qscope.folder / "model.onnx"), random_samples((1, 4, 6, 6)))
+    through_ort(study, "--set=first:dequantize_output=false", "--set=kept:precision=fp32")
+
+
 def test_ort_on_a_transposed_convolution_in_groups(qscope):
     graph = Graph()
     x, weights = graph.input("x", (1, 4, 5, 5)), graph.weights(4, 3, 2, 2)
