@@ -187,8 +187,9 @@ static void note_changes(const QsMatching *matching, GStrvBuilder *notes)
     static const char *const wordings[QS_CHANGE_COUNT] = {
         [QS_CHANGE_WEIGHTS] = "has other weights in these layers, retrained or rescaled, so their "
                               "errors are not those of rounding alone",
-        [QS_CHANGE_BIAS] = "has another bias in these layers, so their errors are not those of "
-                           "rounding alone",
+        [QS_CHANGE_BIAS] =
+            "has another bias in these layers, corrected or changed, so their errors "
+            "are not those of rounding alone",
         [QS_CHANGE_FACTORS] = "multiplies the input of these layers by factors that their weights "
                               "do not undo",
     };

@@ -58,8 +58,8 @@ static bool has_prescale(const QsMatching *matching, int index)
     return false;
 }
 
-/* A bias may move by a step of the sums, to which it is rounded, and by a step of the output, which
- * is about as far as bias correction takes it. */
+/* A bias may move by a step of the sums, to which it is rounded. Up to a step of the output, a move
+ * is lost in that rounding, which spares most of the layers that a bias correction touched. */
 static bool bias_differs(const QsMatching *matching, int index)
 {
     const QsLayer *layer = &matching->model->layers[index];

@@ -54,7 +54,9 @@ def test_against_nncf(qscope, shared, name):
         actual, abs=1
     )
     assert report["int8_mac_share"] == 1
-    assert not [note for note in report["notes"] if quantized.name in note]
+    # NNCF corrects biases, and the report names those layers.
+    remarks = [note for note in report["notes"] if quantized.name in note]
+    assert not [note for note in remarks if "has another bias" not in note]
 
 
 def test_past_2_gb_the_weights_go_beside_the_model(qscope):
