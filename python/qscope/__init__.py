@@ -37,7 +37,7 @@ def report(model: Model, calib: Samples, **options: Any) -> Report:
         outcome = it.run(format="json", output="-", report=page)
         result = Report(json.loads(outcome.output), it.shorten(page.read_text("utf-8")))
     if outcome.missed:
-        raise GoalNotMet(result.gates["missed"], result)
+        raise GoalNotMet(outcome.missed, result)
     return result
 
 
@@ -48,7 +48,7 @@ def tune(model: Model, calib: Samples, **options: Any) -> Config:
         outcome = it.run(format="json", output=path)
         config = Config(json.loads(path.read_bytes()), json.loads(outcome.output))
     if outcome.missed:
-        raise GoalNotMet(config.tuning["missed"], config)
+        raise GoalNotMet(outcome.missed, config)
     return config
 
 
@@ -64,7 +64,10 @@ def export(
     A config of None is the default one.
     """
     with call("export", model, calib, {**options, "config": config}) as it:
-        sys.stdout.write(it.run(output=output).output)
+        outcome = it.run(output=output)
+    sys.stdout.write(outcome.output)
+    if outcome.missed:
+        raise GoalNotMet(outcome.missed, output)
 
 
 def open(model: Model, calib: Samples, **options: Any) -> None:
@@ -73,4 +76,7 @@ def open(model: Model, calib: Samples, **options: Any) -> None:
         if sys.stdout.isatty() and os.isatty(1):
             it.run_on_terminal()
         else:
-            sys.stdout.write(it.run().output)
+            outcome = it.run()
+            sys.stdout.write(outcome.output)
+            if outcome.missed:
+                raise GoalNotMet(outcome.missed, None)

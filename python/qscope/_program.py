@@ -29,7 +29,7 @@ class Error(Exception):
 @dataclass
 class Outcome:
     output: str
-    missed: bool  # a gate or goal
+    missed: list[str]  # a sentence for each gate or goal that was not met
 
 
 def program() -> str:
@@ -83,7 +83,8 @@ class Console:
         if erase:
             self.progress.show(bar)
 
-    def conclude(self, status: int) -> None:
+    def conclude(self, status: int) -> list[str]:
+        """Raises what the exit status means. Returns the gates and goals that were not met."""
         if status == -signal.SIGINT:
             raise KeyboardInterrupt
         lines = [line.removeprefix(PREFIX) for line in self.held]
@@ -91,8 +92,11 @@ class Console:
             lines.append(f"the program was stopped: {signal.strsignal(-status)}")
         if status not in (0, EXIT_MISSED):
             raise Error("\n".join(lines) or f"the program ended with status {status}")
+        if status == EXIT_MISSED:
+            return lines or ["a gate or goal was not met"]
         for line in self.held:
             print(line, file=sys.stderr)
+        return []
 
 
 def relay(screen: int, console: Console, callbacks: Sequence[Callback]) -> None:
@@ -153,11 +157,11 @@ def run(words: Sequence[str], scratch: str = "\0", callbacks: Sequence[Callback]
         finally:
             process.wait()
         # Only a search has a use for Ctrl-C; any other command may just have been done already.
-        console.conclude(
+        missed = console.conclude(
             -signal.SIGINT if interrupted and words[0] != "tune" else process.returncode
         )
         output.seek(0)
-        return Outcome(output.read().decode(errors="replace"), process.returncode == EXIT_MISSED)
+        return Outcome(output.read().decode(errors="replace"), missed)
 
 
 def run_on_terminal(words: Sequence[str], scratch: str, callbacks: Sequence[Callback]) -> None:

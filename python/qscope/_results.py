@@ -56,7 +56,7 @@ class Config(dict[str, Any]):
 
 
 class GoalNotMet(Error):
-    """A gate or goal was not met. `result` is the Report, or the best Config that was found."""
+    """A gate or goal was not met. `result` is the Report, the best Config or the export's path."""
 
     def __init__(self, missed: list[str], result: Any) -> None:
         super().__init__(missed, result)  # both, so that it can be pickled

@@ -183,6 +183,14 @@ def test_a_missed_gate_or_goal_raises_with_the_result(mlp):
     assert "hidden" in goal.value.result["layers"]
 
 
+def test_an_export_is_gated_in_the_runtime_of_this_python(tmp_path, mlp, monkeypatch):
+    monkeypatch.delenv("QSCOPE_PYTHON", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(qscope.GoalNotMet, match="140"):
+        qscope.export(mlp, ROWS, None, tmp_path / "int8.onnx", runtime="onnxruntime", min_sqnr=140)
+    assert (tmp_path / "int8.onnx").exists()
+
+
 def test_an_error_is_the_programs_own_message(command, mlp, calib, capfd):
     with pytest.raises(qscope.Error) as raised:
         qscope.report(mlp, calib, min_sqrn=3)
