@@ -55,7 +55,7 @@ def test_the_wheel_carries_its_libraries(tmp_path):
 
 
 def test_pip_installs_from_a_git_url_with_an_extra(tmp_path):
-    venv = environment_with(tmp_path, f"qscope[onnxruntime] @ git+{ROOT.as_uri()}")
+    venv = environment_with(tmp_path, f"qscope[onnxruntime] @ git+file://localhost{ROOT}")
     assert_the_manuals_example_works(venv, tmp_path)
     words = ["report", "model.onnx", "calib", "--runtime=onnxruntime", "--format=json"]
     printed = run(venv / "bin/qscope", *words, cwd=tmp_path, env={"PATH": os.devnull})
