@@ -16,7 +16,7 @@ static void note(int number)
 {
     int saved = errno;
     arrived[number] = true;
-    qs_mailbox_ring(listener);
+    qs_mailbox_wake(listener);
     errno = saved;
 }
 

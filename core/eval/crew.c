@@ -30,7 +30,8 @@ QsExecution qs_crew_execution(const QsCrew *crew, int worker, const QsProgress *
 static bool feeds_convolution(const QsModel *model, int value)
 {
     const QsLinks *links = &model->links[value];
-    return links->reader_count > 0 && g_str_equal(model->layers[links->readers[0]].op_type, "Conv");
+    return links->reader_count > 0 &&
+           model->layers[links->readers[0]].product.form == QS_PRODUCT_CONVOLUTION;
 }
 
 QsTrace *qs_trace_of_sample(const QsModel *model, const QsDataset *dataset, int sample,

@@ -48,13 +48,14 @@ static bool find_reach(const QsLayerRun *run, const QsCall *call, const QsGrid *
     const QsShape *left = &call->inputs[0]->shape, *right = &call->inputs[1]->shape;
     QsWeightMatrix matrix;
     bool is_matrix = qs_layer_matrix(run->model, &run->model->layers[run->layer], &matrix);
+    QsProduct product = qs_node_product(call->node);
     double terms = (double)call->inputs[1]->count;
     if (is_matrix)
         terms = (double)(matrix.channels * matrix.taps);
-    else if (g_str_equal(call->node->op_type, "Conv") && right->rank > 0)
+    else if (product.form == QS_PRODUCT_CONVOLUTION && right->rank > 0)
         terms /= (double)MAX(right->dims[0], 1);
-    else if (!g_str_equal(call->node->op_type, "ConvTranspose") && left->rank > 0)
-        terms = (double)left->dims[qs_node_int(call->node, "transA", 0) ? 0 : left->rank - 1];
+    else if (product.form == QS_PRODUCT_MATRIX && left->rank >= -product.data_axis)
+        terms = (double)left->dims[left->rank + product.data_axis];
     double largest = MAX(second->highest - second->zero_point, second->zero_point - second->lowest);
     if (is_matrix && second->zero_point != 0)
         largest = span_of(second); /* other channels have other zero points */

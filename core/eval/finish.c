@@ -40,19 +40,14 @@ QS_INLINE float bounded(float value, QsClamp clamp)
 QS_INLINE float finish_element(Stages stages, Constants constants, Block block, int at,
                                int64_t channel)
 {
-    /* Past 2^23 floats are whole numbers, so adding this rounds to nearest, ties to even. */
-    const float shift = 12582912.0F;
     float value = block.source[at];
     if (stages.rescales) {
         value = (value + constants.bias_codes[channel]) * constants.multipliers[channel];
         block.unrounded[at] = value = bounded(value + constants.biases[channel], constants.clamp);
     }
-    if (stages.rounds) {
-        value /= constants.scale;
-        value = value > constants.lowest ? value : constants.lowest; /* NaN too */
-        value = value < constants.highest ? value : constants.highest;
-        block.steps[at] = value = (value + shift) - shift;
-    }
+    if (stages.rounds)
+        block.steps[at] = value =
+            qs_round_within(value / constants.scale, constants.lowest, constants.highest);
     return value;
 }
 

@@ -30,12 +30,6 @@ static double multiplied(int64_t sum, Multiplier multiplier)
     return (double)((product + ((__int128)1 << (shift - 1))) >> shift);
 }
 
-static float step_of(float value, const QsGrid *grid)
-{
-    return fminf(fmaxf(rintf(value / grid->scale), (float)(grid->lowest - grid->zero_point)),
-                 (float)(grid->highest - grid->zero_point));
-}
-
 bool qs_layer_rescale_fixed_point(QsLayerRun *run, const QsTensor *sums, const QsRescale *rescale,
                                   GError **error)
 {
@@ -51,8 +45,8 @@ bool qs_layer_rescale_fixed_point(QsLayerRun *run, const QsTensor *sums, const Q
         qs_finish(
             &(QsFinish){.source = sums, .rescale = rescale, .unrounded = made.unrounded->data});
     }
-    float low = step_of(rescale->clamp.present ? rescale->clamp.low : -INFINITY, grid);
-    float high = step_of(rescale->clamp.present ? rescale->clamp.high : INFINITY, grid);
+    float low = qs_grid_step(*grid, rescale->clamp.present ? rescale->clamp.low : -INFINITY);
+    float high = qs_grid_step(*grid, rescale->clamp.present ? rescale->clamp.high : INFINITY);
     for (int64_t channel = 0; channel < rescale->channels; channel++) {
         float scale = rescale->multipliers[channel];
         Multiplier multiplier = multiplier_of(scale / grid->scale, run->plan->multiplier_bits);

@@ -94,7 +94,7 @@ static bool arrange(const Product *product, QsTensor **sums, GError **error)
 {
     const QsTensor *bias = product->run->plan->bias;
     g_autoptr(QsTensor) given = g_steal_pointer(sums);
-    if (g_str_has_prefix(product->call.node->op_type, "Conv"))
+    if (qs_product_has_window(qs_node_product(product->call.node)))
         return (*sums = qs_tensor_channels_last(given, error)) != NULL;
     int added = bias ? MAX(bias->shape.rank - given->shape.rank, 0) : 0;
     QsShape shape = {given->shape.rank + added};

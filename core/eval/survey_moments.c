@@ -39,15 +39,15 @@ static QsTensor *arranged_data(const QsLayerRun *run, QsConvolution *convolution
 {
     const QsNode *node = qs_layer_node(run->model, &run->model->layers[run->layer]);
     const QsTensor *data = run->operands[0].unrounded;
-    if (g_str_equal(node->op_type, "Conv")) {
+    QsProduct product = qs_node_product(node);
+    if (product.form == QS_PRODUCT_CONVOLUTION) {
         const QsShape *weights = &qs_node_constant(run->model->graph, node, 1)->shape;
         return qs_conv_read(node, &data->shape, weights, convolution, error)
                    ? qs_tensor_channels_last(data, error)
                    : NULL;
     }
-    g_autoptr(QsTensor) turned = qs_node_int(node, "transA", 0)
-                                     ? qs_tensor_transpose(data, (int[]){1, 0})
-                                     : qs_tensor_ref(data);
+    g_autoptr(QsTensor) turned =
+        product.data_axis == -2 ? qs_tensor_transpose(data, (int[]){1, 0}) : qs_tensor_ref(data);
     return qs_tensor_row_major(turned, error);
 }
 

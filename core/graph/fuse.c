@@ -89,7 +89,8 @@ static bool fold_arithmetic(const Fuser *fuser, const QsNode *node, const QsNode
         return false;
     /* Only a MatMul's bias can carry axes that the sums might lack. */
     bool may_add_axes = term->shape.rank > MAX(affine->rank, 1);
-    if (may_add_axes && !(adds && qs_node_is(node, "MatMul")))
+    bool keeps_axes = adds && qs_node_product(node).is_batched;
+    if (may_add_axes && !keeps_axes)
         return false;
     for (int64_t i = 0; i < affine->channels; i++) {
         double number = channel_of(term, i);
@@ -98,7 +99,7 @@ static bool fold_arithmetic(const Fuser *fuser, const QsNode *node, const QsNode
     }
     affine->scaled |= !adds;
     affine->shifted |= adds;
-    if (adds && qs_node_is(node, "MatMul"))
+    if (keeps_axes)
         affine->bias_rank = MAX(affine->bias_rank, term->shape.rank);
     return true;
 }
@@ -134,25 +135,20 @@ typedef struct {
     int64_t groups, rows, columns, run;
 } Layout;
 
-static bool find_layout(const QsNode *node, const QsTensor *weights, Layout *layout)
+static bool find_layout(QsProduct product, const QsTensor *weights, Layout *layout)
 {
     const QsShape *shape = &weights->shape;
-    bool is_gemm = qs_node_is(node, "Gemm");
-    int least_rank = is_gemm || qs_node_is(node, "MatMul") ? 2 : 3;
-    if (weights->count == 0 || shape->rank < least_rank || (is_gemm && shape->rank != 2))
+    bool has_rank = qs_product_has_window(product) ? shape->rank > 2
+                    : product.is_batched           ? shape->rank >= 2
+                                                   : shape->rank == 2;
+    if (weights->count == 0 || !has_rank)
         return false;
-    int64_t first = shape->dims[0], last = shape->dims[shape->rank - 1];
-    if (qs_node_is(node, "ConvTranspose")) {
-        int64_t groups = qs_node_int(node, "group", 1);
-        if (groups < 1 || first % groups != 0)
-            return false;
-        *layout = (Layout){groups, first / groups, shape->dims[1],
-                           weights->count / first / shape->dims[1]};
-    } else if (qs_node_is(node, "Conv") || (is_gemm && qs_node_int(node, "transB", 0))) {
-        *layout = (Layout){1, 1, first, weights->count / first};
-    } else {
-        *layout = (Layout){1, weights->count / last, last, 1};
-    }
+    int64_t groups = product.form == QS_PRODUCT_TRANSPOSED_CONVOLUTION ? product.groups : 1;
+    if (groups < 1 || shape->dims[0] % groups != 0)
+        return false;
+    int axis = (product.output_axis + shape->rank) % shape->rank;
+    int64_t columns = shape->dims[axis], run = weights->strides[axis];
+    *layout = (Layout){groups, weights->count / (groups * columns * run), columns, run};
     return true;
 }
 
@@ -203,11 +199,10 @@ static bool take_own_bias(const QsGraph *graph, QsNode *node, Affine *affine)
     if (node->input_count < 3 || node->inputs[2] == QS_NONE)
         return true;
     const QsTensor *bias = float_constant(graph, node, 2);
-    bool is_gemm = qs_node_is(node, "Gemm");
-    if (!bias || (is_gemm ? bias->shape.rank > 2 || !is_per_channel(affine, bias)
-                          : bias->shape.rank != 1 || bias->count != affine->channels))
+    if (!bias || (affine->on_last_axis ? bias->shape.rank > 2 || !is_per_channel(affine, bias)
+                                       : bias->shape.rank != 1 || bias->count != affine->channels))
         return false;
-    double beta = is_gemm ? qs_node_float(node, "beta", 1) : 1;
+    double beta = qs_node_product(node).beta;
     for (int64_t i = 0; i < affine->channels; i++)
         affine->shifts[i] = beta == 0 ? 0 : beta * channel_of(bias, i);
     affine->shifted = true;
@@ -232,14 +227,16 @@ static bool set_bias(QsNode *node, const Affine *affine, GError **error)
 static int64_t channels_by_bias(const QsGraph *graph, const QsNode *node)
 {
     const QsTensor *bias = float_constant(graph, node, 2);
-    return bias && (bias->count > 1 || !qs_node_is(node, "Gemm")) ? bias->count : 0;
+    return bias && (bias->count > 1 || qs_product_has_window(qs_node_product(node))) ? bias->count
+                                                                                     : 0;
 }
 
 static bool fold_affine(Fuser *fuser, QsNode *node, GPtrArray *sources, GError **error)
 {
     const QsTensor *weights = float_constant(fuser->graph, node, 1);
+    QsProduct product = qs_node_product(node);
     Layout layout = {0};
-    if (weights && !find_layout(node, weights, &layout))
+    if (weights && !find_layout(product, weights, &layout))
         return true;
     int64_t channels =
         weights ? layout.groups * layout.columns : channels_by_bias(fuser->graph, node);
@@ -254,14 +251,14 @@ static bool fold_affine(Fuser *fuser, QsNode *node, GPtrArray *sources, GError *
     Affine affine = {
         .channels = channels,
         .rank = fuser->ranks[node->outputs[0]],
-        .on_last_axis = qs_node_is_any(node, QS_OPS("Gemm", "MatMul")),
+        .on_last_axis = product.result_axis == -1,
         .factors = numbers,
         .shifts = numbers + channels,
         .bias_rank = 1,
     };
     if (weights && !affine.on_last_axis)
         affine.rank = weights->shape.rank;
-    double alpha = weights && qs_node_is(node, "Gemm") ? qs_node_float(node, "alpha", 1) : 1;
+    double alpha = weights ? product.alpha : 1;
     for (int64_t i = 0; i < channels; i++)
         affine.factors[i] = alpha;
     if (alpha != 1) {
@@ -312,7 +309,7 @@ static void fold_clamp(const Fuser *fuser, QsNode *node, GPtrArray *sources)
 
 static bool fuse_node(Fuser *fuser, QsNode *node, GError **error)
 {
-    bool multiplies = qs_node_is_any(node, QS_OPS("Conv", "ConvTranspose", "Gemm", "MatMul"));
+    bool multiplies = qs_node_product(node).form != QS_PRODUCT_NONE;
     bool takes_clamp =
         multiplies || qs_node_is_any(node, QS_OPS("Add", "Sum", "Mul", "BatchNormalization",
                                                   "InstanceNormalization", "GroupNormalization",

@@ -42,14 +42,12 @@ static void take_operands(const Former *former, QsLayer *layer)
 /* ONNX Runtime's kernels take one scale per column only for a matrix, and none for a table. */
 static int channel_axis(const QsNode *node, QsRole role, const QsShape *shape)
 {
-    int axis = QS_NONE;
-    if (qs_node_is(node, "Conv"))
-        axis = 0;
-    else if (qs_node_is(node, "Gemm"))
-        axis = qs_node_int(node, "transB", 0) ? 0 : 1;
-    else if (qs_node_is(node, "ConvTranspose") || role == QS_ROLE_RECURRENT ||
-             (qs_node_is(node, "MatMul") && shape->rank == 2))
-        axis = 1;
+    QsProduct product = qs_node_product(node);
+    int axis = role == QS_ROLE_RECURRENT ? 1 : QS_NONE;
+    if (qs_product_has_window(product))
+        axis = product.output_axis;
+    else if (product.form == QS_PRODUCT_MATRIX && shape->rank == 2)
+        axis = shape->rank + product.output_axis;
     return axis < shape->rank ? axis : QS_NONE;
 }
 
@@ -99,14 +97,16 @@ static const char *clamp_suffix(QsClamp clamp)
 
 static bool is_depthwise(const QsGraph *graph, const QsNode *node)
 {
-    const QsTensor *weights = qs_node_is(node, "Conv") ? qs_node_constant(graph, node, 1) : NULL;
-    return weights && weights->shape.rank > 2 && weights->shape.dims[1] == 1 &&
-           qs_node_int(node, "group", 1) > 1;
+    QsProduct product = qs_node_product(node);
+    const QsTensor *weights = qs_node_constant(graph, node, 1);
+    return product.form == QS_PRODUCT_CONVOLUTION && product.groups > 1 && weights &&
+           weights->shape.rank > 2 && weights->shape.dims[product.summed_axis] == 1;
 }
 
 static void describe_node(const Former *former, const QsNode *node, QsLayer *layer)
 {
     layer->op_type = g_strdup(node->op_type);
+    layer->product = qs_node_product(node);
     const char *shown = is_depthwise(former->graph, node) ? "DwConv" : node->op_type;
     layer->op = g_strconcat(shown, clamp_suffix(node->clamp), NULL);
     layer->sources = g_strdupv(node->sources);

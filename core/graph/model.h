@@ -36,6 +36,7 @@ typedef struct {
     char *op_type;  /* of the main node, or the pattern's name; what @OpType selects */
     char **sources; /* the file's nodes that it covers; NULL-terminated */
     QsRole role;
+    QsProduct product; /* of no form unless it is a convolution or a matrix product */
     int block;
     int top; /* the layer of block 0 that runs it: itself, or the outermost If or Loop */
 

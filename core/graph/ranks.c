@@ -7,8 +7,6 @@ static const char *const KEEP_RANK[] = {"Abs",
                                         "Cast",
                                         "Clip",
                                         "Concat",
-                                        "Conv",
-                                        "ConvTranspose",
                                         "Cos",
                                         "DepthToSpace",
                                         "Elu",
@@ -77,17 +75,18 @@ static int output_rank(const QsGraph *graph, const QsNode *node, const int *rank
         node->input_count > 0 && node->inputs[0] != QS_NONE ? ranks[node->inputs[0]] : QS_NONE;
     int second =
         node->input_count > 1 && node->inputs[1] != QS_NONE ? ranks[node->inputs[1]] : QS_NONE;
-    if (qs_node_is_any(node, QS_OPS("Gemm", "Flatten")))
+    QsProduct product = qs_node_product(node);
+    if ((product.form == QS_PRODUCT_MATRIX && !product.is_batched) || qs_node_is(node, "Flatten"))
         return 2;
     if (qs_node_is(node, "Reshape"))
         return list_length(graph, node, "shape");
-    if (qs_node_is_any(node, QS_OPS("Conv", "ConvTranspose")))
+    if (qs_product_has_window(product))
         return MAX(first, second);
     if (qs_node_is(node, "Transpose"))
         return MAX(first, list_length(graph, node, "perm"));
     if (first == QS_NONE || qs_node_is_any(node, KEEP_RANK))
         return first;
-    if (qs_node_is_any(node, BROADCAST) || (qs_node_is(node, "MatMul") && MIN(first, second) > 1))
+    if (qs_node_is_any(node, BROADCAST) || (product.is_batched && MIN(first, second) > 1))
         return widest_input(node, ranks);
     if (qs_node_is(node, "Gather") && second != QS_NONE)
         return first + second - 1;

@@ -5,13 +5,7 @@
 
 static inline bool qs_call_is_conv(const QsCall *call)
 {
-    return g_str_equal(call->node->op->name, "Conv");
-}
-
-/* What a Gemm multiplies its sums by. */
-static inline float qs_call_alpha(const QsCall *call)
-{
-    return g_str_equal(call->node->op->name, "Gemm") ? qs_node_float(call->node, "alpha", 1) : 1;
+    return qs_node_product(call->node).form == QS_PRODUCT_CONVOLUTION;
 }
 
 /* Whether the int8 primitives give the true sums of this call, and sooner than the float ones. */

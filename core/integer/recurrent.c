@@ -1,17 +1,13 @@
 #include "core/integer/recurrent.h"
 
 #include "core/integer/variant.h"
-#include "core/ops/elementary.h"
 #include "core/ops/recurrent.h"
 
 QS_VECTORIZED static void round_to_grid(float *values, int64_t count, const void *context)
 {
-    const QsGrid *grid = context;
-    float scale = grid->scale;
-    float lowest = (float)(grid->lowest - grid->zero_point);
-    float highest = (float)(grid->highest - grid->zero_point);
+    QsGrid grid = *(const QsGrid *)context;
     for (int64_t i = 0; i < count; i++)
-        values[i] = qs_round_within(values[i] / scale, lowest, highest) * scale;
+        values[i] = qs_grid_step(grid, values[i]) * grid.scale;
 }
 
 static bool recur(const QsCall *call, void *grid, GError **error)

@@ -194,7 +194,7 @@ static bool correct_product(Job *job, const QsCall *call, GError **error)
 bool qs_saturate_sums(const QsCall *call, const QsIntegerSums *how, int64_t *overflows,
                       GError **error)
 {
-    Job job = {.how = how, .alpha = qs_call_alpha(call)};
+    Job job = {.how = how, .alpha = qs_node_product(call->node).alpha};
     bool done = (qs_call_is_conv(call) ? correct_conv : correct_product)(&job, call, error);
     *overflows += job.overflows;
     return done;

@@ -4,8 +4,7 @@
 
 static bool is_product(const QsCall *call)
 {
-    const char *name = call->node->op->name;
-    return qs_call_is_conv(call) || g_str_equal(name, "Gemm") || g_str_equal(name, "MatMul");
+    return qs_call_is_conv(call) || qs_node_product(call->node).form == QS_PRODUCT_MATRIX;
 }
 
 static bool is_depthwise(const QsCall *call)

@@ -100,6 +100,20 @@ static int64_t conv_macs(const QsCall *call)
     return call->outputs[0]->count * (weights->count / MAX(weights->shape.dims[0], 1));
 }
 
+static QsProduct conv_product(const QsNode *node)
+{
+    return (QsProduct){
+        .form = QS_PRODUCT_CONVOLUTION,
+        .data_axis = 1,
+        .summed_axis = 1,
+        .output_axis = 0,
+        .result_axis = 1,
+        .groups = qs_node_int(node, "group", 1),
+        .alpha = 1,
+        .beta = 1,
+    };
+}
+
 const QsOp qs_op_conv = {
     .name = "Conv",
     .min_inputs = 2,
@@ -107,6 +121,7 @@ const QsOp qs_op_conv = {
     .input_types = "F",
     .role = QS_ROLE_MULTIPLY,
     .data_inputs = 0x3,
+    .product = conv_product,
     .any_layout = true,
     .fuses_clamp = true,
     .check = qs_conv_check,

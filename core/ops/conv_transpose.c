@@ -139,6 +139,20 @@ static int64_t conv_transpose_macs(const QsCall *call)
     return call->inputs[0]->count * (weights->count / weights->shape.dims[0]);
 }
 
+static QsProduct conv_transpose_product(const QsNode *node)
+{
+    return (QsProduct){
+        .form = QS_PRODUCT_TRANSPOSED_CONVOLUTION,
+        .data_axis = 1,
+        .summed_axis = 0,
+        .output_axis = 1,
+        .result_axis = 1,
+        .groups = qs_node_int(node, "group", 1),
+        .alpha = 1,
+        .beta = 1,
+    };
+}
+
 const QsOp qs_op_conv_transpose = {
     .name = "ConvTranspose",
     .min_inputs = 2,
@@ -146,6 +160,7 @@ const QsOp qs_op_conv_transpose = {
     .input_types = "F",
     .role = QS_ROLE_MULTIPLY,
     .data_inputs = 0x3,
+    .product = conv_transpose_product,
     .any_layout = true,
     .fuses_clamp = true,
     .check = qs_conv_check,

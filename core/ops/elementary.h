@@ -2,7 +2,7 @@
  * a few ulp, and follows the C library for infinities and NaN. */
 #pragma once
 
-#include "core/base/simd.h"
+#include "core/base/rounding.h"
 
 #include <float.h>
 #include <math.h>
@@ -32,13 +32,6 @@ QS_INLINE float qs_limit(float x, float low, float high)
 {
     x = x < low ? low : x;
     return x > high ? high : x;
-}
-
-/* To the nearest integer, ties to even, between integers below 2^22. NaN becomes low. */
-QS_INLINE float qs_round_within(float x, float low, float high)
-{
-    x = x > low ? x : low;
-    return ((x < high ? x : high) + 0x1.8p23F) - 0x1.8p23F;
 }
 
 QS_INLINE float qs_power_of_two(int32_t exponent)

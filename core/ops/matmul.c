@@ -105,12 +105,30 @@ static int64_t gemm_macs(const QsCall *call)
     return call->inputs[0]->count * call->outputs[0]->shape.dims[1];
 }
 
+static QsProduct matrix_product(const QsNode *node)
+{
+    bool is_gemm = node->op->variant == GEMM;
+    bool by_rows = is_gemm && qs_node_int(node, "transB", 0);
+    return (QsProduct){
+        .form = QS_PRODUCT_MATRIX,
+        .data_axis = is_gemm && qs_node_int(node, "transA", 0) ? -2 : -1,
+        .summed_axis = by_rows ? -1 : -2,
+        .output_axis = by_rows ? -2 : -1,
+        .result_axis = -1,
+        .groups = 1,
+        .is_batched = !is_gemm,
+        .alpha = is_gemm ? qs_node_float(node, "alpha", 1) : 1,
+        .beta = is_gemm ? qs_node_float(node, "beta", 1) : 1,
+    };
+}
+
 const QsOp qs_op_matmul = {
     .name = "MatMul",
     .min_inputs = 2,
     .max_inputs = 2,
     .role = QS_ROLE_MULTIPLY,
     .data_inputs = 0x3,
+    .product = matrix_product,
     .any_layout = true,
     .fuses_clamp = true,
     .variant = MATMUL,
@@ -125,6 +143,7 @@ const QsOp qs_op_gemm = {
     .max_inputs = 3,
     .role = QS_ROLE_MULTIPLY,
     .data_inputs = 0x3,
+    .product = matrix_product,
     .any_layout = true,
     .fuses_clamp = true,
     .variant = GEMM,

@@ -92,6 +92,29 @@ QsRole qs_node_role(const QsGraph *graph, const QsNode *node)
     return QS_ROLE_NONE;
 }
 
+QsProduct qs_node_product(const QsNode *node)
+{
+    return node && node->op && node->op->product ? node->op->product(node)
+                                                 : (QsProduct){.alpha = 1, .beta = 1};
+}
+
+bool qs_product_has_window(QsProduct product)
+{
+    return product.form == QS_PRODUCT_CONVOLUTION ||
+           product.form == QS_PRODUCT_TRANSPOSED_CONVOLUTION;
+}
+
+int64_t qs_product_channels(QsProduct product, const QsShape *weights)
+{
+    if (product.form == QS_PRODUCT_NONE || weights->rank < 2)
+        return 0;
+    int64_t length = weights->dims[(product.output_axis + weights->rank) % weights->rank];
+    /* Its groups divide the input axis, and share the output axis. */
+    return product.form == QS_PRODUCT_TRANSPOSED_CONVOLUTION
+               ? length * CLAMP(product.groups, 1, weights->dims[0])
+               : length;
+}
+
 QS_VECTORIZED void qs_clamp_floats(float *to, const float *from, int64_t count, QsClamp clamp)
 {
 #pragma omp simd

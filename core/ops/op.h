@@ -21,6 +21,25 @@ typedef enum {
     QS_ROLE_MOVER,     /* only selects from input 0, or fills with 0, so codes pass unchanged */
 } QsRole;
 
+typedef enum {
+    QS_PRODUCT_NONE, /* also an Einsum, whose axes follow no fixed pattern */
+    QS_PRODUCT_MATRIX,
+    QS_PRODUCT_CONVOLUTION,
+    QS_PRODUCT_TRANSPOSED_CONVOLUTION,
+} QsProductForm;
+
+/* How a node multiplies its data, input 0, by its weights, input 1:
+ * alpha * sums + beta * input 2. A negative axis counts from the end. */
+typedef struct {
+    QsProductForm form;
+    int data_axis;                /* the data's channels, which are summed over */
+    int summed_axis, output_axis; /* the weights' input and output channels */
+    int result_axis;              /* the result's channels */
+    int64_t groups;               /* as the file has it, so perhaps not positive */
+    bool is_batched; /* either factor may have leading axes; such an operator takes no bias */
+    float alpha, beta;
+} QsProduct;
+
 typedef struct QsCall QsCall;
 
 /* Runs a branch or loop body. Borrows inputs; the caller owns the outputs. */
@@ -63,6 +82,8 @@ typedef struct QsOp {
     /* Bit i: input i is data that a quantized layer rounds. 0 means input 0 alone. */
     uint32_t data_inputs;
 
+    QsProduct (*product)(const QsNode *node); /* for a convolution or a matrix product */
+
     bool any_layout;  /* takes inputs in any memory order; otherwise they arrive row-major */
     bool fuses_clamp; /* applies call->clamp itself; otherwise qs_call_run does */
     int variant;      /* tells apart the operators that share a run function */
@@ -87,6 +108,12 @@ const QsOp *qs_op_at(int index);
  * types. The blocks of an If or Loop are typed first. Errors name the node. */
 bool qs_node_check(QsGraph *graph, const QsNode *node, GError **error);
 QsRole qs_node_role(const QsGraph *graph, const QsNode *node);
+/* Of no form for a NULL node, and for one that is no such product. */
+QsProduct qs_node_product(const QsNode *node);
+/* Whether it slides a window over the data, forwards or transposed. */
+bool qs_product_has_window(QsProduct product);
+/* The output channels that weights of this shape give; 0 if they have too few axes. */
+int64_t qs_product_channels(QsProduct product, const QsShape *weights);
 
 /* Runs call->node. Errors name the node, and leave every output NULL. */
 bool qs_call_run(const QsCall *call, GError **error);

@@ -60,6 +60,6 @@ bool qs_planner_alone(QsPlanner *planner, const QsPlan *plan, const QsGiven *giv
     if (!qs_draft_constants(&draft, index, qs_plan_factors(plan, index), alone, error))
         return false;
     qs_draft_arithmetic(&draft, index, alone);
-    qs_complete_key(alone, layer, NULL);
+    alone->key = qs_draft_key(&draft, index, alone);
     return true;
 }

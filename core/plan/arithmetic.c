@@ -25,7 +25,7 @@ static void choose_sums(const QsDraft *draft, int index, QsLayerPlan *plan)
     const QsSettings *settings = &draft->config->layers[index];
     if (plan->outputs[0].rounding.form == QS_ROUND_STATIC)
         plan->multiplier_bits = settings->multiplier_bits;
-    if (g_str_equal(layer->op_type, "ConvTranspose") || layer->operand_count < 2 ||
+    if (layer->product.form == QS_PRODUCT_TRANSPOSED_CONVOLUTION || layer->operand_count < 2 ||
         !plan->operands[1].weights || !is_on_bytes(&plan->operands[0]) ||
         !is_on_bytes(&plan->operands[1]))
         return;

@@ -126,7 +126,7 @@ QS_VECTORIZED static void round_block(const Rounder *rounder, int64_t first_outp
                            : 1;
         for (int64_t row = 0; row < rows; row++, at += matrix->row_stride) {
             float weight = ((const float *)encoding->floats->data)[at], *debts = owed + row * width;
-            int32_t code = qs_code_of(weight + debts[j] / factor, grids[row]);
+            int32_t code = qs_grid_code(grids[row], weight + debts[j] / factor);
             rounder->codes[at] = code;
             float missed =
                 (weight - (float)(code - grids[row].zero_point) * grids[row].scale) * factor;

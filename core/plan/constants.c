@@ -78,7 +78,7 @@ static bool plan_floats(const QsConstants *constants, int operand, GError **erro
     if (halved)
         constants->plan->overflowed_constants += count_overflows(original, known);
     constants->plan->operands[operand].constant = qs_tensor_ref(known);
-    constants->plan->key = qs_key_mix(constants->plan->key, key);
+    constants->plan->operands[operand].constant_key = key;
     return true;
 }
 
@@ -117,7 +117,7 @@ static bool plan_operand(const QsConstants *constants, int operand, GError **err
                      (use == QS_USE_DATA && constants->treatment >= QS_TREAT_DYNAMIC);
     if (given && given->floats && given->floats[operand]) {
         constants->plan->operands[operand].constant = qs_tensor_ref(given->floats[operand]);
-        constants->plan->key = qs_factors_key(constants->plan->key, given->floats[operand]);
+        constants->plan->operands[operand].constant_key = qs_factors_key(0, given->floats[operand]);
         return true;
     }
     if (given && given->constants && given->constants[operand])
@@ -128,8 +128,6 @@ static bool plan_operand(const QsConstants *constants, int operand, GError **err
         *weights = encode_as_activation(constants, operand, error);
     else
         *weights = qs_constants_weights(constants, operand, error);
-    if (*weights)
-        constants->plan->key = qs_key_mix(constants->plan->key, (*weights)->key);
     return *weights != NULL;
 }
 
@@ -169,9 +167,5 @@ bool qs_draft_constants(const QsDraft *draft, int index, QsFactors factors, QsLa
     for (int i = 0; i < layer->operand_count; i++)
         if (!plan_operand(&constants, i, error))
             return false;
-    if (!qs_constants_finish_bias(&constants, error))
-        return false;
-    if (plan->bias != own_bias || plan->bias_codes)
-        plan->key = qs_key_mix(qs_factors_key(plan->key, plan->bias), plan->bias_codes != NULL);
-    return true;
+    return qs_constants_finish_bias(&constants, error);
 }

@@ -65,8 +65,7 @@ QsRounding qs_draft_output_rounding(const QsDraft *draft, int index, int output,
 QsGridRule qs_draft_table_rule(const QsDraft *draft, int index);
 QsGrid qs_draft_constant_grid(const QsDraft *draft, int value, const QsGridRule *rule);
 
-/* Sets the layer's weights, constants and bias, and starts its key with theirs. Its operands'
- * roundings are already set. */
+/* Sets the layer's weights, constants and bias. Its operands' roundings are already set. */
 bool qs_draft_constants(const QsDraft *draft, int index, QsFactors factors, QsLayerPlan *plan,
                         GError **error);
 
@@ -76,5 +75,5 @@ bool qs_draft_quantizes_state(const QsDraft *draft, int index, const QsLayerPlan
 
 /* Of a small tensor's contents; NULL is allowed. */
 QsKey qs_factors_key(QsKey key, const QsTensor *factors);
-/* Adds the activations to the key that the constants began. whole is NULL for a layer alone. */
-void qs_complete_key(QsLayerPlan *plan, const QsLayer *layer, const QsPlan *whole);
+/* Of a layer's finished plan; 0 if it runs as the model has it. */
+QsKey qs_draft_key(const QsDraft *draft, int index, const QsLayerPlan *plan);

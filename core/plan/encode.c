@@ -79,8 +79,8 @@ QS_INLINE void round_across(const QsEncoding *encoding, int64_t channels, void *
 #pragma omp simd
         for (int64_t i = 0; i < channels; i++)
             put_code(codes, first + i,
-                     qs_code_of(values[first + i],
-                                (QsGrid){scale_of[i], zero_point_of[i], lowest, highest}),
+                     qs_grid_code((QsGrid){scale_of[i], zero_point_of[i], lowest, highest},
+                                  values[first + i]),
                      is_wide);
     }
 }
@@ -98,7 +98,7 @@ QS_INLINE void round_to_width(const QsEncoding *encoding, void *codes, bool is_w
         int64_t first = run * channels.inner, end = first + channels.inner;
 #pragma omp simd
         for (int64_t i = first; i < end; i++)
-            put_code(codes, i, qs_code_of(values[i], grid), is_wide);
+            put_code(codes, i, qs_grid_code(grid, values[i]), is_wide);
     }
 }
 

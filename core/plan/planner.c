@@ -121,7 +121,7 @@ QsPlan *qs_planner_plan(QsPlanner *planner, const QsConfig *config, const QsGive
         if (!qs_draft_constants(&draft, i, qs_plan_factors(plan, i), &plan->layers[i], error))
             return NULL;
         qs_draft_arithmetic(&draft, i, &plan->layers[i]);
-        qs_complete_key(&plan->layers[i], &model->layers[i], plan);
+        plan->layers[i].key = qs_draft_key(&draft, i, &plan->layers[i]);
     }
     summarize(plan);
     return g_steal_pointer(&plan);

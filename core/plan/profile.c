@@ -73,7 +73,7 @@ double qs_profile_rounded_mean(const QsProfile *profile, const QsValueStats *sta
         double rounded = CLAMP(centre, qs_grid_low(grid), qs_grid_high(grid));
         /* Over a bin that spans much of a step, rounding errors cancel and only clipping shows. */
         if (width < grid->scale / 8)
-            rounded = rint(rounded / grid->scale) * grid->scale;
+            rounded = (double)qs_grid_step(*grid, (float)centre) * grid->scale;
         sum += channel_bins(profile, channel)[bin] * (rounded - centre);
     }
     return sum / profile->count;

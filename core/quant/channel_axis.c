@@ -2,26 +2,18 @@
 
 #include <string.h>
 
-static bool is_convolution(const QsNode *node)
-{
-    return g_str_has_prefix(node->op_type, "Conv");
-}
-
 static QsChannelPlace summed_place(const QsNode *node, int input)
 {
-    if (is_convolution(node))
-        return QS_CHANNELS_SECOND;
-    if (strcmp(node->op_type, "Einsum") == 0)
-        return QS_CHANNELS_UNKNOWN;
-    bool transposed = qs_node_int(node, input == 0 ? "transA" : "transB", 0) != 0;
-    return transposed == (input == 0) ? QS_CHANNELS_SECOND_LAST : QS_CHANNELS_LAST;
+    QsProduct product = qs_node_product(node);
+    if (product.form != QS_PRODUCT_MATRIX)
+        return qs_product_has_window(product) ? QS_CHANNELS_SECOND : QS_CHANNELS_UNKNOWN;
+    int axis = input == 0 ? product.data_axis : product.summed_axis;
+    return axis == -1 ? QS_CHANNELS_LAST : QS_CHANNELS_SECOND_LAST;
 }
 
-static QsChannelPlace produced_place(const QsModel *model, const QsLayer *layer,
-                                     const QsChannelPlace *places)
+static QsChannelPlace produced_place(const QsLayer *layer, const QsChannelPlace *places)
 {
-    const QsNode *node = qs_layer_node(model, layer);
-    if (node && layer->role == QS_ROLE_MULTIPLY && is_convolution(node))
+    if (qs_product_has_window(layer->product))
         return QS_CHANNELS_SECOND;
     if (layer->role == QS_ROLE_MULTIPLY || layer->role == QS_ROLE_RECURRENT ||
         layer->role == QS_ROLE_EMBEDDING)
@@ -60,7 +52,7 @@ QsChannelPlace *qs_channel_places(const QsModel *model)
         const QsLayer *layer = &model->layers[i];
         for (int k = 0; k < layer->output_count; k++)
             if (places[layer->outputs[k]] == QS_CHANNELS_UNKNOWN)
-                places[layer->outputs[k]] = produced_place(model, layer, places);
+                places[layer->outputs[k]] = produced_place(layer, places);
     }
     return places;
 }

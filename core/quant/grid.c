@@ -1,5 +1,6 @@
 #include "core/quant/grid.h"
 
+#include "core/base/key_fields.h"
 #include "core/quant/extremes.h"
 #include "core/quant/kinds/kind.h"
 
@@ -113,16 +114,21 @@ bool qs_grid_equal(const QsGrid *a, const QsGrid *b)
 
 QsKey qs_grid_key(QsKey key, const QsGrid *grid)
 {
-    int fields[] = {grid->zero_point, grid->lowest, grid->highest, grid->bits, grid->is_signed};
-    return qs_key_bytes(qs_key_float(key, grid->scale), fields, sizeof fields);
+    QS_EVERY_FIELD(QsGrid, QS_KEYED(key, grid->scale), QS_KEYED(key, grid->zero_point),
+                   QS_KEYED(key, grid->lowest), QS_KEYED(key, grid->highest),
+                   QS_KEYED(key, grid->bits), QS_KEYED(key, grid->is_signed));
+    return key;
 }
 
 QsKey qs_grid_rule_key(QsKey key, const QsGridRule *rule)
 {
-    int fields[] = {rule->kind,    rule->bits,   rule->is_signed,   rule->symmetric,
-                    rule->centred, rule->narrow, rule->power_of_two};
-    float figures[] = {rule->percentile, rule->headroom, rule->useful_low, rule->useful_high};
-    return qs_key_bytes(qs_key_bytes(key, fields, sizeof fields), figures, sizeof figures);
+    QS_EVERY_FIELD(QsGridRule, QS_KEYED(key, rule->kind), QS_KEYED(key, rule->percentile),
+                   QS_KEYED(key, rule->bits), QS_KEYED(key, rule->is_signed),
+                   QS_KEYED(key, rule->symmetric), QS_KEYED(key, rule->centred),
+                   QS_KEYED(key, rule->narrow), QS_KEYED(key, rule->power_of_two),
+                   QS_KEYED(key, rule->useful_low), QS_KEYED(key, rule->useful_high),
+                   QS_KEYED(key, rule->headroom));
+    return key;
 }
 
 float qs_grid_low(const QsGrid *grid)
@@ -142,11 +148,6 @@ QsType qs_grid_code_type(const QsGrid *grid)
     return grid->is_signed ? QS_INT16 : QS_UINT16;
 }
 
-static double code_of(const QsGrid *grid, double value)
-{
-    return fmin(fmax(rint(value / grid->scale) + grid->zero_point, grid->lowest), grid->highest);
-}
-
 QsGridUsage qs_grid_usage(const QsGrid *grid, const QsDistribution *distribution)
 {
     if (distribution->count == 0)
@@ -162,7 +163,7 @@ QsGridUsage qs_grid_usage(const QsGrid *grid, const QsDistribution *distribution
         .clipped_low = below / distribution->count,
         .clipped_high = above / distribution->count,
         .zeroed = non_zero > 0 ? fmax(1 - kept / non_zero, 0) : 0,
-        .levels_used = 1 + (int)(code_of(grid, qs_distribution_quantile(distribution, 0.9995)) -
-                                 code_of(grid, qs_distribution_quantile(distribution, 0.0005))),
+        .levels_used = 1 + qs_grid_code(*grid, qs_distribution_quantile(distribution, 0.9995)) -
+                       qs_grid_code(*grid, qs_distribution_quantile(distribution, 0.0005)),
     };
 }

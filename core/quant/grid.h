@@ -3,6 +3,7 @@
  * A code minus its zero point is called a step. */
 #pragma once
 
+#include "core/base/rounding.h"
 #include "core/base/tensor.h"
 #include "core/quant/distribution.h"
 #include "core/quant/settings.h"
@@ -14,6 +15,18 @@ typedef struct {
     int bits;
     bool is_signed;
 } QsGrid;
+
+/* The step that the value rounds to. NaN takes the lowest. */
+QS_INLINE float qs_grid_step(QsGrid grid, float value)
+{
+    return qs_round_within(value / grid.scale, (float)(grid.lowest - grid.zero_point),
+                           (float)(grid.highest - grid.zero_point));
+}
+
+QS_INLINE int32_t qs_grid_code(QsGrid grid, float value)
+{
+    return (int32_t)qs_grid_step(grid, value) + grid.zero_point;
+}
 
 /* All that a grid is chosen by, apart from the values. */
 typedef struct {

@@ -67,7 +67,7 @@ bool qs_plan_multiplies_integers(const QsModel *model, const QsLayer *layer,
     const QsNode *node = qs_layer_node(model, layer);
     const QsOperandPlan *first = &plan->operands[0];
     const QsOperandPlan *second = &plan->operands[layer->operand_count - 1];
-    return !g_str_equal(node->op_type, "Einsum") && qs_node_float(node, "alpha", 1) == 1 &&
+    return layer->product.form != QS_PRODUCT_NONE && layer->product.alpha == 1 &&
            (node->input_count == 2 || node->inputs[2] == QS_NONE) && !first->weights &&
            qs_operand_bits(first) > 0 && qs_operand_bits(second) > 0 &&
            (!second->weights || layer->operands[1].use == QS_USE_WEIGHTS);

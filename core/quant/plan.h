@@ -36,6 +36,7 @@ typedef struct {
     QsRounding effective; /* the last one before the nodes: this reader's, or else the one taken */
     QsWeights *weights;
     QsTensor *constant; /* the floats that equalization or fp16 left, or NULL */
+    QsKey constant_key; /* equal keys mean equal constants */
 } QsOperandPlan;
 
 typedef struct {

@@ -7,11 +7,6 @@ static const char *const kinds[QS_KIND_COUNT] = {
     [QS_KIND_L1] = "L1",           [QS_KIND_KL] = "KL", [QS_KIND_PERCENTILE] = "P99",
 };
 
-static bool is_convolution(const QsLayer *layer)
-{
-    return g_str_has_prefix(layer->op_type, "Conv");
-}
-
 static int scale_count(const QsLayer *layer, const QsLayerPlan *planned)
 {
     const QsWeights *weights = qs_layer_weights(layer, planned);
@@ -37,7 +32,7 @@ static void check_layer(const QsFormatCheck *check)
     int scales = scale_count(layer, planned);
     qs_check_refuse(check, scales > 0 && !kinds[settings->weight_kind], "weight_kind",
                     "it has no such kind");
-    if (scales > 1 && is_convolution(layer))
+    if (scales > 1 && qs_product_has_window(layer->product))
         qs_check_refuse(check,
                         scales != qs_node_int(qs_layer_node(check->plan->model, layer), "group", 1),
                         "per_channel", "its convolutions have one scale per group at most");
@@ -52,7 +47,7 @@ static const char *engine_of(const QsLayer *layer, const QsLayerPlan *planned)
         return "";
     if (planned->accumulator_bits)
         return "DNNLOWP_ACC16";
-    if (scale_count(layer, planned) > 1 && !is_convolution(layer))
+    if (scale_count(layer, planned) > 1 && !qs_product_has_window(layer->product))
         return planned->precision == QS_PRECISION_INT16 ? "DNNLOWP_ROWWISE_16" : "DNNLOWP_ROWWISE";
     return planned->precision == QS_PRECISION_INT16 ? "DNNLOWP_16" : "DNNLOWP";
 }
@@ -91,7 +86,8 @@ static void add_settings(cJSON *arguments, const QsLayer *layer, const QsLayerPl
         add_if_set(arguments, "weight_precision", qs_settings_weight_bits(settings));
         add_kind(arguments, "weight", settings->weight_kind, settings->percentile);
         cJSON_AddNumberToObject(arguments, "preserve_weight_sparsity", settings->weight_symmetric);
-        add_if_set(arguments, "quantize_groupwise", scales > 1 && is_convolution(layer));
+        add_if_set(arguments, "quantize_groupwise",
+                   scales > 1 && qs_product_has_window(layer->product));
     }
     add_if_set(arguments, "requantization_multiplier_precision", planned->multiplier_bits);
     add_if_set(arguments, "eltwise_quantization_precision", planned->eltwise_bits);

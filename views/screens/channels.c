@@ -114,10 +114,8 @@ static void draw_span(QsCanvas *canvas, QsRect cell, const QsValueStats *stats, 
 
 static int levels_spanned(const QsGrid *grid, const QsValueStats *stats, int channel)
 {
-    float low = qs_grid_low(grid), high = qs_grid_high(grid);
-    float from = fminf(fmaxf(stats->channel_min[channel], low), high);
-    float to = fminf(fmaxf(stats->channel_max[channel], from), high);
-    return (int)(lrintf(to / grid->scale) - lrintf(from / grid->scale)) + 1;
+    float low = stats->channel_min[channel], high = fmaxf(stats->channel_max[channel], low);
+    return qs_grid_code(*grid, high) - qs_grid_code(*grid, low) + 1;
 }
 
 static void draw_channel(const Channels *channels, const QsTable *table, int row, int channel,
