@@ -74,7 +74,7 @@ static QsDeployed *measure(QsStudy *study, QsRunner *runner, const QsConfig *con
 {
     g_autoptr(QsPlan) plan = qs_study_plan(study, config, runner->progress, error);
     QsDeployed *deployed =
-        plan ? qs_runner_measure(runner, study->bench->evaluator, plan, error) : NULL;
+        plan ? qs_runner_measure(runner, study->engine->evaluator, plan, error) : NULL;
     if (!deployed)
         return NULL;
     g_auto(GStrv) losses = qs_format_losses(&qs_format_onnx, plan);
@@ -119,7 +119,7 @@ static bool choose_again(QsStudy *study, QsRunner *runner, const QsDeployment *d
 static void explain(const QsStudy *study, QsRunner *runner, QsDeployed *deployed)
 {
     g_autoptr(GError) cause = NULL;
-    if (!qs_deployed_explain(deployed, runner, study->bench, &cause))
+    if (!qs_deployed_explain(deployed, runner, study->engine, &cause))
         qs_result_add_note(deployed->result, "the comparison of layers was cut short: %s",
                            cause->message);
 }
@@ -183,7 +183,7 @@ QsResult *qs_compare_dump(QsStudy *study, const QsConfig *config, const char *fo
     g_autoptr(QsPlan) plan = qs_study_plan(study, config, progress, error);
     if (!plan)
         return NULL;
-    const QsEvaluator *evaluator = study->bench->evaluator;
+    const QsEvaluator *evaluator = study->engine->evaluator;
     QsDeparture departure;
     if (!qs_departure_in_dump(folder, evaluator, plan, &departure, progress, error)) {
         g_prefix_error(error, "--tensors: ");

@@ -2,7 +2,7 @@
 
 #include "app/output.h"
 #include "core/base/file.h"
-#include "core/onnx/export.h"
+#include "core/onnx/write/export.h"
 
 #include <glib/gstdio.h>
 
@@ -89,10 +89,11 @@ static bool read_back(const Export *export, const char *draft, GError **error)
     return true;
 }
 
-/* Writes the plan's model, or its twin if that is asked for, by way of a draft. So nothing takes
- * the final name before it is checked. The draft has the same name, which a data file goes by. */
-static bool write_model(const Export *export, const char *path, bool verify, QsTwin **twin,
-                        GError **error)
+/* Writes the plan's model, or its float export if that is asked for, by way of a draft. So nothing
+ * takes the final name before it is checked. The draft has the same name, which a data file goes
+ * by. */
+static bool write_model(const Export *export, const char *path, bool verify,
+                        QsFloatExport **float_export, GError **error)
 {
     g_autofree char *folder = g_dir_make_tmp("qscope-XXXXXX", error);
     if (!folder)
@@ -100,8 +101,9 @@ static bool write_model(const Export *export, const char *path, bool verify, QsT
     g_autofree char *name = g_path_get_basename(path);
     g_autofree char *draft = g_build_filename(folder, name, NULL);
     g_autofree char *draft_data = g_strconcat(draft, ".data", NULL);
-    bool done = twin ? (*twin = qs_onnx_export_twin(export->plan, draft, error)) != NULL
-                     : qs_onnx_export(export->plan, draft, error);
+    bool done = float_export ? (*float_export =
+                                    qs_onnx_export_float_export(export->plan, draft, error)) != NULL
+                             : qs_onnx_export(export->plan, draft, error);
     done = done && (!verify || read_back(export, draft, error)) &&
            publish_data(export, draft_data, path, error) && copy_file(draft, path, error);
     (void)g_remove(draft_data);
@@ -110,27 +112,27 @@ static bool write_model(const Export *export, const char *path, bool verify, QsT
     return done;
 }
 
-static QsTwin *write_twin(const Export *export, GError **error)
+static QsFloatExport *write_float_export(const Export *export, GError **error)
 {
     if (qs_output_is_stream(export->path)) {
         add_note(export, "the names are those of a folded float model, which is written only "
                          "beside a file; name one with -o");
-        return qs_onnx_export_twin(export->plan, NULL, error);
+        return qs_onnx_export_float_export(export->plan, NULL, error);
     }
     g_autofree char *path = g_strconcat(export->path, ".onnx", NULL);
-    g_autoptr(QsTwin) twin = NULL;
-    if (!may_write(export, path, error) || !write_model(export, path, false, &twin, error))
+    g_autoptr(QsFloatExport) float_export = NULL;
+    if (!may_write(export, path, error) || !write_model(export, path, false, &float_export, error))
         return NULL;
     add_note(export, "also wrote %s, the folded float model to apply it to", path);
-    return g_steal_pointer(&twin);
+    return g_steal_pointer(&float_export);
 }
 
 static bool write_text(const Export *export, GError **error)
 {
-    g_autoptr(QsTwin) twin = NULL;
-    if (export->format->has_twin && !(twin = write_twin(export, error)))
+    g_autoptr(QsFloatExport) float_export = NULL;
+    if (export->format->has_float_export && !(float_export = write_float_export(export, error)))
         return false;
-    g_autofree char *text = export->format->text(export->plan, twin);
+    g_autofree char *text = export->format->text(export->plan, float_export);
     return qs_file_write(export->path, text, strlen(text), error);
 }
 

@@ -2,7 +2,7 @@
 
 #include "core/base/file.h"
 #include "core/data/listing.h"
-#include "core/onnx/import.h"
+#include "core/onnx/read/import.h"
 
 #include <errno.h>
 #include <sys/ioctl.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "app/command.h"
-#include "core/graph/model.h"
+#include "core/model/model.h"
 
 /* In any letter case; the extension has its dot. */
 bool qs_output_has_extension(const char *path, const char *extension);

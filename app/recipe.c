@@ -2,8 +2,8 @@
 
 #include "app/console.h"
 #include "app/interface.h"
-#include "core/advice/recipe_evidence.h"
-#include "core/onnx/image_metadata.h"
+#include "core/analysis/recipe_evidence.h"
+#include "core/onnx/read/image_metadata.h"
 #include "storage/recipe_files.h"
 #include "views/text.h"
 

@@ -1,13 +1,13 @@
 #include "app/study_parts.h"
 
-#include "core/advice/analysis.h"
+#include "core/analysis/analysis.h"
 #include "core/base/file.h"
 #include "core/base/parallel.h"
 #include "core/dnn/stream.h"
-#include "core/eval/given_run.h"
+#include "core/eval/imported_run.h"
 #include "core/eval/readback.h"
-#include "core/onnx/against.h"
-#include "core/onnx/import.h"
+#include "core/onnx/prequantized/against.h"
+#include "core/onnx/read/import.h"
 
 #include <string.h>
 
@@ -58,27 +58,27 @@ QsStudy *qs_study_open(const QsStudyOptions *options, GError **error)
     if (!study->store)
         return NULL;
     qs_store_save_model_path(study->store, study->model);
-    study->crew = qs_crew_new(study->options.threads, options->native_kernels, error);
+    study->pool = qs_stream_pool_new(study->options.threads, options->native_kernels, error);
     g_autofree char *cuts = options->against ? describe_cuts(study->model) : g_strdup("");
     /* Two builds of one version can differ in their figures. */
-    study->engine =
+    study->versions =
         g_strdup_printf("qscope %s build %" G_GINT64_MODIFIER "x, %s%s", QS_VERSION,
                         (guint64)qs_file_stamp("/proc/self/exe"), qs_dnn_description(), cuts);
-    return study->crew ? g_steal_pointer(&study) : NULL;
+    return study->pool ? g_steal_pointer(&study) : NULL;
 }
 
 void qs_study_free(QsStudy *study)
 {
     if (!study)
         return;
-    qs_workbench_free(study->bench);
+    qs_engine_free(study->engine);
     qs_inputs_free(study->inputs);
-    g_clear_pointer(&study->given, qs_given_free);
-    qs_crew_free(study->crew);
+    g_clear_pointer(&study->imported, qs_imported_free);
+    qs_stream_pool_free(study->pool);
     g_clear_pointer(&study->store, qs_store_free);
     g_clear_pointer(&study->model, qs_model_free);
-    g_free(study->given_path);
-    g_free(study->engine);
+    g_free(study->imported_path);
+    g_free(study->versions);
     g_free(study);
 }
 
@@ -92,27 +92,27 @@ QsStore *qs_study_store(const QsStudy *study)
     return study->store;
 }
 
-static bool load_given(QsStudy *study, const char *path, GError **error)
+static bool load_imported(QsStudy *study, const char *path, GError **error)
 {
-    if (!path || g_strcmp0(path, study->given_path) == 0)
+    if (!path || g_strcmp0(path, study->imported_path) == 0)
         return true;
-    QsGiven *given = qs_given_load(study->model, path, error);
-    if (!given)
+    QsImported *imported = qs_imported_load(study->model, path, error);
+    if (!imported)
         return false;
-    g_clear_pointer(&study->given, qs_given_free);
-    g_free(study->given_path);
-    study->given = given;
-    study->given_path = g_strdup(path);
+    g_clear_pointer(&study->imported, qs_imported_free);
+    g_free(study->imported_path);
+    study->imported = imported;
+    study->imported_path = g_strdup(path);
     return true;
 }
 
 bool qs_study_adopt(QsStudy *study, QsConfig *config, const char *quantized_path, GError **error)
 {
-    if (!load_given(study, quantized_path, error))
+    if (!load_imported(study, quantized_path, error))
         return false;
     for (int row = 0; row < study->model->row_count; row++)
         config->layers[study->model->rows[row]] =
-            study->given->layers[study->model->rows[row]].settings;
+            study->imported->layers[study->model->rows[row]].settings;
     char *path = g_strdup(quantized_path);
     g_free(config->against);
     config->against = path;
@@ -133,44 +133,44 @@ static QsCalibration *calibrate(const QsStudy *study, const QsDataset *dataset,
                                 const QsProgress *progress, GError **error)
 {
     g_autoptr(QsCalibration) stored =
-        qs_store_load_calibration(study->store, study->engine, study->model, dataset);
+        qs_store_load_calibration(study->store, study->versions, study->model, dataset);
     if (is_whole(stored, dataset))
         return g_steal_pointer(&stored);
-    QsSurvey survey = {study->crew, study->model, dataset, progress};
-    QsCalibration *calibration = qs_survey_calibration(&survey, stored, error);
+    QsPassSetup setup = {study->pool, study->model, dataset, progress};
+    QsCalibration *calibration = qs_calibrate(&setup, stored, error);
     if (calibration)
-        qs_store_save_calibration(study->store, study->engine, calibration);
+        qs_store_save_calibration(study->store, study->versions, calibration);
     return calibration;
 }
 
-static QsWorkbench *open_bench(const QsStudy *study, const QsInputs *inputs,
-                               const QsProgress *progress, GError **error)
+static QsEngine *open_engine(const QsStudy *study, const QsInputs *inputs,
+                             const QsProgress *progress, GError **error)
 {
     g_autoptr(QsCalibration) calibration = calibrate(study, inputs->calibration, progress, error);
-    QsWorkbenchParts parts = {
-        .crew = study->crew,
+    QsEngineParts parts = {
+        .pool = study->pool,
         .calibration_set = inputs->calibration,
         .evaluation_set = qs_inputs_measured(inputs),
         .memory = study->options.memory,
         .keeps = study->options.interactive,
     };
-    return calibration ? qs_workbench_new(&parts, calibration) : NULL;
+    return calibration ? qs_engine_new(&parts, calibration) : NULL;
 }
 
 bool qs_study_prepare(QsStudy *study, const QsConfig *config, const QsProgress *progress,
                       GError **error)
 {
-    if (!qs_config_check(config, error) || !load_given(study, config->against, error))
+    if (!qs_config_check(config, error) || !load_imported(study, config->against, error))
         return false;
     if (!study->inputs || !qs_inputs_suit(study->inputs, config)) {
-        g_clear_pointer(&study->bench, qs_workbench_free);
+        g_clear_pointer(&study->engine, qs_engine_free);
         qs_inputs_free(study->inputs);
         if (!(study->inputs = qs_inputs_open(&study->options, config, error)))
             return false;
     }
-    if (!study->bench && !(study->bench = open_bench(study, study->inputs, progress, error)))
+    if (!study->engine && !(study->engine = open_engine(study, study->inputs, progress, error)))
         return false;
-    study->bench->parts.given = config->against ? study->given : NULL;
+    study->engine->parts.imported = config->against ? study->imported : NULL;
     return true;
 }
 
@@ -178,10 +178,10 @@ char *qs_study_key(const QsStudy *study, const QsConfig *config, const char *que
 {
     g_autofree char *choices = qs_config_digest(config);
     g_autofree char *all =
-        g_strjoin("\n", question, study->engine, study->model->digest, choices,
+        g_strjoin("\n", question, study->versions, study->model->digest, choices,
                   study->inputs->calibration->digest,
                   study->inputs->evaluation ? study->inputs->evaluation->digest : "",
-                  config->against ? study->given->digest : "",
+                  config->against ? study->imported->digest : "",
                   study->options.native_kernels ? "native" : "exact", NULL);
     return g_compute_checksum_for_string(G_CHECKSUM_SHA256, all, -1);
 }
@@ -192,14 +192,14 @@ QsPlan *qs_study_plan(QsStudy *study, const QsConfig *config, const QsProgress *
     if (!qs_study_prepare(study, config, progress, error))
         return NULL;
     g_autofree char *key = g_strjoin(" ", study->model->digest, study->inputs->calibration->digest,
-                                     study->engine, NULL);
+                                     study->versions, NULL);
     g_autofree bool *moments = g_new(bool, study->model->layer_count);
     for (int i = 0; i < study->model->layer_count; i++)
         moments[i] = qs_config_needs_moments(config, i);
-    QsFitQuery needed = {key, study->bench->calibration, study->bench->fit,
+    QsFitQuery needed = {key, study->engine->calibration, study->engine->fit,
                          qs_config_needs_profiles(config), moments};
     qs_store_load_fit(study->store, &needed);
-    QsPlan *plan = qs_workbench_plan(study->bench, config, progress, error);
+    QsPlan *plan = qs_engine_plan(study->engine, config, progress, error);
     if (plan)
         qs_store_save_fit(study->store, &needed);
     return plan;
@@ -214,11 +214,11 @@ static char *result_key(const QsStudy *study, const QsConfig *config, QsAnalysis
 typedef struct {
     const QsStudy *study;
     QsInputs *other_inputs;
-    QsWorkbench *other_bench;
+    QsEngine *other_engine;
 } Analysis;
 
-static QsWorkbench *reopen(void *user, const QsConfig *config, const QsProgress *progress,
-                           GError **error)
+static QsEngine *reopen(void *user, const QsConfig *config, const QsProgress *progress,
+                        GError **error)
 {
     Analysis *analysis = user;
     QsStudy borrowed = *analysis->study;
@@ -226,10 +226,10 @@ static QsWorkbench *reopen(void *user, const QsConfig *config, const QsProgress 
     borrowed.options.memory = 0; /* the study's own bench has the budget */
     analysis->other_inputs = qs_inputs_open(&borrowed.options, config, error);
     if (!analysis->other_inputs ||
-        !(analysis->other_bench = open_bench(&borrowed, analysis->other_inputs, progress, error)))
+        !(analysis->other_engine = open_engine(&borrowed, analysis->other_inputs, progress, error)))
         return NULL;
-    analysis->other_bench->parts.given = borrowed.bench->parts.given;
-    return analysis->other_bench;
+    analysis->other_engine->parts.imported = borrowed.engine->parts.imported;
+    return analysis->other_engine;
 }
 
 static void save_result(void *user, const QsResult *result)
@@ -246,7 +246,7 @@ static QsResult *with_notes(const QsStudy *study, const QsResult *bare)
     const QsDataset *evaluation = study->inputs->evaluation;
     char **lists[] = {study->model->notes, study->inputs->calibration->notes,
                       evaluation ? evaluation->notes : NULL,
-                      result->plan->config->against ? study->given->notes : NULL};
+                      result->plan->config->against ? study->imported->notes : NULL};
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
         for (char **note = lists[i]; note && *note; note++)
             if (!g_strv_contains((const char **)result->notes, *note))
@@ -254,12 +254,12 @@ static QsResult *with_notes(const QsStudy *study, const QsResult *bare)
     return result;
 }
 
-static bool is_as_given(const QsStudy *study, const QsConfig *config)
+static bool is_as_imported(const QsStudy *study, const QsConfig *config)
 {
     bool same = config->against != NULL;
     for (int row = 0; same && row < study->model->row_count; row++) {
         int layer = study->model->rows[row];
-        same = qs_settings_equal(&config->layers[layer], &study->given->layers[layer].settings);
+        same = qs_settings_equal(&config->layers[layer], &study->imported->layers[layer].settings);
     }
     return same;
 }
@@ -274,17 +274,17 @@ QsResult *qs_study_evaluate(QsStudy *study, const QsConfig *config, QsAnalysis a
     g_autoptr(QsResult) result = qs_store_load_result(study->store, key, plan);
     if (!result) {
         Analysis running = {study};
-        QsInquest inquest = {analysis, save_result, reopen, &running};
-        result = qs_analyse(study->bench, plan, &inquest, progress, error);
-        qs_workbench_free(running.other_bench);
+        QsAnalysisRequest request = {analysis, save_result, reopen, &running};
+        result = qs_analyse(study->engine, plan, &request, progress, error);
+        qs_engine_free(running.other_engine);
         qs_inputs_free(running.other_inputs);
         if (!result)
             return NULL;
         save_result(&running, result);
     }
     g_autoptr(QsResult) noted = with_notes(study, result);
-    if (is_as_given(study, config) &&
-        !qs_measure_given(study->bench->evaluator, study->given, noted, progress, error))
+    if (is_as_imported(study, config) &&
+        !qs_measure_imported(study->engine->evaluator, study->imported, noted, progress, error))
         return NULL;
     return g_steal_pointer(&noted);
 }
@@ -293,7 +293,7 @@ QsDetail *qs_study_detail(QsStudy *study, const QsConfig *config, int layer,
                           const QsProgress *progress, GError **error)
 {
     g_autoptr(QsPlan) plan = qs_study_plan(study, config, progress, error);
-    return plan ? qs_look_closer(study->bench, plan, layer, progress, error) : NULL;
+    return plan ? qs_detail_measure(study->engine, plan, layer, progress, error) : NULL;
 }
 
 bool qs_study_check_export(QsStudy *study, const QsPlan *plan, const char *path, char **note,
@@ -302,6 +302,6 @@ bool qs_study_check_export(QsStudy *study, const QsPlan *plan, const char *path,
     if (!qs_study_prepare(study, plan->config, progress, error))
         return false;
     g_autoptr(QsModel) exported = qs_model_load(path, error);
-    QsSurvey survey = qs_workbench_survey(study->bench, progress);
-    return exported && qs_check_exported(&survey, plan, exported, note, error);
+    QsPassSetup setup = qs_engine_pass_setup(study->engine, progress);
+    return exported && qs_check_exported(&setup, plan, exported, note, error);
 }

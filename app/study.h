@@ -2,7 +2,7 @@
  * study. One thread at a time may make the calls that take a QsProgress; the others are for any. */
 #pragma once
 
-#include "core/advice/detail.h"
+#include "core/analysis/detail.h"
 #include "storage/store.h"
 
 #define QS_DATABASE_SUFFIX ".qscope.db"

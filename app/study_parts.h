@@ -2,20 +2,20 @@
 #pragma once
 
 #include "app/inputs.h"
-#include "core/advice/workbench.h"
+#include "core/eval/engine.h"
 
 struct QsStudy {
     QsStudyOptions options;
     QsModel *model;
     QsStore *store;
-    QsCrew *crew;
-    char *engine; /* all that figures depend on beyond the files */
+    QsStreamPool *pool;
+    char *versions; /* all that figures depend on beyond the files */
 
     /* For the config last asked about. */
     QsInputs *inputs;
-    QsWorkbench *bench;
-    QsGiven *given;
-    char *given_path;
+    QsEngine *engine;
+    QsImported *imported;
+    char *imported_path;
 };
 
 /* Checks the config, and makes the inputs and the bench those that it asks for. */

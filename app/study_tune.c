@@ -1,6 +1,6 @@
 /* A study's search, with what it measures kept in the database so that it can resume. */
 #include "app/study_parts.h"
-#include "core/advice/search/search.h"
+#include "core/tune/tune.h"
 
 enum { CHECKPOINT_INTERVAL_US = 5000000 };
 
@@ -12,8 +12,9 @@ typedef struct {
 
 static void save_outcomes(Checkpoints *checkpoints)
 {
-    g_autoptr(GBytes) outcomes = qs_outcomes_save(checkpoints->study->bench->evaluator->outcomes);
-    qs_store_save_trial(checkpoints->study->store, checkpoints->key, outcomes);
+    g_autoptr(GBytes) score_cache =
+        qs_score_cache_save(checkpoints->study->engine->evaluator->score_cache);
+    qs_store_save_trial(checkpoints->study->store, checkpoints->key, score_cache);
     checkpoints->last = g_get_monotonic_time();
 }
 
@@ -49,10 +50,10 @@ QsTuning *qs_study_tune(QsStudy *study, const QsConfig *start, const QsTuneOptio
     g_autofree char *trials = qs_study_key(study, start, "trials");
     g_autoptr(GBytes) earlier = qs_store_load_trial(study->store, trials);
     if (earlier)
-        qs_outcomes_restore(study->bench->evaluator->outcomes, earlier);
+        qs_score_cache_restore(study->engine->evaluator->score_cache, earlier);
     Checkpoints checkpoints = {study, trials, g_get_monotonic_time()};
-    tuning = qs_search(study->bench, start, &(QsQuest){*options, checkpoint, &checkpoints},
-                       progress, error);
+    tuning = qs_tune(study->engine, start, &(QsTuneRequest){*options, checkpoint, &checkpoints},
+                     progress, error);
     if (!tuning)
         return NULL;
     if (tuning->interrupted)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "app/arguments.h"
-#include "core/advice/tuning.h"
+#include "core/tune/tuning.h"
 
 bool qs_read_count(const QsArguments *arguments, QsOptionId option, int most, int *count,
                    GError **error);

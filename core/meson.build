@@ -1,7 +1,31 @@
 core_sources = []
 core_deps = base_deps
 
-parts = ['base', 'dnn', 'ops', 'integer', 'graph', 'onnx', 'data', 'quant', 'plan', 'eval', 'advice', 'runtime']
+# From the bottom up: each may include only those before it, which tests/test_includes.py holds.
+parts = [
+  'base',
+  'graph',
+  'dnn',
+  'ops',
+  'model',
+  'protobuf',
+  'onnx/read',
+  'data',
+  'quant',
+  'integer',
+  'plan',
+  'run',
+  'calibrate',
+  'metrics',
+  'eval',
+  'onnx/write',
+  'onnx/prequantized',
+  'onnx/requantize',
+  'runtime',
+  'search',
+  'analysis',
+  'tune',
+]
 foreach part : parts
   subdir(part)
 endforeach

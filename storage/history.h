@@ -2,7 +2,7 @@
  * it needs no model. Any thread may call. */
 #pragma once
 
-#include "core/eval/record.h"
+#include "core/metrics/history.h"
 #include "storage/store.h"
 
 /* For the history command: a missing file is an error, and none is created. */

@@ -1,9 +1,9 @@
 /* The SQLite database. Any thread may call; each save is one transaction. */
 #pragma once
 
-#include "core/advice/tuning.h"
 #include "core/plan/fit.h"
 #include "core/runtime/deployed.h"
+#include "core/tune/tuning.h"
 
 typedef struct QsStore QsStore;
 

@@ -2,7 +2,7 @@
 #include "app/history_report.h"
 #include "app/output.h"
 #include "app/setup.h"
-#include "core/onnx/import.h"
+#include "core/onnx/read/import.h"
 
 #include <glob.h>
 

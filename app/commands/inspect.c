@@ -1,7 +1,7 @@
 #include "app/arguments.h"
 #include "app/output.h"
-#include "core/eval/forward.h"
-#include "core/onnx/import.h"
+#include "core/onnx/read/import.h"
+#include "core/run/forward.h"
 #include "views/report/inspection.h"
 
 static bool read_dims(const char *text, QsShape *shape)

@@ -1,7 +1,7 @@
 #include "app/arguments.h"
 #include "app/console.h"
 #include "app/output.h"
-#include "core/onnx/export.h"
+#include "core/onnx/write/export.h"
 
 static QsExit requantize(const QsArguments *arguments, GError **error)
 {

@@ -3,8 +3,8 @@
 #include "app/recipe.h"
 #include "core/data/dataset.h"
 #include "core/data/npz.h"
-#include "core/eval/forward.h"
-#include "core/onnx/import.h"
+#include "core/onnx/read/import.h"
+#include "core/run/forward.h"
 
 static GPtrArray *empty_tensors(int count)
 {

@@ -5,7 +5,7 @@ app_sources += files(
   'records.c',
   'session.c',
   'signals.c',
-  'sketch.c',
   'tasks.c',
+  'weight_spread.c',
   'worker.c',
 )

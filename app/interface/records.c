@@ -8,11 +8,11 @@
  * evaluation can look for a stored result first. */
 #define SAVE_DELAY_US 50000
 
-typedef struct Errand {
-    QsJob job;
-    QsSession *session;                                 /* the worker reads only its study */
-    void (*ask)(struct Errand *errand, QsStore *store); /* on the worker */
-    void (*answer)(struct Errand *errand, QsSession *session);
+typedef struct StoreRequest {
+    QsWorkItem job;
+    QsSession *session;                                        /* the worker reads only its study */
+    void (*ask)(struct StoreRequest *request, QsStore *store); /* on the worker */
+    void (*answer)(struct StoreRequest *request, QsSession *session);
     QsConfig *config;
     char *text;
     int64_t id, other_id;
@@ -24,7 +24,7 @@ typedef struct Errand {
     QsComparison *comparison;
     GPtrArray *notes;
     GError *error;
-} Errand;
+} StoreRequest;
 
 void qs_comparison_free(QsComparison *comparison)
 {
@@ -36,63 +36,63 @@ void qs_comparison_free(QsComparison *comparison)
 
 static void run(void *job)
 {
-    Errand *errand = job;
-    QsStore *store = qs_study_store(errand->session->study);
-    int64_t early = errand->due - g_get_monotonic_time();
+    StoreRequest *request = job;
+    QsStore *store = qs_study_store(request->session->study);
+    int64_t early = request->due - g_get_monotonic_time();
     if (early > 0)
         g_usleep(early);
-    errand->ask(errand, store);
-    errand->notes = g_ptr_array_new_with_free_func(g_free);
+    request->ask(request, store);
+    request->notes = g_ptr_array_new_with_free_func(g_free);
     for (char *note; (note = qs_store_take_note(store));)
-        g_ptr_array_add(errand->notes, note);
+        g_ptr_array_add(request->notes, note);
 }
 
 static void finish(void *job)
 {
-    g_autofree Errand *errand = job;
-    QsSession *session = errand->session;
-    errand->answer(errand, session);
-    for (guint i = 0; i < errand->notes->len; i++) {
-        const char *note = errand->notes->pdata[i];
+    g_autofree StoreRequest *request = job;
+    QsSession *session = request->session;
+    request->answer(request, session);
+    for (guint i = 0; i < request->notes->len; i++) {
+        const char *note = request->notes->pdata[i];
         if (g_ptr_array_find_with_equal_func(session->scene.notes, note, g_str_equal, NULL))
             continue;
         qs_ui_say(session->ui, QS_WARN, "%s", note);
         g_ptr_array_add(session->scene.notes, g_strdup(note));
     }
-    g_ptr_array_unref(errand->notes);
-    if (errand->error)
-        qs_ui_say(session->ui, QS_BAD, "%s", errand->error->message);
-    g_clear_pointer(&errand->config, qs_config_free);
-    g_clear_error(&errand->error);
-    g_free(errand->text);
+    g_ptr_array_unref(request->notes);
+    if (request->error)
+        qs_ui_say(session->ui, QS_BAD, "%s", request->error->message);
+    g_clear_pointer(&request->config, qs_config_free);
+    g_clear_error(&request->error);
+    g_free(request->text);
 }
 
-static void send(QsSession *session, Errand errand)
+static void send(QsSession *session, StoreRequest request)
 {
-    errand.job = (QsJob){run, finish};
-    errand.session = session;
-    errand.generation = session->scene.generation;
-    qs_worker_add(session->clerk, g_memdup2(&errand, sizeof errand));
+    request.job = (QsWorkItem){run, finish};
+    request.session = session;
+    request.generation = session->scene.generation;
+    qs_worker_add(session->clerk, g_memdup2(&request, sizeof request));
 }
 
-static void save(Errand *errand, QsStore *store)
+static void save(StoreRequest *request, QsStore *store)
 {
     g_autoptr(QsConfig) last =
-        errand->text ? NULL : qs_store_last_config(store, errand->config->model, NULL);
-    bool kept = (last && qs_config_equal(last, errand->config)) ||
-                qs_store_save_config(store, errand->config, errand->text ? errand->text : "opened",
-                                     &errand->error);
-    errand->on_disk = kept && qs_store_is_on_disk(store);
+        request->text ? NULL : qs_store_last_config(store, request->config->model, NULL);
+    bool kept = (last && qs_config_equal(last, request->config)) ||
+                qs_store_save_config(store, request->config,
+                                     request->text ? request->text : "opened", &request->error);
+    request->on_disk = kept && qs_store_is_on_disk(store);
 }
 
-static void saved(Errand *errand, QsSession *session)
+static void saved(StoreRequest *request, QsSession *session)
 {
     session->history_is_current = false;
     if (--session->saves_pending > 0)
         return;
-    session->scene.save_state = errand->on_disk ? QS_SAVE_DONE : QS_SAVE_FAILED;
-    if (errand->error && session->quitting && !session->error)
-        session->error = g_steal_pointer(&errand->error);
+    session->scene.save_state = request->on_disk ? QS_SAVE_DONE : QS_SAVE_FAILED;
+    if (request->error && session->quitting && !session->error)
+        session->error = g_steal_pointer(&request->error);
 }
 
 void qs_records_save(QsSession *session, const char *change)
@@ -100,27 +100,27 @@ void qs_records_save(QsSession *session, const char *change)
     session->has_saved = true;
     session->saves_pending++;
     session->scene.save_state = QS_SAVE_PENDING;
-    send(session, (Errand){.ask = save,
-                           .answer = saved,
-                           .due = g_get_monotonic_time() + SAVE_DELAY_US,
-                           .config = qs_config_copy(session->scene.config),
-                           .text = g_strdup(change)});
+    send(session, (StoreRequest){.ask = save,
+                                 .answer = saved,
+                                 .due = g_get_monotonic_time() + SAVE_DELAY_US,
+                                 .config = qs_config_copy(session->scene.config),
+                                 .text = g_strdup(change)});
 }
 
-static void list(Errand *errand, QsStore *store)
+static void list(StoreRequest *request, QsStore *store)
 {
-    errand->entries = qs_history_list(store, errand->config->model, &errand->error);
-    errand->text = qs_config_digest(errand->config);
+    request->entries = qs_history_list(store, request->config->model, &request->error);
+    request->text = qs_config_digest(request->config);
 }
 
-static void listed(Errand *errand, QsSession *session)
+static void listed(StoreRequest *request, QsSession *session)
 {
     QsScene *scene = &session->scene;
     session->reading_history = false;
     g_clear_pointer(&scene->history, g_ptr_array_unref);
-    scene->history = errand->entries ? errand->entries : g_ptr_array_new();
+    scene->history = request->entries ? request->entries : g_ptr_array_new();
     g_free(scene->config_digest);
-    scene->config_digest = g_steal_pointer(&errand->text);
+    scene->config_digest = g_steal_pointer(&request->text);
 }
 
 void qs_records_list(QsSession *session)
@@ -128,72 +128,74 @@ void qs_records_list(QsSession *session)
     if (session->history_is_current || session->reading_history)
         return;
     session->history_is_current = session->reading_history = true;
-    send(session,
-         (Errand){.ask = list, .answer = listed, .config = qs_config_copy(session->scene.config)});
+    send(session, (StoreRequest){.ask = list,
+                                 .answer = listed,
+                                 .config = qs_config_copy(session->scene.config)});
 }
 
-static void name_entry(Errand *errand, QsStore *store)
+static void name_entry(StoreRequest *request, QsStore *store)
 {
-    qs_history_name(store, errand->id, errand->text, &errand->error);
+    qs_history_name(store, request->id, request->text, &request->error);
 }
 
-static void named(Errand *errand G_GNUC_UNUSED, QsSession *session)
+static void named(StoreRequest *request G_GNUC_UNUSED, QsSession *session)
 {
     session->history_is_current = false;
 }
 
 void qs_records_name(void *user, int64_t id, const char *name)
 {
-    send(user, (Errand){.ask = name_entry, .answer = named, .id = id, .text = g_strdup(name)});
+    send(user,
+         (StoreRequest){.ask = name_entry, .answer = named, .id = id, .text = g_strdup(name)});
 }
 
-static void restore(Errand *errand, QsStore *store)
+static void restore(StoreRequest *request, QsStore *store)
 {
-    errand->config = qs_history_restore(store, errand->id, qs_study_model(errand->session->study),
-                                        &errand->error);
+    request->config = qs_history_restore(store, request->id,
+                                         qs_study_model(request->session->study), &request->error);
 }
 
-static void restored(Errand *errand, QsSession *session)
+static void restored(StoreRequest *request, QsSession *session)
 {
     /* An edit made meanwhile is the newer wish. */
-    if (!errand->config || errand->generation != session->scene.generation)
+    if (!request->config || request->generation != session->scene.generation)
         return;
     /* A run on arrays has no recipe. */
-    if (!errand->config->preprocess.origin)
-        errand->config->preprocess = session->scene.config->preprocess;
-    g_autofree char *change = g_strdup_printf("restored run %" PRId64, errand->id);
-    if (qs_config_equal(errand->config, session->scene.config))
+    if (!request->config->preprocess.origin)
+        request->config->preprocess = session->scene.config->preprocess;
+    g_autofree char *change = g_strdup_printf("restored run %" PRId64, request->id);
+    if (qs_config_equal(request->config, session->scene.config))
         qs_ui_say(session->ui, QS_PLAIN, "That is the present config");
     else
-        qs_session_edit(session, errand->config, change);
+        qs_session_edit(session, request->config, change);
 }
 
 void qs_records_restore(void *user, int64_t id)
 {
-    send(user, (Errand){.ask = restore, .answer = restored, .id = id});
+    send(user, (StoreRequest){.ask = restore, .answer = restored, .id = id});
 }
 
-static void compare(Errand *errand, QsStore *store)
+static void compare(StoreRequest *request, QsStore *store)
 {
     QsComparison *comparison = g_new0(QsComparison, 1);
-    comparison->before = qs_history_read(store, errand->id, &errand->error);
+    comparison->before = qs_history_read(store, request->id, &request->error);
     if (comparison->before)
-        comparison->after = qs_history_read(store, errand->other_id, &errand->error);
+        comparison->after = qs_history_read(store, request->other_id, &request->error);
     if (comparison->after)
         comparison->pairs = qs_history_compare(comparison->before, comparison->after);
     else
         g_clear_pointer(&comparison, qs_comparison_free);
-    errand->comparison = comparison;
+    request->comparison = comparison;
 }
 
-static void compared(Errand *errand, QsSession *session)
+static void compared(StoreRequest *request, QsSession *session)
 {
     g_clear_pointer(&session->scene.comparison, qs_comparison_free);
-    session->scene.comparison = errand->comparison;
+    session->scene.comparison = request->comparison;
 }
 
 void qs_records_compare(void *user, int64_t before, int64_t after)
 {
     g_clear_pointer(&((QsSession *)user)->scene.comparison, qs_comparison_free);
-    send(user, (Errand){.ask = compare, .answer = compared, .id = before, .other_id = after});
+    send(user, (StoreRequest){.ask = compare, .answer = compared, .id = before, .other_id = after});
 }

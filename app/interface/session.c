@@ -2,8 +2,8 @@
 
 #include "app/export.h"
 #include "app/interface/records.h"
-#include "app/interface/sketch.h"
 #include "app/interface/tasks.h"
+#include "app/interface/weight_spread.h"
 #include "storage/config_json.h"
 
 /* Each holds its plan, and so perhaps weights of its own. The database has the older ones. */

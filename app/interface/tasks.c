@@ -5,12 +5,12 @@
 
 #define PROGRESS_INTERVAL_US 100000
 
-typedef enum { EVALUATE, DETAIL, SEARCH, DEPLOY, EXPORT } Kind;
+typedef enum { EVALUATE, DETAIL, SEARCH, DEPLOY, EXPORT } TaskKind;
 
 typedef struct QsTask {
-    QsJob job;
+    QsWorkItem job;
     QsSession *session; /* the worker reads only its study, options and mailbox */
-    Kind kind;
+    TaskKind kind;
     QsConfig *config;
     int generation;
     int layer;
@@ -27,14 +27,14 @@ typedef struct QsTask {
     GError *error;
 } Task;
 
-/* From a task under way, which outlives it: letters arrive in order. */
+/* From a task under way, which outlives it: messages arrive in order. */
 typedef struct {
     Task *task;
     char *stage;
     int done, total;
     QsResult *result;
     QsTuning *tuning;
-} Bulletin;
+} ProgressMessage;
 
 static void set_stage(QsScene *scene, const char *stage, int done, int total)
 {
@@ -50,26 +50,26 @@ static void show_tuning(QsScene *scene, QsTuning **tuning)
     scene->tuning = g_steal_pointer(tuning);
 }
 
-static void read_bulletin(void *letter)
+static void show_progress(void *data)
 {
-    g_autofree Bulletin *bulletin = letter;
-    QsSession *session = bulletin->task->session;
-    bool is_wanted = session->task == bulletin->task;
-    if (bulletin->stage && is_wanted)
-        set_stage(&session->scene, bulletin->stage, bulletin->done, bulletin->total);
-    if (bulletin->result)
-        qs_session_show_result(session, bulletin->result, bulletin->task->generation, false);
-    if (bulletin->tuning && is_wanted)
-        show_tuning(&session->scene, &bulletin->tuning);
-    g_clear_pointer(&bulletin->result, qs_result_unref);
-    g_clear_pointer(&bulletin->tuning, qs_tuning_free);
-    g_free(bulletin->stage);
+    g_autofree ProgressMessage *message = data;
+    QsSession *session = message->task->session;
+    bool is_wanted = session->task == message->task;
+    if (message->stage && is_wanted)
+        set_stage(&session->scene, message->stage, message->done, message->total);
+    if (message->result)
+        qs_session_show_result(session, message->result, message->task->generation, false);
+    if (message->tuning && is_wanted)
+        show_tuning(&session->scene, &message->tuning);
+    g_clear_pointer(&message->result, qs_result_unref);
+    g_clear_pointer(&message->tuning, qs_tuning_free);
+    g_free(message->stage);
 }
 
-static void post(Bulletin bulletin)
+static void post(ProgressMessage message)
 {
-    qs_mailbox_post(bulletin.task->session->mailbox, read_bulletin,
-                    g_memdup2(&bulletin, sizeof bulletin));
+    qs_mailbox_post(message.task->session->mailbox, show_progress,
+                    g_memdup2(&message, sizeof message));
 }
 
 static void advanced(void *user, const char *stage, int done, int total)
@@ -79,17 +79,17 @@ static void advanced(void *user, const char *stage, int done, int total)
     if (done > 0 && now - task->reported < PROGRESS_INTERVAL_US)
         return;
     task->reported = now;
-    post((Bulletin){task, g_strdup(stage), done, total});
+    post((ProgressMessage){task, g_strdup(stage), done, total});
 }
 
 static void partial_result(void *user, QsResult *result)
 {
-    post((Bulletin){user, .result = qs_result_ref(result)});
+    post((ProgressMessage){user, .result = qs_result_ref(result)});
 }
 
 static void partial_tuning(void *user, QsTuning *tuning)
 {
-    post((Bulletin){user, .tuning = qs_tuning_copy(tuning)});
+    post((ProgressMessage){user, .tuning = qs_tuning_copy(tuning)});
 }
 
 static QsDeployed *deploy(Task *task)
@@ -248,7 +248,7 @@ static void start(QsSession *session, Task wish)
                                          "running the export", "exporting"};
     qs_tasks_cancel(session);
     Task *task = g_memdup2(&wish, sizeof wish);
-    task->job = (QsJob){run, finish};
+    task->job = (QsWorkItem){run, finish};
     task->session = session;
     task->config = qs_config_copy(session->scene.config);
     task->generation = session->scene.generation;

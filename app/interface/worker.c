@@ -15,23 +15,23 @@ struct QsWorker {
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    QsJob *first, **end;
+    QsWorkItem *first, **end;
     bool stopping;
 };
 
-static void run(QsWorker *worker, QsJob *job)
+static void run(QsWorker *worker, QsWorkItem *job)
 {
     job->run(job);
     qs_mailbox_post(worker->mailbox, job->finish, job);
 }
 
 /* NULL once it is stopping and none is left. */
-static QsJob *wait_for_job(QsWorker *worker)
+static QsWorkItem *wait_for_job(QsWorker *worker)
 {
     pthread_mutex_lock(&worker->lock);
     while (!worker->first && !worker->stopping)
         pthread_cond_wait(&worker->changed, &worker->lock);
-    QsJob *job = worker->first;
+    QsWorkItem *job = worker->first;
     worker->first = job ? job->next : NULL;
     if (!worker->first)
         worker->end = &worker->first;
@@ -45,7 +45,7 @@ static void *work(void *user)
     /* On Linux, niceness belongs to the thread. */
     if (worker->yielding)
         setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, 0) + YIELDING_NICENESS);
-    for (QsJob *job; (job = wait_for_job(worker));)
+    for (QsWorkItem *job; (job = wait_for_job(worker));)
         run(worker, job);
     return NULL;
 }
@@ -70,7 +70,7 @@ QsWorker *qs_worker_new(QsMailbox *mailbox, bool yielding)
     return worker;
 }
 
-void qs_worker_add(QsWorker *worker, QsJob *job)
+void qs_worker_add(QsWorker *worker, QsWorkItem *job)
 {
     if (!worker->has_thread) {
         run(worker, job);

@@ -16,11 +16,11 @@ typedef struct {
     int64_t rows, columns;
     int64_t to_row, to_column;
     int64_t from_row, from_column;
-} Plane;
+} CopyPlane;
 
 typedef uint32_t Quad __attribute__((vector_size(16), aligned(1), may_alias));
 
-QS_INLINE void copy_elements(char *to, const char *from, Plane plane, int64_t size)
+QS_INLINE void copy_elements(char *to, const char *from, CopyPlane plane, int64_t size)
 {
     for (int64_t row = 0; row < plane.rows; row++) {
         char *restrict target = to + row * plane.to_row * size;
@@ -33,7 +33,7 @@ QS_INLINE void copy_elements(char *to, const char *from, Plane plane, int64_t si
 }
 
 /* Each row is of width to twice width bytes, so two moves that may overlap cover it. */
-QS_INLINE void copy_short_runs(char *to, const char *from, Plane plane, int64_t size, int width)
+QS_INLINE void copy_short_runs(char *to, const char *from, CopyPlane plane, int64_t size, int width)
 {
     int64_t tail = plane.columns * size - width;
     for (int64_t row = 0; row < plane.rows; row++) {
@@ -44,7 +44,7 @@ QS_INLINE void copy_short_runs(char *to, const char *from, Plane plane, int64_t 
     }
 }
 
-QS_INLINE void copy_runs(char *to, const char *from, Plane plane, int64_t size)
+QS_INLINE void copy_runs(char *to, const char *from, CopyPlane plane, int64_t size)
 {
     int64_t bytes = plane.columns * size;
     if (bytes > SHORT_RUN)
@@ -63,7 +63,7 @@ QS_INLINE void copy_runs(char *to, const char *from, Plane plane, int64_t size)
 }
 
 /* Gathers a few contiguous runs into one, as a channel shuffle or planar RGB needs. */
-QS_INLINE void interleave(char *restrict to, const char *restrict from, Plane plane, int ways,
+QS_INLINE void interleave(char *restrict to, const char *restrict from, CopyPlane plane, int ways,
                           int64_t size)
 {
 #pragma omp simd
@@ -88,7 +88,7 @@ QS_INLINE void transpose_quads(char *to, int64_t to_row, const char *from, int64
 }
 
 /* A ragged edge is covered by a last square that overlaps the one before. */
-QS_INLINE void transpose_words(char *to, const char *from, Plane plane)
+QS_INLINE void transpose_words(char *to, const char *from, CopyPlane plane)
 {
     for (int64_t start = 0; start < plane.columns; start += TILE)
         for (int64_t down = 0; down < plane.rows; down += 4)
@@ -100,7 +100,7 @@ QS_INLINE void transpose_words(char *to, const char *from, Plane plane)
             }
 }
 
-QS_INLINE void transpose(char *to, const char *from, Plane plane, int64_t size)
+QS_INLINE void transpose(char *to, const char *from, CopyPlane plane, int64_t size)
 {
     if (plane.columns == 2 && plane.to_row == 2) {
         interleave(to, from, plane, 2, size);
@@ -110,7 +110,7 @@ QS_INLINE void transpose(char *to, const char *from, Plane plane, int64_t size)
         transpose_words(to, from, plane);
     } else {
         for (int64_t start = 0; start < plane.columns; start += TILE) {
-            Plane tile = plane;
+            CopyPlane tile = plane;
             tile.columns = MIN(TILE, plane.columns - start);
             tile.to_column = 1;
             copy_elements(to + start * size, from + start * plane.from_column * size, tile, size);
@@ -118,14 +118,14 @@ QS_INLINE void transpose(char *to, const char *from, Plane plane, int64_t size)
     }
 }
 
-QS_INLINE void copy_with_step(char *to, const char *from, Plane plane, int step, int64_t size)
+QS_INLINE void copy_with_step(char *to, const char *from, CopyPlane plane, int step, int64_t size)
 {
     plane.to_column = 1;
     plane.from_column = step;
     copy_elements(to, from, plane, size);
 }
 
-QS_INLINE void copy_plane(char *to, const char *from, Plane plane, int64_t size)
+QS_INLINE void copy_plane(char *to, const char *from, CopyPlane plane, int64_t size)
 {
     bool dense = plane.to_column == 1;
     if (dense && plane.from_column == 0) {
@@ -141,7 +141,7 @@ QS_INLINE void copy_plane(char *to, const char *from, Plane plane, int64_t size)
 
 QS_VECTORIZED static void copy_planes(char *to, const char *from, QsWalk *walk, int64_t size)
 {
-    Plane plane = {
+    CopyPlane plane = {
         .rows = walk->dims[1],
         .columns = walk->dims[0],
         .to_row = walk->strides[1][TO],

@@ -1,8 +1,8 @@
 #include "core/data/image_input.h"
 
-#include "core/data/fit.h"
 #include "core/data/image.h"
 #include "core/data/resample.h"
+#include "core/data/shape_match.h"
 
 #include <math.h>
 #include <string.h>
@@ -144,11 +144,11 @@ typedef struct {
     int64_t height, width; /* of the input */
     int64_t top, left;     /* the padding before the image */
     QsSpan rows, columns;
-} Placement;
+} ImagePlacement;
 
-static Placement place(const QsImageInput *input, int64_t height, int64_t width)
+static ImagePlacement place(const QsImageInput *input, int64_t height, int64_t width)
 {
-    Placement to = {input->height, input->width};
+    ImagePlacement to = {input->height, input->width};
     if (to.height < 0)
         to.height = to.width < 0 ? height : scaled_side(height, (double)to.width / (double)width);
     if (to.width < 0)
@@ -172,7 +172,7 @@ static Placement place(const QsImageInput *input, int64_t height, int64_t width)
 }
 
 /* Fills a height x width x channels tensor. */
-static void normalize(const QsImageInput *input, const Placement *to, const QsTensor *pixels,
+static void normalize(const QsImageInput *input, const ImagePlacement *to, const QsTensor *pixels,
                       float unit, QsTensor *canvas)
 {
     const QsPreprocess *preprocess = &input->preprocess;
@@ -211,7 +211,7 @@ static QsTensor *view_in_layout(const QsTensor *canvas, const char *layout)
 
 QsTensor *qs_image_input_convert(const QsImageInput *input, const QsTensor *image, GError **error)
 {
-    Placement to = place(input, image->shape.dims[0], image->shape.dims[1]);
+    ImagePlacement to = place(input, image->shape.dims[0], image->shape.dims[1]);
     g_autoptr(QsTensor) canvas =
         qs_image_new(QS_FLOAT32, to.height, to.width, input->channels, error);
     if (!canvas)

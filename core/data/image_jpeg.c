@@ -17,11 +17,11 @@ typedef struct {
     jmp_buf escape;
     GError **error;
     QsTensor *stored, *image;
-} Decoder;
+} JpegDecoder;
 
 static void on_error(j_common_ptr codec)
 {
-    Decoder *decoder = codec->client_data;
+    JpegDecoder *decoder = codec->client_data;
     char message[JMSG_LENGTH_MAX];
     codec->err->format_message(codec, message);
     qs_error_set(decoder->error, QS_ERROR_INVALID, "the JPEG cannot be read: %s", message);
@@ -39,7 +39,7 @@ static void on_message(j_common_ptr codec, int level)
 
 static void on_progress(j_common_ptr codec)
 {
-    Decoder *decoder = codec->client_data;
+    JpegDecoder *decoder = codec->client_data;
     if (decoder->codec.input_scan_number <= MAX_SCANS)
         return;
     qs_error_set(decoder->error, QS_ERROR_LIMIT, "the JPEG has more than %d scans", MAX_SCANS);
@@ -54,7 +54,7 @@ static void cmyk_to_rgb(uint8_t *rgb, const uint8_t *cmyk, size_t width)
             rgb[3 * x + channel] = (cmyk[4 * x + channel] * cmyk[4 * x + 3] + 127) / 255;
 }
 
-static QsTensor *turn_upright(const Decoder *decoder)
+static QsTensor *turn_upright(const JpegDecoder *decoder)
 {
     for (jpeg_saved_marker_ptr marker = decoder->codec.marker_list; marker; marker = marker->next)
         if (marker->data_length > 6 && memcmp(marker->data, "Exif\0", 6) == 0)
@@ -63,7 +63,7 @@ static QsTensor *turn_upright(const Decoder *decoder)
     return qs_tensor_ref(decoder->stored);
 }
 
-static void decode(Decoder *decoder, const uint8_t *bytes, size_t size)
+static void decode(JpegDecoder *decoder, const uint8_t *bytes, size_t size)
 {
     if (setjmp(decoder->escape))
         return;
@@ -95,7 +95,7 @@ static void decode(Decoder *decoder, const uint8_t *bytes, size_t size)
 
 QsTensor *qs_jpeg_decode(const uint8_t *bytes, size_t size, GError **error)
 {
-    Decoder decoder = {.error = error, .progress.progress_monitor = on_progress};
+    JpegDecoder decoder = {.error = error, .progress.progress_monitor = on_progress};
     decoder.codec.client_data = &decoder;
     decoder.codec.err = jpeg_std_error(&decoder.errors);
     decoder.errors.error_exit = on_error;

@@ -8,11 +8,11 @@ typedef struct {
     size_t size; /* left to read */
     GError **error;
     QsTensor *stored, *image;
-} Decoder;
+} PngDecoder;
 
 static void on_error(png_structp png, const char *message)
 {
-    const Decoder *decoder = png_get_error_ptr(png);
+    const PngDecoder *decoder = png_get_error_ptr(png);
     qs_error_set(decoder->error, QS_ERROR_INVALID, "the PNG cannot be read: %s", message);
     png_longjmp(png, 1);
 }
@@ -24,7 +24,7 @@ static void on_warning(png_structp png G_GNUC_UNUSED, const char *message G_GNUC
 
 static void on_read(png_structp png, png_bytep bytes, size_t size)
 {
-    Decoder *decoder = png_get_io_ptr(png);
+    PngDecoder *decoder = png_get_io_ptr(png);
     if (size > decoder->size)
         png_error(png, "it is cut short");
     memcpy(bytes, decoder->bytes, size);
@@ -32,7 +32,7 @@ static void on_read(png_structp png, png_bytep bytes, size_t size)
     decoder->size -= size;
 }
 
-static void decode(Decoder *decoder, png_structp png, png_infop info)
+static void decode(PngDecoder *decoder, png_structp png, png_infop info)
 {
     if (setjmp(png_jmpbuf(png)))
         return;
@@ -64,7 +64,7 @@ static void decode(Decoder *decoder, png_structp png, png_infop info)
 
 QsTensor *qs_png_decode(const uint8_t *bytes, size_t size, GError **error)
 {
-    Decoder decoder = {bytes, size, error};
+    PngDecoder decoder = {bytes, size, error};
     png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &decoder, on_error, on_warning);
     png_infop info = png_create_info_struct(png);
     if (info)

@@ -9,7 +9,7 @@ enum { UNKNOWN = -1, AMBIGUOUS = -2 };
 typedef struct {
     int sample;    /* or UNKNOWN or AMBIGUOUS */
     size_t length; /* of the end of the path that matched */
-} Match;
+} SampleMatch;
 
 typedef struct {
     GHashTable *samples; /* by each end of their paths: the index, or AMBIGUOUS */
@@ -98,16 +98,16 @@ static bool is_elsewhere(const Table *table, const char *path, const char *end, 
            count_folders(end) < count_folders(table->paths[sample] + table->shared);
 }
 
-static Match find_sample(const Table *table, const char *field)
+static SampleMatch find_sample(const Table *table, const char *field)
 {
     g_autofree char *path = strlen(field) < PATH_MAX ? normal_path(field) : NULL;
     void *sample = NULL;
     for (const char *end = path; end; end = shorter_end(end))
         if (g_hash_table_lookup_extended(table->samples, end, NULL, &sample))
             return is_elsewhere(table, path, end, GPOINTER_TO_INT(sample))
-                       ? (Match){UNKNOWN}
-                       : (Match){GPOINTER_TO_INT(sample), strlen(end)};
-    return (Match){UNKNOWN};
+                       ? (SampleMatch){UNKNOWN}
+                       : (SampleMatch){GPOINTER_TO_INT(sample), strlen(end)};
+    return (SampleMatch){UNKNOWN};
 }
 
 /* Splits at the separator outside double quotes. A space splits only where it last occurs, since
@@ -217,7 +217,7 @@ static bool read_claims(const Table *table, char *const *lines, Claim *claims, G
         if ((int)fields->len <= table->file_column)
             continue;
         const char *name = fields->pdata[table->file_column];
-        Match match = find_sample(table, name);
+        SampleMatch match = find_sample(table, name);
         if (match.sample == UNKNOWN && titled == UNKNOWN)
             titled = titled_column(table, fields);
         if (match.sample == AMBIGUOUS && !strchr(name, '/') && !strchr(name, '\\'))

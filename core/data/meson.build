@@ -11,7 +11,6 @@ core_sources += files(
   'array.c',
   'classes.c',
   'dataset.c',
-  'fit.c',
   'image.c',
   'image_bmp.c',
   'image_input.c',
@@ -26,5 +25,6 @@ core_sources += files(
   'preprocess.c',
   'resample.c',
   'scenes.c',
+  'shape_match.c',
   'source.c',
 )

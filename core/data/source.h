@@ -2,14 +2,14 @@
 #pragma once
 
 #include "core/data/dataset.h"
-#include "core/data/fit.h"
 #include "core/data/image_input.h"
 #include "core/data/listing.h"
+#include "core/data/shape_match.h"
 
 typedef struct {
     const QsListed *listed;
     GPtrArray *arrays; /* NULL for an image */
-    QsFit fit;
+    QsShapeMatch fit;
     QsKey stamp; /* its size and time when it was opened */
 } QsSampleFile;
 

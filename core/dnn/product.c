@@ -8,9 +8,9 @@ typedef struct {
     const QsDnnOperands *operands;
     bool is_matmul;
     int first_axis; /* of the window's axes, the first that oneDNN is told of */
-} Product;
+} DnnProduct;
 
-static QsKey product_key(const Product *product)
+static QsKey product_key(const DnnProduct *product)
 {
     const QsDnnOperands *operands = product->operands;
     QsKey key = qs_key_bytes(product->is_matmul, product->convolution, sizeof(QsConvolution));
@@ -30,7 +30,7 @@ static void add_axis(QsDnnWeightAxes *axes, int64_t length, int64_t stride)
     axes->strides[axes->rank++] = length > 1 ? stride : 1;
 }
 
-static QsDnnWeightAxes weight_axes(const Product *product)
+static QsDnnWeightAxes weight_axes(const DnnProduct *product)
 {
     const QsConvolution *convolution = product->convolution;
     const QsDnnOperands *operands = product->operands;
@@ -62,7 +62,7 @@ static bool trips_brgemm(const QsConvolution *convolution, const QsDnnCodes *cod
            ((codes->is_signed || codes->zero_point != 0) && row->input < row->dilation);
 }
 
-static QsDnnPrimitive *create_primitive(QsStream *stream, const Product *product,
+static QsDnnPrimitive *create_primitive(QsStream *stream, const DnnProduct *product,
                                         const QsDnnWeightAxes *axes, GError **error)
 {
     const QsConvolution *convolution = product->convolution;
@@ -99,7 +99,7 @@ static QsDnnPrimitive *create_primitive(QsStream *stream, const Product *product
 }
 
 /* The bias in units of the sums, for the oneDNN that scales it with them. */
-static float *unscaled_bias(const Product *product)
+static float *unscaled_bias(const DnnProduct *product)
 {
     const QsDnnCodes *codes = product->operands->codes;
     int64_t channels = product->convolution->groups * product->convolution->outputs;
@@ -109,7 +109,7 @@ static float *unscaled_bias(const Product *product)
     return bias;
 }
 
-static bool run_product(QsStream *stream, const Product *product, GError **error)
+static bool run_product(QsStream *stream, const DnnProduct *product, GError **error)
 {
     qs_dnn_stay_on_this_thread();
     QsKey key = product_key(product);
@@ -165,7 +165,7 @@ static bool convolve_in_pieces(QsStream *stream, const QsConvolution *whole,
         QsDnnOperands part = *operands;
         part.source = (const char *)operands->source + MAX(begin, 0) * pixel_bytes;
         part.result += first * whole->groups * whole->outputs;
-        if (!run_product(stream, &(Product){&piece, &part, false, 1}, error))
+        if (!run_product(stream, &(DnnProduct){&piece, &part, false, 1}, error))
             return false;
     }
     return true;
@@ -185,7 +185,7 @@ bool qs_dnn_convolve(QsStream *stream, const QsConvolution *convolution,
         MAX(axes[2].pad_begin, axes[2].pad_end) < reach_of(&axes[2]))
         return convolve_in_pieces(stream, &turned, operands, error);
     /* Two spatial axes have the widest choice of kernels. */
-    return run_product(stream, &(Product){&turned, operands, false, is_unit(&axes[0])}, error);
+    return run_product(stream, &(DnnProduct){&turned, operands, false, is_unit(&axes[0])}, error);
 }
 
 bool qs_dnn_dense(QsStream *stream, const QsProductSize *size, const QsDnnOperands *operands,
@@ -195,7 +195,8 @@ bool qs_dnn_dense(QsStream *stream, const QsProductSize *size, const QsDnnOperan
         1, 1, size->depth, size->columns, {{QS_UNIT_AXIS, QS_UNIT_AXIS, QS_UNIT_AXIS}}};
     if (operands->codes && !operands->codes->any_kernel) {
         convolution.batch = size->rows;
-        return run_product(stream, &(Product){&convolution, operands, true, QS_WINDOW_AXES}, error);
+        return run_product(stream, &(DnnProduct){&convolution, operands, true, QS_WINDOW_AXES},
+                           error);
     }
     /* A matmul may pack floats anew on every run, and is slow to pack codes. */
     convolution.window.axes[2].input = convolution.window.axes[2].output = size->rows;

@@ -18,7 +18,7 @@ int qs_next_departure(const QsModel *model, const QsLoss *departures, int start,
 }
 
 /* A sample's tensor as the file takes it, which may be as codes. */
-static QsTensor *input_for(const QsTensor *sample, const QsPort *port, const QsGivenGrid *codes,
+static QsTensor *input_for(const QsTensor *sample, const QsPort *port, const QsImportedGrid *codes,
                            GError **error)
 {
     if (qs_type_is_float(port->type) || !qs_type_is_float(sample->type) || !codes->rounded)
@@ -37,23 +37,23 @@ static QsTensor *input_for(const QsTensor *sample, const QsPort *port, const QsG
 }
 
 /* With all of its tensors kept. */
-static QsTrace *run_file(const QsGiven *given, const QsTrace *ours, const QsExecution *execution,
-                         GError **error)
+static QsTrace *run_file(const QsImported *imported, const QsTrace *ours,
+                         const QsExecution *execution, GError **error)
 {
-    const QsModel *file = given->file;
+    const QsModel *file = imported->file;
     g_autoptr(GPtrArray) inputs = g_ptr_array_new_with_free_func((GDestroyNotify)qs_tensor_unref);
     for (const QsPort *port = file->inputs; port < file->inputs + file->input_count; port++) {
         const QsCounterpart *found = NULL;
         int index = -1;
         while (!found || found->value != port->value)
-            found = &given->counterparts[given->model->inputs[++index].value];
+            found = &imported->counterparts[imported->model->inputs[++index].value];
         QsTensor *input = input_for(qs_trace_input(ours, index), port, &found->codes, error);
         if (!input)
             return NULL;
         g_ptr_array_add(inputs, input);
     }
     g_autoptr(QsTrace) trace = qs_trace_new(file, (QsTensor **)inputs->pdata);
-    if (qs_trace_run(trace, &(QsCourse){.execution = execution}, NULL, error))
+    if (qs_trace_run(trace, &(QsRunSpec){.execution = execution}, NULL, error))
         return g_steal_pointer(&trace);
     g_prefix_error(error, "%s: ", file->path);
     return NULL;
@@ -83,7 +83,7 @@ static bool fetch(const QsTrace *file, const QsCounterpart *counterpart, const Q
     return *tensor != NULL;
 }
 
-static double clip_to(const QsGivenGrid *range, double value)
+static double clip_to(const QsImportedGrid *range, double value)
 {
     const QsGrid *grid = &range->grid;
     double low = (double)grid->scale * (grid->lowest - grid->zero_point);
@@ -105,8 +105,8 @@ static bool add_departure(const QsActivation *ours, const QsTensor *theirs,
         departure->noise += QS_TOTAL_LOSS;
         return true;
     }
-    const QsGivenGrid own = {ours->rounded && ours->on_grid, ours->grid};
-    const QsGivenGrid *codes = &counterpart->codes;
+    const QsImportedGrid own = {ours->rounded && ours->on_grid, ours->grid};
+    const QsImportedGrid *codes = &counterpart->codes;
     double slack =
         ((own.rounded ? own.grid.scale : 0) + (codes->rounded ? codes->grid.scale : 0)) / 2;
     double relative_slack = ours->rounded && !ours->on_grid ? HALF_EPSILON : 0;
@@ -166,28 +166,28 @@ static bool follow_output(const QsTrace *file, const QsCounterpart *port, QsTrac
     return true;
 }
 
-bool qs_follow_file(const QsGiven *given, const QsPlan *plan, QsTrace *trace,
+bool qs_follow_file(const QsImported *imported, const QsPlan *plan, QsTrace *trace,
                     const QsExecution *execution, const int *last_uses, QsLoss *departures,
                     GError **error)
 {
-    const QsModel *model = given->model;
-    g_autoptr(QsTrace) file = run_file(given, trace, execution, error);
+    const QsModel *model = imported->model;
+    g_autoptr(QsTrace) file = run_file(imported, trace, execution, error);
     if (!file)
         return false;
-    QsCourse course = {.plan = plan, .execution = execution, .observer.before = qs_sum_exactly};
+    QsRunSpec spec = {.plan = plan, .execution = execution, .observer.before = qs_sum_exactly};
     for (int i = 0; i < model->schedules[0].count; i++) {
         int index = model->schedules[0].layers[i];
         const QsLayer *layer = &model->layers[index];
-        if (!qs_trace_step(trace, &course, index, false, error))
+        if (!qs_trace_step(trace, &spec, index, false, error))
             return false;
         for (int k = 0; k < layer->output_count; k++)
-            if (!follow_value(file, &given->counterparts[layer->outputs[k]], trace,
+            if (!follow_value(file, &imported->counterparts[layer->outputs[k]], trace,
                               layer->outputs[k], &departures[index], error))
                 return false;
         qs_trace_release(trace, index, last_uses);
     }
     for (int i = 0; i < model->output_count; i++)
-        if (!follow_output(file, &given->outputs[i], trace, model->outputs[i].value, departures,
+        if (!follow_output(file, &imported->outputs[i], trace, model->outputs[i].value, departures,
                            error))
             return false;
     return true;

@@ -3,13 +3,13 @@
  * arises, and a tie that rounds the other way sets off nothing. */
 #pragma once
 
-#include "core/eval/trace.h"
-#include "core/quant/given.h"
+#include "core/quant/imported.h"
+#include "core/run/trace.h"
 
 /* Advances trace, a new one of the float model, to its end, where it holds the file's tensors as
  * far as the file has them. Adds to departures, per layer, the part of the difference that rounding
  * does not explain. last_uses is as for qs_trace_run. */
-bool qs_follow_file(const QsGiven *given, const QsPlan *plan, QsTrace *trace,
+bool qs_follow_file(const QsImported *imported, const QsPlan *plan, QsTrace *trace,
                     const QsExecution *execution, const int *last_uses, QsLoss *departures,
                     GError **error);
 

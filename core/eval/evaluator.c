@@ -13,24 +13,24 @@ static int64_t bytes_of_a_run(const QsCalibration *calibration)
     return count * (int64_t)sizeof(float);
 }
 
-QsEvaluator *qs_evaluator_new(const QsCrew *crew, const QsDataset *dataset,
+QsEvaluator *qs_evaluator_new(const QsStreamPool *pool, const QsDataset *dataset,
                               const QsCalibration *calibration, int64_t memory, bool keeps)
 {
     /* The bases that trials are running on may take half of the budget. */
     int64_t run_bytes = bytes_of_a_run(calibration);
-    int bases = (int)CLAMP(memory / 2 / run_bytes, 1, crew->count);
+    int bases = (int)CLAMP(memory / 2 / run_bytes, 1, pool->count);
     QsEvaluator *evaluator = g_new(QsEvaluator, 1);
     *evaluator = (QsEvaluator){
         .model = calibration->model,
         .dataset = dataset,
-        .crew = crew,
+        .pool = pool,
         .judge = qs_judge_new(calibration),
-        .shelf = qs_shelf_new(dataset->count, memory, bases * run_bytes),
+        .cache = qs_activation_cache_new(dataset->count, memory, bases * run_bytes),
         .keeps = keeps,
         .bases_in_budget = bases,
         .own_errors = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
     };
-    evaluator->outcomes = qs_outcomes_new(evaluator->judge->count);
+    evaluator->score_cache = qs_score_cache_new(evaluator->judge->count);
     return evaluator;
 }
 
@@ -39,8 +39,8 @@ void qs_evaluator_free(QsEvaluator *evaluator)
     if (!evaluator)
         return;
     g_hash_table_unref(evaluator->own_errors);
-    qs_outcomes_free(evaluator->outcomes);
-    qs_shelf_free(evaluator->shelf);
+    qs_score_cache_free(evaluator->score_cache);
+    qs_activation_cache_free(evaluator->cache);
     qs_judge_free(evaluator->judge);
     g_free(evaluator);
 }
@@ -51,7 +51,7 @@ QsResult *qs_evaluator_report(const QsEvaluator *evaluator, const QsPlan *plan,
     QsResult *result = qs_result_new(plan);
     result->analysis = QS_ANALYSIS_OUTPUTS;
     result->sample_total = evaluator->dataset->count;
-    result->native_kernels = evaluator->crew->native_kernels;
+    result->native_kernels = evaluator->pool->native_kernels;
     result->held_out = evaluator->held_out;
     if (scores)
         qs_judge_report(evaluator->judge, scores, result);
@@ -79,9 +79,9 @@ QsKey qs_trial_key(const QsModel *model, const QsTrial *trial)
     return key;
 }
 
-QsKept *qs_evaluator_fetch(const QsEvaluator *evaluator, int sample, GError **error)
+QsCachedSample *qs_evaluator_fetch(const QsEvaluator *evaluator, int sample, GError **error)
 {
-    QsKept *kept = qs_shelf_at(evaluator->shelf, sample);
+    QsCachedSample *kept = qs_activation_cache_at(evaluator->cache, sample);
     if (!kept->blank)
         kept->blank = qs_trace_of_sample(evaluator->model, evaluator->dataset, sample, error);
     return kept->blank ? kept : NULL;

@@ -2,26 +2,26 @@
  * neither on the number of threads nor on what was kept. For one thread at a time. */
 #pragma once
 
-#include "core/eval/crew.h"
-#include "core/eval/outcomes.h"
-#include "core/eval/own.h"
-#include "core/eval/shelf.h"
+#include "core/eval/activation_cache.h"
+#include "core/eval/own_error.h"
+#include "core/eval/score_cache.h"
+#include "core/run/stream_pool.h"
 
 typedef struct {
     const QsModel *model;
     const QsDataset *dataset;
-    const QsCrew *crew;
+    const QsStreamPool *pool;
     QsJudge *judge;
-    QsShelf *shelf;
-    bool keeps;             /* activations, after any work; otherwise only where a round asks */
-    int bases_in_budget;    /* how many samples' values may be held at once; at least one */
-    bool held_out;          /* calibration did not see the samples */
-    GHashTable *own_errors; /* over all samples, by the key of a layer and its plan */
-    QsOutcomes *outcomes;   /* of trials */
+    QsActivationCache *cache;
+    bool keeps;                /* activations, after any work; otherwise only where a round asks */
+    int bases_in_budget;       /* how many samples' values may be held at once; at least one */
+    bool held_out;             /* calibration did not see the samples */
+    GHashTable *own_errors;    /* over all samples, by the key of a layer and its plan */
+    QsScoreCache *score_cache; /* of trials */
 } QsEvaluator;
 
-/* Borrows crew and dataset. memory is the shelf's budget. */
-QsEvaluator *qs_evaluator_new(const QsCrew *crew, const QsDataset *dataset,
+/* Borrows pool and dataset. memory is the activation cache's budget. */
+QsEvaluator *qs_evaluator_new(const QsStreamPool *pool, const QsDataset *dataset,
                               const QsCalibration *calibration, int64_t memory, bool keeps);
 void qs_evaluator_free(QsEvaluator *evaluator);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsEvaluator, qs_evaluator_free)
@@ -72,22 +72,22 @@ typedef struct {
 bool qs_evaluator_try(QsEvaluator *evaluator, const QsRound *round, const QsProgress *progress,
                       GError **error);
 
-/* Shows chosen layers of the fp32 run to a visitor, whose user is a QsTally. */
+/* Shows chosen layers of the fp32 run to a visitor, whose user is a QsProbeSums. */
 typedef struct {
     void *user;
     QsLoss *losses;
-} QsTally;
+} QsProbeSums;
 
 typedef struct {
     const bool *wanted; /* per layer */
     QsSamples samples;
     QsLayerVisitor visitor;
-    QsTally tally; /* the visitor gets zeroed losses for each sample, which are added to these */
+    QsProbeSums sums; /* the visitor gets zeroed losses for each sample, which are added to these */
     int loss_count;
-} QsTour;
+} QsLayerProbe;
 
-bool qs_evaluator_tour(QsEvaluator *evaluator, const QsTour *tour, const QsProgress *progress,
-                       GError **error);
+bool qs_evaluator_probe(QsEvaluator *evaluator, const QsLayerProbe *probe,
+                        const QsProgress *progress, GError **error);
 
 /* For the above: makes sure that kept->blank is there. */
-QsKept *qs_evaluator_fetch(const QsEvaluator *evaluator, int sample, GError **error);
+QsCachedSample *qs_evaluator_fetch(const QsEvaluator *evaluator, int sample, GError **error);

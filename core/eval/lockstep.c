@@ -5,7 +5,7 @@
 typedef struct {
     const QsLockstep *task;
     const QsModel *model;
-    QsKept *kept;
+    QsCachedSample *kept;
     /* Per layer inside an If or Loop: fp32's outputs of each trip, waiting for the mixed run. */
     GQueue *waiting;
     GPtrArray *expected; /* of the layer that is running */
@@ -50,7 +50,7 @@ static bool measure_stray(const QsLayerRun *run, QsLoss *stray, GError **error)
     g_autoptr(QsTensor) real = wanted ? qs_activation_real(run->outputs, true, error) : NULL;
     g_autoptr(QsTensor) got = real ? qs_tensor_ordered_like(real, wanted, error) : NULL;
     if (got)
-        qs_loss_add(stray, qs_finish(&(QsFinish){.source = got, .expected = wanted->data}));
+        qs_loss_add(stray, qs_epilogue_run(&(QsEpilogue){.source = got, .expected = wanted->data}));
     return got != NULL;
 }
 
@@ -67,23 +67,23 @@ static bool note_mixed(void *user, const QsLayerRun *run, GError **error)
 static bool step(Walk *walk, int layer, GError **error)
 {
     const QsLockstep *task = walk->task;
-    QsKept *kept = walk->kept;
+    QsCachedSample *kept = walk->kept;
     QsLayerFigures *figures = &kept->figures[layer];
-    QsCourse course = {task->plan, .donor = kept->reference, .execution = &task->execution};
-    QsKey key = qs_trace_wanted_key(kept->mixed, &course, layer);
+    QsRunSpec spec = {task->plan, .donor = kept->reference, .execution = &task->execution};
+    QsKey key = qs_trace_wanted_key(kept->mixed, &spec, layer);
     bool is_stale = !figures->known || figures->key != key, shows_inner = is_stale;
     int first = layer;
     while (first > 0 && walk->model->layers[first - 1].top == layer)
         shows_inner |= task->own_plans[--first].key != 0;
     if (is_stale) {
         memset(&kept->figures[first], 0, sizeof *figures * (size_t)(layer - first + 1));
-        course.observer = (QsObserver){expect, note_mixed, .user = walk};
+        spec.observer = (QsObserver){expect, note_mixed, .user = walk};
     }
     /* Where all before it is float too, the mixed run is the reference. */
     bool computes = is_stale && (key != 0 || first < layer);
     bool done = qs_reference_step(kept->reference, &task->execution, layer, shows_inner,
                                   visit_reference, walk, error) &&
-                qs_trace_step(kept->mixed, &course, layer, computes, error);
+                qs_trace_step(kept->mixed, &spec, layer, computes, error);
     for (int inner = first; inner < layer; inner++)
         g_queue_clear_full(&walk->waiting[inner], (GDestroyNotify)qs_tensor_unref);
     g_ptr_array_set_size(walk->expected, 0);
@@ -97,7 +97,7 @@ static bool walk_model(Walk *walk, bool keeps, GError **error)
 {
     const QsLockstep *task = walk->task;
     const QsJudge *judge = task->evaluator->judge;
-    QsKept *kept = walk->kept;
+    QsCachedSample *kept = walk->kept;
     const QsSchedule *schedule = &walk->model->schedules[0];
     for (int i = 0; i < schedule->count; i++) {
         if (!step(walk, schedule->layers[i], error))
@@ -108,21 +108,23 @@ static bool walk_model(Walk *walk, bool keeps, GError **error)
         }
     }
     memcpy(task->figures, kept->figures, sizeof *task->figures * (size_t)walk->model->layer_count);
-    if (!kept->truth)
-        kept->truth = qs_truth_new(judge, &task->evaluator->dataset->samples[task->sample],
-                                   kept->reference, &task->execution, error);
-    return kept->truth && qs_judge_score(judge, kept->truth, kept->mixed, &(QsCourse){task->plan},
-                                         task->scores, error);
+    if (!kept->fp32_outputs)
+        kept->fp32_outputs =
+            qs_reference_outputs_new(judge, &task->evaluator->dataset->samples[task->sample],
+                                     kept->reference, &task->execution, error);
+    return kept->fp32_outputs && qs_judge_score(judge, kept->fp32_outputs, kept->mixed,
+                                                &(QsRunSpec){task->plan}, task->scores, error);
 }
 
 bool qs_lockstep_run(const QsLockstep *lockstep, GError **error)
 {
     const QsEvaluator *evaluator = lockstep->evaluator;
     const QsModel *model = evaluator->model;
-    QsKept *kept = qs_evaluator_fetch(evaluator, lockstep->sample, error);
+    QsCachedSample *kept = qs_evaluator_fetch(evaluator, lockstep->sample, error);
     if (!kept)
         return false;
-    bool keeps = evaluator->keeps && qs_shelf_has_room(evaluator->shelf, lockstep->sample);
+    bool keeps =
+        evaluator->keeps && qs_activation_cache_has_room(evaluator->cache, lockstep->sample);
     if (!kept->reference)
         kept->reference = qs_trace_new_sibling(kept->blank);
     if (!kept->mixed)
@@ -138,9 +140,9 @@ bool qs_lockstep_run(const QsLockstep *lockstep, GError **error)
         g_clear_pointer(&kept->mixed, qs_trace_free);
     }
     if (!evaluator->keeps) {
-        g_clear_pointer(&kept->truth, qs_truth_free);
+        g_clear_pointer(&kept->fp32_outputs, qs_reference_outputs_free);
         g_clear_pointer(&kept->blank, qs_trace_free);
     }
-    qs_shelf_settle(evaluator->shelf, lockstep->sample);
-    return done || qs_blame_sample(evaluator->dataset, lockstep->sample, error);
+    qs_activation_cache_trim(evaluator->cache, lockstep->sample);
+    return done || qs_name_failed_sample(evaluator->dataset, lockstep->sample, error);
 }

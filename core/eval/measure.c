@@ -45,7 +45,7 @@ static bool run_sample(void *user, int worker, int sample, void **record, GError
         .evaluator = evaluator,
         .plan = pass->pooled->plan,
         .own_plans = pass->own_plans,
-        .execution = qs_crew_execution(evaluator->crew, worker, pass->progress),
+        .execution = qs_stream_pool_execution(evaluator->pool, worker, pass->progress),
         .sample = sample,
         .own = g_new0(QsLoss, evaluator->model->layer_count),
         .figures = g_new(QsLayerFigures, evaluator->model->layer_count),
@@ -99,7 +99,8 @@ static bool merge_sample(void *user, int sample, void *record, G_GNUC_UNUSED GEr
     int width = evaluator->judge->count, total = evaluator->dataset->count;
     qs_scores_add_alike(pass->scores, lockstep->scores, width,
                         pass->scene_sizes[evaluator->dataset->samples[sample].scene]);
-    qs_outcomes_note(evaluator->outcomes, qs_outcome_key(pass->key, sample), lockstep->scores);
+    qs_score_cache_put(evaluator->score_cache, qs_score_cache_key(pass->key, sample),
+                       lockstep->scores);
     if (pass->sample_scores)
         memcpy(pass->sample_scores + (int64_t)sample * width, lockstep->scores,
                sizeof(QsScore) * (size_t)width);
@@ -165,7 +166,7 @@ QsResult *qs_evaluator_measure(QsEvaluator *evaluator, const QsPlan *plan, QsSco
         return NULL;
 
     recall_own_errors(&pass);
-    QsJob job = {pooled->sample_total, evaluator->crew->count, run_sample,
+    QsJob job = {pooled->sample_total, evaluator->pool->count, run_sample,
                  merge_sample,         free_lockstep,          &pass};
     bool done = qs_job_run(&job, error);
     for (int i = 0; i < layer_count; i++) {

@@ -5,7 +5,7 @@
 #include "core/eval/readback.h"
 
 #include "core/eval/departures.h"
-#include "core/onnx/against.h"
+#include "core/onnx/prequantized/against.h"
 
 #include <math.h>
 
@@ -24,13 +24,13 @@ typedef struct {
 static bool run_outputs(const QsModel *model, const QsPlan *plan, QsTensor *const *inputs,
                         const QsExecution *execution, GPtrArray *outputs, GError **error)
 {
-    QsCourse course = {plan, .execution = execution, .observer.before = qs_sum_exactly};
+    QsRunSpec spec = {plan, .execution = execution, .observer.before = qs_sum_exactly};
     g_autofree int *last_uses = qs_last_uses(model);
     g_autoptr(QsTrace) trace = qs_trace_new(model, inputs);
-    if (!qs_trace_run(trace, &course, last_uses, error))
+    if (!qs_trace_run(trace, &spec, last_uses, error))
         return false;
     for (int i = 0; i < model->output_count; i++) {
-        QsTensor *floats = qs_trace_floats(trace, &course, model->outputs[i].value, error);
+        QsTensor *floats = qs_trace_floats(trace, &spec, model->outputs[i].value, error);
         if (!floats)
             return false;
         g_ptr_array_add(outputs, floats);
@@ -41,7 +41,7 @@ static bool run_outputs(const QsModel *model, const QsPlan *plan, QsTensor *cons
 static QsLoss distance(const QsTensor *actual, const QsTensor *expected)
 {
     return qs_shape_equal(&actual->shape, &expected->shape)
-               ? qs_finish(&(QsFinish){.source = actual, .expected = expected->data})
+               ? qs_epilogue_run(&(QsEpilogue){.source = actual, .expected = expected->data})
                : (QsLoss){0};
 }
 
@@ -55,16 +55,16 @@ static void add_distances(Distances *distances, const QsTensor *reference, const
     distances->once_as_good |= qs_loss_sqnr_db(theirs) > qs_loss_sqnr_db(ours) - TOLERATED_DB;
 }
 
-static bool add_sample(const QsSurvey *survey, const QsPlan *plan, const QsModel *exported,
+static bool add_sample(const QsPassSetup *setup, const QsPlan *plan, const QsModel *exported,
                        int sample, Distances *distances, GError **error)
 {
-    const QsModel *model = survey->model;
-    QsExecution execution = qs_crew_execution(survey->crew, 0, survey->progress);
+    const QsModel *model = setup->model;
+    QsExecution execution = qs_stream_pool_execution(setup->pool, 0, setup->progress);
     g_autoptr(GPtrArray) inputs = g_ptr_array_new_with_free_func((GDestroyNotify)qs_tensor_unref);
     g_autoptr(GPtrArray) outputs = g_ptr_array_new_with_free_func((GDestroyNotify)qs_tensor_unref);
     g_ptr_array_set_size(inputs, model->input_count);
     QsTensor **tensors = (QsTensor **)inputs->pdata;
-    if (!qs_dataset_load(survey->dataset, sample, tensors, error) ||
+    if (!qs_dataset_load(setup->dataset, sample, tensors, error) ||
         !run_outputs(model, NULL, tensors, &execution, outputs, error) ||
         !run_outputs(model, plan, tensors, &execution, outputs, error) ||
         !run_outputs(exported, NULL, tensors, &execution, outputs, error))
@@ -98,16 +98,16 @@ typedef struct {
     bool once_as_good;
 } Verdict;
 
-static bool compare(const QsSurvey *survey, const QsPlan *plan, const QsModel *file,
+static bool compare(const QsPassSetup *setup, const QsPlan *plan, const QsModel *file,
                     Verdict *verdict, GError **error)
 {
-    const QsModel *model = survey->model;
+    const QsModel *model = setup->model;
     g_autofree Distances *distances = g_new0(Distances, model->output_count);
     *verdict = (Verdict){.gap_db = INFINITY};
     for (int sample = 0;
-         verdict->gap_db > CLOSE_DB && sample < MIN(MOST_SAMPLES, survey->dataset->count);
+         verdict->gap_db > CLOSE_DB && sample < MIN(MOST_SAMPLES, setup->dataset->count);
          sample++) {
-        if (!add_sample(survey, plan, file, sample, distances, error))
+        if (!add_sample(setup, plan, file, sample, distances, error))
             return false;
         verdict->gap_db = 0;
         for (int i = 0; i < model->output_count; i++)
@@ -136,15 +136,15 @@ static bool same_interface(const QsModel *a, const QsModel *b)
 }
 
 /* Sets *layer to the first that the file computes differently from equal inputs, or to QS_NONE. */
-static bool find_departure(const QsSurvey *survey, const QsPlan *plan, const QsGiven *file,
+static bool find_departure(const QsPassSetup *setup, const QsPlan *plan, const QsImported *file,
                            int *layer, GError **error)
 {
-    const QsModel *model = survey->model;
-    QsExecution execution = qs_crew_execution(survey->crew, 0, survey->progress);
+    const QsModel *model = setup->model;
+    QsExecution execution = qs_stream_pool_execution(setup->pool, 0, setup->progress);
     g_autofree QsLoss *departures = g_new0(QsLoss, model->layer_count);
     g_autofree int *last_uses = qs_last_uses(model);
-    for (int sample = 0; sample < MIN(MOST_SAMPLES, survey->dataset->count); sample++) {
-        g_autoptr(QsTrace) trace = qs_trace_of_sample(model, survey->dataset, sample, error);
+    for (int sample = 0; sample < MIN(MOST_SAMPLES, setup->dataset->count); sample++) {
+        g_autoptr(QsTrace) trace = qs_trace_of_sample(model, setup->dataset, sample, error);
         if (!trace || !qs_follow_file(file, plan, trace, &execution, last_uses, departures, error))
             return false;
     }
@@ -152,13 +152,13 @@ static bool find_departure(const QsSurvey *survey, const QsPlan *plan, const QsG
     return true;
 }
 
-static bool explain_gap(const QsSurvey *survey, const QsPlan *plan, const QsModel *exported,
+static bool explain_gap(const QsPassSetup *setup, const QsPlan *plan, const QsModel *exported,
                         const Verdict *verdict, char **note, GError **error)
 {
     /* A file without codes, such as one in fp16 alone, cannot be matched, so nothing is shown. */
-    g_autoptr(QsGiven) file = qs_given_load(survey->model, exported->path, NULL);
+    g_autoptr(QsImported) file = qs_imported_load(setup->model, exported->path, NULL);
     int layer = QS_NONE;
-    if (file && !find_departure(survey, plan, file, &layer, error))
+    if (file && !find_departure(setup, plan, file, &layer, error))
         return false;
     bool by_ties = file && layer == QS_NONE;
     g_autoptr(GString) text = g_string_new(NULL);
@@ -168,7 +168,7 @@ static bool explain_gap(const QsSurvey *survey, const QsPlan *plan, const QsMode
                     verdict->file_db, verdict->output, verdict->mixed_db);
     if (layer != QS_NONE)
         g_string_append_printf(text, "they first differ in layer '%s'; ",
-                               survey->model->layers[layer].name);
+                               setup->model->layers[layer].name);
     g_string_append(text, by_ties ? "on equal inputs their layers differ only in how ties round, "
                                     "so measure that output on more samples"
                                   : "this may be a fault in qscope, so please report it");
@@ -178,13 +178,13 @@ static bool explain_gap(const QsSurvey *survey, const QsPlan *plan, const QsMode
     return true;
 }
 
-bool qs_check_exported(const QsSurvey *survey, const QsPlan *plan, const QsModel *exported,
+bool qs_check_exported(const QsPassSetup *setup, const QsPlan *plan, const QsModel *exported,
                        char **note, GError **error)
 {
     Verdict verdict;
-    if (!same_interface(survey->model, exported))
+    if (!same_interface(setup->model, exported))
         return qs_fail(error, QS_ERROR_INVALID, "the exported model has other inputs or outputs");
-    return compare(survey, plan, exported, &verdict, error) &&
+    return compare(setup, plan, exported, &verdict, error) &&
            (verdict.gap_db <= CLOSE_DB ||
-            explain_gap(survey, plan, exported, &verdict, note, error));
+            explain_gap(setup, plan, exported, &verdict, note, error));
 }

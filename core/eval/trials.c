@@ -17,24 +17,24 @@ typedef struct {
     const int *scene_sizes;
 } Batch;
 
-static bool find_truth(const Batch *batch, int sample, QsKept *kept, const QsExecution *execution,
-                       GError **error)
+static bool find_fp32_outputs(const Batch *batch, int sample, QsCachedSample *kept,
+                              const QsExecution *execution, GError **error)
 {
     const QsJudge *judge = batch->evaluator->judge;
     bool is_base = batch->shares_base && !batch->round->base;
-    if (kept->truth && !is_base)
+    if (kept->fp32_outputs && !is_base)
         return true;
     if (is_base && !kept->reference)
         kept->reference = qs_trace_new_sibling(kept->blank);
     g_autoptr(QsTrace) lean = kept->reference ? NULL : qs_trace_new_sibling(kept->blank);
     QsTrace *reference = lean ? lean : kept->reference;
-    if (!qs_trace_run(reference, &(QsCourse){.execution = execution},
+    if (!qs_trace_run(reference, &(QsRunSpec){.execution = execution},
                       lean ? judge->last_uses : NULL, error))
         return false;
-    if (!kept->truth)
-        kept->truth = qs_truth_new(judge, &batch->evaluator->dataset->samples[sample], reference,
-                                   execution, error);
-    return kept->truth != NULL;
+    if (!kept->fp32_outputs)
+        kept->fp32_outputs = qs_reference_outputs_new(
+            judge, &batch->evaluator->dataset->samples[sample], reference, execution, error);
+    return kept->fp32_outputs != NULL;
 }
 
 static bool prepare(void *user, int worker, int item, G_GNUC_UNUSED void **record, GError **error)
@@ -46,16 +46,17 @@ static bool prepare(void *user, int worker, int item, G_GNUC_UNUSED void **recor
     if (!needed)
         return true;
     int sample = qs_samples_at(batch->round->samples, batch->first + item);
-    QsKept *kept = qs_evaluator_fetch(batch->evaluator, sample, error);
+    QsCachedSample *kept = qs_evaluator_fetch(batch->evaluator, sample, error);
     if (!kept)
         return false;
-    QsExecution execution = qs_crew_execution(batch->evaluator->crew, worker, batch->progress);
+    QsExecution execution =
+        qs_stream_pool_execution(batch->evaluator->pool, worker, batch->progress);
     if (batch->shares_base && batch->round->base && !kept->mixed)
         kept->mixed = qs_trace_new_sibling(kept->blank);
-    QsCourse course = {batch->round->base, .donor = kept->reference, .execution = &execution};
-    return (find_truth(batch, sample, kept, &execution, error) &&
-            (!course.plan || !kept->mixed || qs_trace_run(kept->mixed, &course, NULL, error))) ||
-           qs_blame_sample(batch->evaluator->dataset, sample, error);
+    QsRunSpec spec = {batch->round->base, .donor = kept->reference, .execution = &execution};
+    return (find_fp32_outputs(batch, sample, kept, &execution, error) &&
+            (!spec.plan || !kept->mixed || qs_trace_run(kept->mixed, &spec, NULL, error))) ||
+           qs_name_failed_sample(batch->evaluator->dataset, sample, error);
 }
 
 static bool run_trial(void *user, int worker, int item, G_GNUC_UNUSED void **record, GError **error)
@@ -66,32 +67,32 @@ static bool run_trial(void *user, int worker, int item, G_GNUC_UNUSED void **rec
     const QsEvaluator *evaluator = batch->evaluator;
     const QsTrial *trial = &batch->round->trials[item / batch->count];
     int sample = qs_samples_at(batch->round->samples, batch->first + item % batch->count);
-    const QsKept *kept = qs_shelf_at(evaluator->shelf, sample);
-    QsExecution execution = qs_crew_execution(evaluator->crew, worker, batch->progress);
-    QsCourse course = {trial->plan, trial->replacement, trial->replaced_layer,
-                       batch->round->base && kept->mixed ? kept->mixed : kept->reference,
-                       &execution};
+    const QsCachedSample *kept = qs_activation_cache_at(evaluator->cache, sample);
+    QsExecution execution = qs_stream_pool_execution(evaluator->pool, worker, batch->progress);
+    QsRunSpec spec = {trial->plan, trial->replacement, trial->replaced_layer,
+                      batch->round->base && kept->mixed ? kept->mixed : kept->reference,
+                      &execution};
     g_autoptr(QsTrace) trace = qs_trace_new_sibling(kept->blank);
     QsScore *scores = batch->scores + (int64_t)item * evaluator->judge->count;
-    return (qs_trace_run(trace, &course, evaluator->judge->last_uses, error) &&
-            qs_judge_score(evaluator->judge, kept->truth, trace, &course, scores, error)) ||
-           qs_blame_sample(evaluator->dataset, sample, error);
+    return (qs_trace_run(trace, &spec, evaluator->judge->last_uses, error) &&
+            qs_judge_score(evaluator->judge, kept->fp32_outputs, trace, &spec, scores, error)) ||
+           qs_name_failed_sample(evaluator->dataset, sample, error);
 }
 
 static QsKey outcome_key(const Batch *batch, int item)
 {
     int sample = qs_samples_at(batch->round->samples, batch->first + item % batch->count);
-    return qs_outcome_key(batch->keys[item / batch->count], sample);
+    return qs_score_cache_key(batch->keys[item / batch->count], sample);
 }
 
 static bool run_batch(Batch *batch, GError **error)
 {
     const QsEvaluator *evaluator = batch->evaluator;
     const QsRound *round = batch->round;
-    int workers = evaluator->crew->count, items = round->trial_count * batch->count;
+    int workers = evaluator->pool->count, items = round->trial_count * batch->count;
     int width = evaluator->judge->count;
     for (int i = 0; i < items; i++)
-        batch->known[i] = qs_outcomes_recall(evaluator->outcomes, outcome_key(batch, i),
+        batch->known[i] = qs_score_cache_get(evaluator->score_cache, outcome_key(batch, i),
                                              batch->scores + (int64_t)i * width);
     bool done = qs_job_run(&(QsJob){batch->count, workers, prepare, .user = batch}, error) &&
                 qs_job_run(&(QsJob){items, workers, run_trial, .user = batch}, error);
@@ -101,14 +102,14 @@ static bool run_batch(Batch *batch, GError **error)
         qs_scores_add_alike(round->trials[i / batch->count].scores, scores, width,
                             batch->scene_sizes[evaluator->dataset->samples[sample].scene]);
         if (!batch->known[i])
-            qs_outcomes_note(evaluator->outcomes, outcome_key(batch, i), scores);
+            qs_score_cache_put(evaluator->score_cache, outcome_key(batch, i), scores);
     }
     for (int i = 0; i < batch->count; i++) {
         int sample = qs_samples_at(round->samples, batch->first + i);
-        QsKept *kept = qs_shelf_at(evaluator->shelf, sample);
+        QsCachedSample *kept = qs_activation_cache_at(evaluator->cache, sample);
         if (!evaluator->keeps && !round->keeps)
             g_clear_pointer(round->base ? &kept->mixed : &kept->reference, qs_trace_free);
-        qs_shelf_settle(evaluator->shelf, sample);
+        qs_activation_cache_trim(evaluator->cache, sample);
     }
     return done;
 }
@@ -127,7 +128,7 @@ bool qs_evaluator_try(QsEvaluator *evaluator, const QsRound *round, const QsProg
                       GError **error)
 {
     bool shares_base = is_worth_sharing(evaluator, round);
-    int workers = evaluator->crew->count, total = round->samples.count;
+    int workers = evaluator->pool->count, total = round->samples.count;
     int at_once = shares_base ? evaluator->bases_in_budget : LEAN_PER_WORKER * workers;
     size_t items = (size_t)MIN(at_once, total) * round->trial_count;
     g_autofree QsScore *scores = g_new(QsScore, items * evaluator->judge->count);

@@ -1,1 +1,7 @@
-core_sources += files('native.c', 'recurrent.c', 'saturation.c', 'sums.c', 'variant.c')
+core_sources += files(
+  'native.c',
+  'recurrent.c',
+  'saturation.c',
+  'sums.c',
+  'variant.c',
+)

@@ -16,7 +16,7 @@ typedef struct {
     int64_t depth, columns;
     float alpha;
     int64_t overflows;
-} Job;
+} Saturation;
 
 static int16_t weight_code(const QsIntegerSums *how, int16_t step, int64_t channel)
 {
@@ -31,7 +31,8 @@ static int16_t weight_code(const QsIntegerSums *how, int16_t step, int64_t chann
 
 /* Signed codes as matrices of depth x columns, from a view of the steps whose last axis is the
  * columns. The rows of `groups` matrices belong to consecutive output channels. */
-static QsTensor *weight_codes(const Job *job, const QsTensor *steps, int64_t groups, GError **error)
+static QsTensor *weight_codes(const Saturation *job, const QsTensor *steps, int64_t groups,
+                              GError **error)
 {
     g_autoptr(QsTensor) typed = qs_tensor_cast(steps, QS_INT16, error);
     QsTensor *codes = typed ? qs_tensor_new(QS_INT16, &typed->shape, error) : NULL;
@@ -59,7 +60,7 @@ QS_INLINE int32_t saturate(int32_t sum)
     return MIN(MAX(sum, INT16_MIN), INT16_MAX);
 }
 
-QS_INLINE int64_t lose_in_pairs(const Job *job, const float *steps, const int16_t *weights,
+QS_INLINE int64_t lose_in_pairs(const Saturation *job, const float *steps, const int16_t *weights,
                                 int64_t width, int32_t *losses)
 {
     int32_t overflows = 0;
@@ -79,7 +80,7 @@ QS_INLINE int64_t lose_in_pairs(const Job *job, const float *steps, const int16_
     return overflows;
 }
 
-QS_INLINE int64_t lose_in_runs(const Job *job, const float *steps, const int16_t *weights,
+QS_INLINE int64_t lose_in_runs(const Saturation *job, const float *steps, const int16_t *weights,
                                int64_t width, int32_t *losses)
 {
     int32_t overflows = 0;
@@ -102,7 +103,7 @@ QS_INLINE int64_t lose_in_runs(const Job *job, const float *steps, const int16_t
     return overflows;
 }
 
-QS_VECTORIZED static void correct_row(Job *job, const float *steps, const int16_t *weights,
+QS_VECTORIZED static void correct_row(Saturation *job, const float *steps, const int16_t *weights,
                                       float *sums)
 {
     for (int64_t first = 0; first < job->columns; first += TILE) {
@@ -116,7 +117,7 @@ QS_VECTORIZED static void correct_row(Job *job, const float *steps, const int16_
     }
 }
 
-static bool correct_conv(Job *job, const QsCall *call, GError **error)
+static bool correct_conv(Saturation *job, const QsCall *call, GError **error)
 {
     QsConvolution convolution;
     const QsTensor *steps = call->inputs[1];
@@ -163,7 +164,7 @@ static int64_t matrix_offset(const QsTensor *operand, const QsShape *batches, in
     return offset;
 }
 
-static bool correct_product(Job *job, const QsCall *call, GError **error)
+static bool correct_product(Saturation *job, const QsCall *call, GError **error)
 {
     QsFactor right;
     QsShape batches;
@@ -194,7 +195,7 @@ static bool correct_product(Job *job, const QsCall *call, GError **error)
 bool qs_saturate_sums(const QsCall *call, const QsIntegerSums *how, int64_t *overflows,
                       GError **error)
 {
-    Job job = {.how = how, .alpha = qs_node_product(call->node).alpha};
+    Saturation job = {.how = how, .alpha = qs_node_product(call->node).alpha};
     bool done = (qs_call_is_conv(call) ? correct_conv : correct_product)(&job, call, error);
     *overflows += job.overflows;
     return done;

@@ -70,10 +70,10 @@ enum { FUNCTIONS(DEFINE_INDEX) };
 static const struct {
     const char *name;
     int parameter_count;
-    QsActivation defaults;
+    QsActivationFunction defaults;
 } functions[] = {FUNCTIONS(DEFINE_ENTRY)};
 
-int qs_activation_find(const char *name, QsActivation *activation)
+int qs_activation_find(const char *name, QsActivationFunction *activation)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(functions); i++) {
         if (g_ascii_strcasecmp(name, functions[i].name) == 0) {
@@ -84,13 +84,13 @@ int qs_activation_find(const char *name, QsActivation *activation)
     return QS_NONE;
 }
 
-void qs_activation_apply(const QsActivation *activation, float *to, const float *from,
+void qs_activation_apply(const QsActivationFunction *activation, float *to, const float *from,
                          int64_t count)
 {
     activation->apply(to, from, count, activation->alpha, activation->beta);
 }
 
-static bool read_activation(const QsNode *node, QsActivation *activation, GError **error)
+static bool read_activation(const QsNode *node, QsActivationFunction *activation, GError **error)
 {
     int function = node->op->variant;
     if (function == FUNCTION_Gelu) {
@@ -111,13 +111,13 @@ static bool activation_check(const QsGraph *graph, const QsNode *node, GError **
 {
     bool takes_integers = node->op->variant == FUNCTION_Relu;
     return (takes_integers || qs_check_float_data(graph, node, error)) &&
-           read_activation(node, &(QsActivation){0}, error);
+           read_activation(node, &(QsActivationFunction){0}, error);
 }
 
 static bool activation_run(const QsCall *call, GError **error)
 {
     const QsTensor *input = call->inputs[0];
-    QsActivation activation;
+    QsActivationFunction activation;
     if (!read_activation(call->node, &activation, error))
         return false;
     QsTensor *output = qs_tensor_new_ordered(input->type, &input->shape, input, error);

@@ -5,7 +5,7 @@
 enum { UPDATE, RESET, CANDIDATE };
 enum { INPUT, OUTPUT, FORGET, CONTENT };
 
-void qs_cell_round(const QsCell *cell, float *values, int64_t count)
+void qs_cell_round(const QsRecurrentCell *cell, float *values, int64_t count)
 {
     if (cell->rounding)
         cell->rounding->apply(values, count, cell->rounding->context);
@@ -19,8 +19,8 @@ QS_INLINE void add_product(float *to, const float *a, const float *b, int64_t co
 }
 
 /* Adds what the state contributes to a gate, times an optional mask. */
-QS_INLINE bool add_recurrence(const QsCell *cell, int gate, const float *hidden, const float *mask,
-                              GError **error)
+QS_INLINE bool add_recurrence(const QsRecurrentCell *cell, int gate, const float *hidden,
+                              const float *mask, GError **error)
 {
     if (!qs_rows_multiply(cell->stream, hidden, cell->batch, &cell->recurrence[gate], cell->scratch,
                           error))
@@ -29,7 +29,7 @@ QS_INLINE bool add_recurrence(const QsCell *cell, int gate, const float *hidden,
     return true;
 }
 
-static void activate(const QsCell *cell, int function, int gate, float *to)
+static void activate(const QsRecurrentCell *cell, int function, int gate, float *to)
 {
     int64_t count = cell->batch * cell->width;
     if (cell->clip.present)
@@ -37,7 +37,7 @@ static void activate(const QsCell *cell, int function, int gate, float *to)
     qs_activation_apply(&cell->functions[function], to, cell->gates[gate], count);
 }
 
-QS_VECTORIZED static bool step_rnn(const QsCell *cell, const float *before, float *after,
+QS_VECTORIZED static bool step_rnn(const QsRecurrentCell *cell, const float *before, float *after,
                                    GError **error)
 {
     if (!add_recurrence(cell, 0, before, NULL, error))
@@ -46,7 +46,7 @@ QS_VECTORIZED static bool step_rnn(const QsCell *cell, const float *before, floa
     return true;
 }
 
-QS_VECTORIZED static bool step_gru(const QsCell *cell, const float *before, float *after,
+QS_VECTORIZED static bool step_gru(const QsRecurrentCell *cell, const float *before, float *after,
                                    GError **error)
 {
     int64_t count = cell->batch * cell->width;
@@ -72,7 +72,7 @@ QS_VECTORIZED static bool step_gru(const QsCell *cell, const float *before, floa
     return true;
 }
 
-static void open_gate(const QsCell *cell, int gate, const float *memory)
+static void open_gate(const QsRecurrentCell *cell, int gate, const float *memory)
 {
     for (int64_t at = 0; cell->peepholes && at < cell->batch * cell->width; at += cell->width)
         add_product(cell->gates[gate] + at, memory + at, cell->peepholes + gate * cell->width,
@@ -80,7 +80,7 @@ static void open_gate(const QsCell *cell, int gate, const float *memory)
     activate(cell, 0, gate, cell->gates[gate]);
 }
 
-QS_VECTORIZED static bool step_lstm(const QsCell *cell, const QsCellState *before,
+QS_VECTORIZED static bool step_lstm(const QsRecurrentCell *cell, const QsCellState *before,
                                     const QsCellState *after, GError **error)
 {
     int64_t count = cell->batch * cell->width;
@@ -105,7 +105,7 @@ QS_VECTORIZED static bool step_lstm(const QsCell *cell, const QsCellState *befor
     return true;
 }
 
-bool qs_cell_step(const QsCell *cell, const QsCellState *before, const QsCellState *after,
+bool qs_cell_step(const QsRecurrentCell *cell, const QsCellState *before, const QsCellState *after,
                   GError **error)
 {
     bool stepped = cell->kind == QS_CELL_LSTM ? step_lstm(cell, before, after, error)

@@ -15,7 +15,7 @@ typedef enum { QS_CELL_RNN = 1, QS_CELL_GRU = 3, QS_CELL_LSTM = 4 } QsCellKind;
 typedef struct {
     QsCellKind kind;
     int64_t batch, width;
-    QsActivation functions[QS_CELL_FUNCTIONS];
+    QsActivationFunction functions[QS_CELL_FUNCTIONS];
     QsClamp clip; /* of what goes into a gate's function */
     bool linear_before_reset, input_forget;
     const float *peepholes; /* optional; 3 x width */
@@ -25,14 +25,14 @@ typedef struct {
     QsFactor recurrence[QS_MAX_GATES]; /* with their biases */
     float *gates[QS_MAX_GATES];        /* the input's part of each; a step overwrites them */
     float *scratch;
-} QsCell;
+} QsRecurrentCell;
 
 typedef struct {
     float *hidden, *memory; /* only an LSTM uses its memory */
 } QsCellState;
 
-bool qs_cell_step(const QsCell *cell, const QsCellState *before, const QsCellState *after,
+bool qs_cell_step(const QsRecurrentCell *cell, const QsCellState *before, const QsCellState *after,
                   GError **error);
 
 /* Applies the cell's rounding, if it has one. */
-void qs_cell_round(const QsCell *cell, float *values, int64_t count);
+void qs_cell_round(const QsRecurrentCell *cell, float *values, int64_t count);

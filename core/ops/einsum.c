@@ -62,9 +62,9 @@ typedef struct {
     const QsTensor *tensor;
     QsTerm term;
     bool constant;
-} Operand;
+} EinsumOperand;
 
-static QsTensor *as_matrices(const Operand *operand, const QsEquation *equation,
+static QsTensor *as_matrices(const EinsumOperand *operand, const QsEquation *equation,
                              const uint64_t *groups, GError **error)
 {
     Arrangement how = {operand->term};
@@ -76,8 +76,8 @@ static QsTensor *as_matrices(const Operand *operand, const QsEquation *equation,
 }
 
 /* Sums over every label that is not kept. *term labels the result. */
-static QsTensor *contract(QsStream *stream, const QsEquation *equation, const Operand *left,
-                          const Operand *right, uint64_t kept, QsTerm *term, GError **error)
+static QsTensor *contract(QsStream *stream, const QsEquation *equation, const EinsumOperand *left,
+                          const EinsumOperand *right, uint64_t kept, QsTerm *term, GError **error)
 {
     uint64_t of_left = qs_term_labels(&left->term);
     uint64_t of_right = qs_term_labels(&right->term);
@@ -119,10 +119,11 @@ static bool einsum_run(const QsCall *call, GError **error)
     QsTerm term = equation.inputs[0];
     for (int i = 1; i < MAX(count, 2) && result; i++) {
         g_autoptr(QsTensor) before = result;
-        Operand right = {one};
+        EinsumOperand right = {one};
         if (i < count)
-            right = (Operand){call->inputs[i], equation.inputs[i], qs_call_is_constant(call, i)};
-        result = contract(call->stream, &equation, &(Operand){before, term}, &right,
+            right =
+                (EinsumOperand){call->inputs[i], equation.inputs[i], qs_call_is_constant(call, i)};
+        result = contract(call->stream, &equation, &(EinsumOperand){before, term}, &right,
                           labels_ahead(&equation, i + 1, count), &term, error);
     }
     int permutation[QS_MAX_RANK] = {0};

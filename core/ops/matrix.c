@@ -18,7 +18,7 @@ typedef struct {
 /* Its other axes, aligned to the right. */
 typedef struct {
     int64_t dims[QS_MAX_RANK], strides[QS_MAX_RANK];
-} Batch;
+} BatchAxes;
 
 static Matrices matrices_of(const QsTensor *tensor, bool is_right, bool transposed)
 {
@@ -37,9 +37,9 @@ static Matrices matrices_of(const QsTensor *tensor, bool is_right, bool transpos
     return matrices;
 }
 
-static Batch batch_of(const QsTensor *tensor)
+static BatchAxes batch_of(const QsTensor *tensor)
 {
-    Batch batch;
+    BatchAxes batch;
     for (int place = 0; place < QS_MAX_RANK; place++) {
         int axis = tensor->shape.rank - 2 - QS_MAX_RANK + place;
         batch.dims[place] = axis < 0 ? 1 : tensor->shape.dims[axis];
@@ -197,7 +197,7 @@ static bool multiply_batches(const QsTensor *left, const QsTensor *right, bool t
     Matrices a = matrices_of(left, false, false);
     Matrices b = matrices_of(right, true, transposed);
     QsProductSize size = {a.rows, a.columns, b.columns};
-    Batch lefts = batch_of(left), rights = batch_of(right);
+    BatchAxes lefts = batch_of(left), rights = batch_of(right);
     int64_t index[QS_MAX_RANK] = {0};
     for (int64_t done = 0; done < product->count; done += size.rows * size.columns) {
         int64_t left_at = 0;

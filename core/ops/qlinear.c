@@ -13,11 +13,11 @@ typedef struct {
     int plain_inputs;                 /* passed on as they are */
     int first_operand, operand_count; /* 0 operands: as many as there are */
     int output_scale;
-} Form;
+} QLinearInputs;
 
 enum { UNARY, BINARY, CONCAT, WHERE };
 
-static const Form forms[] = {
+static const QLinearInputs forms[] = {
     [UNARY] = {0, 0, 1, 3},
     [BINARY] = {0, 0, 2, 6},
     [CONCAT] = {0, 2, 0, 0},
@@ -26,7 +26,7 @@ static const Form forms[] = {
 
 static int operand_count(const QsNode *node)
 {
-    const Form *form = &forms[node->op->variant];
+    const QLinearInputs *form = &forms[node->op->variant];
     return form->operand_count ? form->operand_count
                                : (node->input_count - form->first_operand) / 3;
 }
@@ -49,7 +49,7 @@ static const char *float_name(const QsNode *node)
 
 static bool qlinear_check(const QsGraph *graph, const QsNode *node, GError **error)
 {
-    const Form *form = &forms[node->op->variant];
+    const QLinearInputs *form = &forms[node->op->variant];
     bool complete = is_given(node, form->output_scale, graph, true) && operand_count(node) > 0 &&
                     (!form->plain_inputs || graph->values[node->inputs[0]].type == QS_BOOL);
     for (int i = 0, at = form->first_operand; i < operand_count(node); i++, at += 3)
@@ -77,7 +77,7 @@ static QsTensor *move_channels(const QsNode *node, QsTensor *taken, bool back)
 
 static QsTensor *run_on_floats(const QsCall *call, GError **error)
 {
-    const Form *form = &forms[call->node->op->variant];
+    const QLinearInputs *form = &forms[call->node->op->variant];
     g_autoptr(GPtrArray) inputs = g_ptr_array_new_with_free_func((GDestroyNotify)qs_tensor_unref);
     for (int i = 0; i < form->plain_inputs; i++)
         g_ptr_array_add(inputs, qs_tensor_ref(call->inputs[i]));
@@ -99,7 +99,7 @@ static QsTensor *run_on_floats(const QsCall *call, GError **error)
 
 static bool qlinear_run(const QsCall *call, GError **error)
 {
-    const Form *form = &forms[call->node->op->variant];
+    const QLinearInputs *form = &forms[call->node->op->variant];
     g_autoptr(QsTensor) floats = run_on_floats(call, error);
     QsCoding coding = qs_call_coding(call, form->output_scale, form->output_scale + 1, 1);
     QsType type = call->inputs[form->first_operand]->type;

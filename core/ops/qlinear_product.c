@@ -14,11 +14,11 @@ enum { CONV, CONV_TRANSPOSE, MATMUL, GEMM };
 typedef struct {
     int product;
     int right, left_zero, right_zero, bias, output_scale;
-} Form;
+} ProductInputs;
 
 enum { CONV_INTEGER, MATMUL_INTEGER, QLINEAR_CONV, QLINEAR_CONV_TRANSPOSE, QLINEAR_MATMUL, QGEMM };
 
-static const Form forms[] = {
+static const ProductInputs forms[] = {
     [CONV_INTEGER] = {CONV, 1, 2, 3, QS_NONE, QS_NONE},
     [MATMUL_INTEGER] = {MATMUL, 1, 2, 3, QS_NONE, QS_NONE},
     [QLINEAR_CONV] = {CONV, 3, 2, 5, 8, 6},
@@ -29,7 +29,7 @@ static const Form forms[] = {
 
 static const char *const product_names[] = {"Conv", "ConvTranspose", "MatMul", "Gemm"};
 
-static const Form *form_of(const QsNode *node)
+static const ProductInputs *form_of(const QsNode *node)
 {
     return &forms[node->op->variant];
 }
@@ -127,7 +127,7 @@ static QsTensor *subtract_zero_point(const QsTensor *codes, const void *coding, 
 
 static QsTensor *integer_sums(const QsCall *call, GError **error)
 {
-    const Form *form = form_of(call->node);
+    const ProductInputs *form = form_of(call->node);
     bool by_row = form->product == MATMUL && form->output_scale == QS_NONE;
     if (!by_row && !qs_call_expect_scalar(call, form->left_zero, error))
         return NULL;
@@ -151,7 +151,7 @@ static bool integer_run(const QsCall *call, GError **error)
 
 static bool add_bias(const QsCall *call, QsTensor *sums, GError **error)
 {
-    const Form *form = form_of(call->node);
+    const ProductInputs *form = form_of(call->node);
     const QsTensor *given = form->bias == QS_NONE ? NULL : qs_call_input(call, form->bias);
     if (!given)
         return true;
@@ -171,7 +171,7 @@ static bool add_bias(const QsCall *call, QsTensor *sums, GError **error)
 /* As in ONNX Runtime, the three scales are first combined into one float for each channel. */
 static bool qlinear_run(const QsCall *call, GError **error)
 {
-    const Form *form = form_of(call->node);
+    const ProductInputs *form = form_of(call->node);
     QsCoding output = qs_call_coding(call, form->output_scale, form->output_scale + 1, 0);
     if (!qs_call_expect_scalar(call, 1, error) ||
         !qs_call_expect_scalar(call, form->output_scale, error) ||
@@ -208,7 +208,7 @@ static QsType product_type(const QsGraph *graph, const QsNode *node, int output 
 
 static bool product_check(const QsGraph *graph, const QsNode *node, GError **error)
 {
-    const Form *form = form_of(node);
+    const ProductInputs *form = form_of(node);
     const int positions[] = {0, form->right, form->left_zero, form->right_zero};
     for (size_t i = 0; i < G_N_ELEMENTS(positions); i++) {
         int value = positions[i] < node->input_count ? node->inputs[positions[i]] : QS_NONE;
@@ -221,7 +221,7 @@ static bool product_check(const QsGraph *graph, const QsNode *node, GError **err
 
 static int64_t product_macs(const QsCall *call)
 {
-    const Form *form = form_of(call->node);
+    const ProductInputs *form = form_of(call->node);
     QsCall bare = *call;
     bare.inputs = (QsTensor *[]){call->inputs[0], call->inputs[form->right]};
     return qs_op_find(NULL, product_names[form->product])->macs(&bare);

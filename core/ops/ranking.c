@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct {
     int64_t merit, index;
-} Entry;
+} RankedItem;
 
 /* An integer that sorts as the number does. */
 static int64_t float_merit(float number)
@@ -25,13 +25,13 @@ static int64_t float_merit(float number)
     return isnan(number) ? INT32_MAX : ((bits & INT32_MAX) ^ sign) - sign;
 }
 
-static bool is_worse(Entry a, Entry b)
+static bool is_worse(RankedItem a, RankedItem b)
 {
     return a.merit != b.merit ? a.merit < b.merit : a.index > b.index;
 }
 
 /* The heap has its worst entry on top. This puts entry at place, or below it. */
-static void sink(Entry *heap, int64_t count, int64_t place, Entry entry)
+static void sink(RankedItem *heap, int64_t count, int64_t place, RankedItem entry)
 {
     for (int64_t child; (child = 2 * place + 1) < count; place = child) {
         child += child + 1 < count && is_worse(heap[child + 1], heap[child]);
@@ -44,14 +44,14 @@ static void sink(Entry *heap, int64_t count, int64_t place, Entry entry)
 
 /* Leaves the line's k best entries in best, in order. */
 static void select_line(const QsTensor *wide, int64_t start, QsLanes lanes, Selection selection,
-                        Entry *best)
+                        RankedItem *best)
 {
     int64_t k = selection.k, flip = selection.smallest ? -1 : 0;
     const float *floats = wide->type == QS_FLOAT32 ? wide->data : NULL;
     const int64_t *integers = wide->data;
-    Entry top = {INT64_MIN, 0};
+    RankedItem top = {INT64_MIN, 0};
     for (int64_t i = 0, at = start; i < lanes.length; i++, at += lanes.inner) {
-        Entry entry = {(floats ? float_merit(floats[at]) : integers[at]) ^ flip, i};
+        RankedItem entry = {(floats ? float_merit(floats[at]) : integers[at]) ^ flip, i};
         if (k == 1) {
             bool wins =
                 (entry.merit > top.merit) | (selection.last_wins & (entry.merit == top.merit));
@@ -66,7 +66,7 @@ static void select_line(const QsTensor *wide, int64_t start, QsLanes lanes, Sele
     if (k == 1)
         *best = top;
     for (int64_t left = k - 1; left > 0; left--) {
-        Entry worst = best[0];
+        RankedItem worst = best[0];
         sink(best, left, 0, best[left]);
         best[left] = worst;
     }
@@ -83,7 +83,7 @@ static bool select_lines(const QsTensor *input, Selection selection, QsTensor *v
         wide ? qs_tensor_new(QS_INT64, &(QsShape){2, {selection.k, 2}}, error) : NULL;
     if (!heap)
         return false;
-    Entry *best = heap->data;
+    RankedItem *best = heap->data;
     QsLanes lanes = qs_lanes_along(input, selection.axis);
     for (int64_t block = 0; block < lanes.outer; block++)
         for (int64_t line = 0; line < lanes.inner; line++) {

@@ -12,7 +12,7 @@ static const char *const directions[] = {"forward", "reverse", "bidirectional", 
 
 typedef struct {
     const QsCall *call;
-    QsCell cell;
+    QsRecurrentCell cell;
     int direction, passes;
     bool batch_first;
     int64_t steps, depth;
@@ -41,7 +41,8 @@ static void take_parameter(const QsNode *node, const char *name, int *taken, flo
 }
 
 /* The functions of all passes use up one list of alphas and one of betas. */
-static bool read_functions(const QsNode *node, int pass, QsActivation *functions, GError **error)
+static bool read_functions(const QsNode *node, int pass, QsActivationFunction *functions,
+                           GError **error)
 {
     int count = node->op->variant == QS_CELL_RNN ? 1 : node->op->variant - 1;
     const QsAttribute *names = qs_node_attribute(node, "activations", QS_ATTRIBUTE_STRINGS);
@@ -53,7 +54,7 @@ static bool read_functions(const QsNode *node, int pass, QsActivation *functions
     for (int i = 0; i < (pass + 1) * count; i++) {
         const char *usual = count > 1 && i % count == 0 ? "Sigmoid" : "Tanh";
         const char *name = names && names->count > 0 ? names->strings[i] : usual;
-        QsActivation *function = &functions[i % count];
+        QsActivationFunction *function = &functions[i % count];
         int parameters = qs_activation_find(name, function);
         if (parameters == QS_NONE)
             return qs_fail(error, QS_ERROR_UNSUPPORTED, "there is no activation '%s'", name);
@@ -68,7 +69,7 @@ static bool read_functions(const QsNode *node, int pass, QsActivation *functions
 static bool recurrent_check(const QsGraph *graph G_GNUC_UNUSED, const QsNode *node, GError **error)
 {
     int direction = qs_node_choice(node, "direction", directions, error);
-    QsActivation functions[QS_CELL_FUNCTIONS];
+    QsActivationFunction functions[QS_CELL_FUNCTIONS];
     return direction != QS_NONE &&
            read_functions(node, direction == BIDIRECTIONAL, functions, error);
 }
@@ -77,7 +78,7 @@ static bool check_shapes(const Layer *layer, GError **error)
 {
     static const char *const names[] = {"X",         "W",         "R", "B", "sequence_lens",
                                         "initial_h", "initial_c", "P"};
-    const QsCell *cell = &layer->cell;
+    const QsRecurrentCell *cell = &layer->cell;
     int64_t rows = cell->kind * cell->width;
     QsShape state = layer->batch_first ? (QsShape){3, {cell->batch, layer->passes, cell->width}}
                                        : (QsShape){3, {layer->passes, cell->batch, cell->width}};
@@ -123,7 +124,7 @@ static bool read_layer(Layer *layer, GError **error)
     layer->batch_first = qs_node_int(node, "layout", 0) != 0;
     layer->steps = input->dims[layer->batch_first];
     layer->depth = input->dims[2];
-    QsCell *cell = &layer->cell;
+    QsRecurrentCell *cell = &layer->cell;
     cell->kind = node->op->variant;
     cell->batch = input->dims[!layer->batch_first];
     cell->width = recurrence->shape.dims[2];
@@ -193,7 +194,7 @@ static QsTensor *gate_matrix(const QsTensor *weights, const void *recipe, GError
 static bool gate_factor(const Layer *layer, int position, int pass, int gate, QsFactor *factor,
                         GError **error)
 {
-    const QsCell *cell = &layer->cell;
+    const QsRecurrentCell *cell = &layer->cell;
     const QsTensor *biases = qs_call_input(layer->call, BIASES);
     int64_t bias_at = ((2 * pass + (position == R)) * (int)cell->kind + gate) * cell->width;
     GateRows rows = {(pass * (int)cell->kind + gate) * cell->width, cell->width};
@@ -248,7 +249,7 @@ static void advance(const Layer *layer, int64_t step, const QsCellState *state,
 
 static bool run_steps(Layer *layer, int pass, GError **error)
 {
-    QsCell *cell = &layer->cell;
+    QsRecurrentCell *cell = &layer->cell;
     int64_t count = cell->batch * cell->width;
     QsCellState state = {qs_tensor_address(layer->states[0], pass * count),
                          qs_tensor_address(layer->states[1], pass * count)};
@@ -270,7 +271,7 @@ static bool run_steps(Layer *layer, int pass, GError **error)
 
 static bool run_pass(Layer *layer, int pass, GError **error)
 {
-    QsCell *cell = &layer->cell;
+    QsRecurrentCell *cell = &layer->cell;
     const QsTensor *peepholes = qs_call_input(layer->call, PEEPHOLES);
     cell->peepholes = peepholes ? qs_tensor_address(peepholes, cell->width * 3 * pass) : NULL;
     bool done = read_functions(layer->call->node, pass, cell->functions, error);

@@ -23,7 +23,7 @@ typedef struct {
 typedef struct {
     int64_t offsets[2];
     float weights[2];
-} Taps;
+} BilinearTaps;
 
 static bool cut_side(const QsNode *node, float low, float high, int64_t bins, Side *side,
                      GError **error)
@@ -43,15 +43,16 @@ static bool cut_side(const QsNode *node, float low, float high, int64_t bins, Si
     return true;
 }
 
-static Taps taps_at(const Side *side, int64_t bin, int sample)
+static BilinearTaps taps_at(const Side *side, int64_t bin, int sample)
 {
     float x = side->start + (float)bin * side->bin_length +
               ((float)sample + 0.5F) * side->bin_length / (float)side->samples;
     if (!(x >= -1 && x <= (float)side->length))
-        return (Taps){0};
+        return (BilinearTaps){0};
     int64_t last = side->length - 1, below = MIN((int64_t)fmaxf(x, 0), last);
     float past = below == last ? 0 : fmaxf(x, 0) - (float)below;
-    return (Taps){{below * side->stride, MIN(below + 1, last) * side->stride}, {1 - past, past}};
+    return (BilinearTaps){{below * side->stride, MIN(below + 1, last) * side->stride},
+                          {1 - past, past}};
 }
 
 /* ONNX takes the largest of the weighted pixels, and not of the samples. */
@@ -62,8 +63,8 @@ static void pool_bin(float *to, const float *image, int64_t channels, const Side
     for (int64_t i = 0; i < channels; i++)
         to[i] = mode == LARGEST && count > 0 ? -INFINITY : 0;
     for (int sample = 0; sample < count; sample++) {
-        Taps y = taps_at(&sides[0], row, sample / sides[1].samples);
-        Taps x = taps_at(&sides[1], column, sample % sides[1].samples);
+        BilinearTaps y = taps_at(&sides[0], row, sample / sides[1].samples);
+        BilinearTaps x = taps_at(&sides[1], column, sample % sides[1].samples);
         for (int corner = 0; corner < 4; corner++) {
             const float *from = image + y.offsets[corner / 2] + x.offsets[corner % 2];
             float weight = y.weights[corner / 2] * x.weights[corner % 2];

@@ -9,16 +9,16 @@ typedef struct {
     QsShape shape;
     int64_t offset;
     int64_t strides[QS_MAX_RANK];
-} Box;
+} SliceView;
 
-static Box whole_box(const QsTensor *tensor)
+static SliceView whole_box(const QsTensor *tensor)
 {
-    Box box = {.shape = tensor->shape};
+    SliceView box = {.shape = tensor->shape};
     memcpy(box.strides, tensor->strides, sizeof box.strides);
     return box;
 }
 
-static QsTensor *copy_box(const QsTensor *input, const Box *box, GError **error)
+static QsTensor *copy_box(const QsTensor *input, const SliceView *box, GError **error)
 {
     if (box->offset == 0 && qs_shape_count(&box->shape) == input->count)
         return qs_tensor_reshape(input, &box->shape, error);
@@ -36,7 +36,7 @@ static int64_t clamp_index(int64_t index, int64_t length, int64_t low, int64_t h
     return MIN(raised, high);
 }
 
-static void narrow(Box *box, int axis, int64_t start, int64_t end, int64_t step)
+static void narrow(SliceView *box, int axis, int64_t start, int64_t end, int64_t step)
 {
     int64_t length = box->shape.dims[axis], last = step > 0 ? length : length - 1;
     /* ONNX Runtime reads these as "to the end" in either direction, and models rely on it. */
@@ -68,7 +68,7 @@ static bool run_slice(const QsCall *call, GError **error)
         (steps.present && !qs_integers_expect(&steps, starts.count, error)) ||
         !qs_integers_to_axes(&named, input->shape.rank, (int)starts.count, axes, error))
         return false;
-    Box box = whole_box(input);
+    SliceView box = whole_box(input);
     for (int i = 0; i < starts.count; i++) {
         int64_t step = steps.present ? qs_integers_at(&steps, i) : 1;
         if (step == 0)
@@ -98,7 +98,7 @@ static bool run_split(const QsCall *call, GError **error)
         int64_t size = sizes.count > 0 ? qs_integers_at(&sizes, done) : MIN(even, length - start);
         if (size < 0 || size > length - start)
             break;
-        Box box = whole_box(input);
+        SliceView box = whole_box(input);
         narrow(&box, axis, start, start + size, 1);
         call->outputs[done] = copy_box(input, &box, error);
         if (!call->outputs[done])
@@ -115,7 +115,7 @@ static bool run_expand(const QsCall *call, GError **error)
 {
     const QsTensor *input = call->inputs[0];
     QsIntegers wanted = qs_call_integers(call, "shape", 1);
-    Box box = {0};
+    SliceView box = {0};
     if (!qs_integers_to_shape(&wanted, &box.shape, error) ||
         !qs_broadcast_shape(&box.shape, &input->shape, error))
         return false;

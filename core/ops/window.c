@@ -7,7 +7,7 @@
 /* Of a kernel, stride, dilation or pad. A product of three such numbers fits 64 bits. */
 #define MAX_EXTENT (1 << 20)
 
-typedef enum { PAD_EXPLICIT, PAD_VALID, PAD_SAME_UPPER, PAD_SAME_LOWER } Padding;
+typedef enum { PAD_EXPLICIT, PAD_VALID, PAD_SAME_UPPER, PAD_SAME_LOWER } AutoPad;
 
 static const char *const paddings[] = {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", NULL};
 
@@ -86,13 +86,13 @@ static int64_t reach(const QsWindowAxis *axis)
 }
 
 /* SAME_UPPER puts the odd one at the end. */
-static void share_padding(QsWindowAxis *axis, int64_t total, Padding padding)
+static void share_padding(QsWindowAxis *axis, int64_t total, AutoPad padding)
 {
     axis->pad_begin = padding == PAD_SAME_UPPER ? total / 2 : total - total / 2;
     axis->pad_end = total - axis->pad_begin;
 }
 
-static bool fit_axis(const QsNode *node, QsWindowAxis *axis, Padding padding, GError **error)
+static bool fit_axis(const QsNode *node, QsWindowAxis *axis, AutoPad padding, GError **error)
 {
     if (padding >= PAD_SAME_UPPER) {
         axis->output = (axis->input + axis->stride - 1) / axis->stride;
@@ -114,7 +114,7 @@ static bool fit_axis(const QsNode *node, QsWindowAxis *axis, Padding padding, GE
     return true;
 }
 
-static bool fit_transposed_axis(const QsNode *node, QsWindowAxis *axis, Padding padding, int at,
+static bool fit_transposed_axis(const QsNode *node, QsWindowAxis *axis, AutoPad padding, int at,
                                 int axes, GError **error)
 {
     int64_t full =

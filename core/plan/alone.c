@@ -46,11 +46,11 @@ static void isolate_outputs(const QsDraft *draft, const QsPlan *plan, int index,
     }
 }
 
-bool qs_planner_alone(QsPlanner *planner, const QsPlan *plan, const QsGiven *given, int index,
+bool qs_planner_alone(QsPlanner *planner, const QsPlan *plan, const QsImported *imported, int index,
                       QsLayerPlan *alone, GError **error)
 {
     const QsLayer *layer = &plan->model->layers[index];
-    QsDraft draft = {planner, plan->model, plan->config, given, NULL};
+    QsDraft draft = {planner, plan->model, plan->config, imported, NULL};
     *alone = qs_layer_plan_empty(layer);
     if (qs_draft_treatment(&draft, index) == QS_TREAT_FLOAT)
         return true;

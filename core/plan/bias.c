@@ -140,7 +140,7 @@ bool qs_constants_finish_bias(const QsConstants *constants, GError **error)
     bool corrects = constants->settings->bias_correction && constants->is_matrix &&
                     constants->layer->operand_count == 2 &&
                     qs_settings_is_integer(constants->settings) &&
-                    !qs_draft_given_weights(constants->draft, constants->index);
+                    !qs_draft_imported_weights(constants->draft, constants->index);
     if (corrects && !correct_bias(constants, error))
         return false;
     float data_scale = qs_constants_data_scale(constants);

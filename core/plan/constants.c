@@ -108,21 +108,22 @@ static QsWeights *encode_as_activation(const QsConstants *constants, int operand
 static bool plan_operand(const QsConstants *constants, int operand, GError **error)
 {
     const QsTensor *constant = constant_of(constants, operand);
-    const QsGivenLayer *given = qs_draft_given_weights(constants->draft, constants->index);
+    const QsImportedLayer *imported = qs_draft_imported_weights(constants->draft, constants->index);
     QsUse use = constants->layer->operands[operand].use;
     QsWeights **weights = &constants->plan->operands[operand].weights;
     if (!constant || constant->type != QS_FLOAT32 || constant->count == 0)
         return true;
     bool quantized = (use == QS_USE_WEIGHTS && constants->treatment >= QS_TREAT_WEIGHT_ONLY) ||
                      (use == QS_USE_DATA && constants->treatment >= QS_TREAT_DYNAMIC);
-    if (given && given->floats && given->floats[operand]) {
-        constants->plan->operands[operand].constant = qs_tensor_ref(given->floats[operand]);
-        constants->plan->operands[operand].constant_key = qs_factors_key(0, given->floats[operand]);
+    if (imported && imported->floats && imported->floats[operand]) {
+        constants->plan->operands[operand].constant = qs_tensor_ref(imported->floats[operand]);
+        constants->plan->operands[operand].constant_key =
+            qs_factors_key(0, imported->floats[operand]);
         return true;
     }
-    if (given && given->constants && given->constants[operand])
-        *weights = qs_weights_ref(given->constants[operand]);
-    else if (given || !quantized)
+    if (imported && imported->constants && imported->constants[operand])
+        *weights = qs_weights_ref(imported->constants[operand]);
+    else if (imported || !quantized)
         return plan_floats(constants, operand, error);
     else if (use == QS_USE_DATA || constants->layer->role == QS_ROLE_EMBEDDING)
         *weights = encode_as_activation(constants, operand, error);
@@ -133,8 +134,8 @@ static bool plan_operand(const QsConstants *constants, int operand, GError **err
 
 static bool start_bias(const QsConstants *constants, const QsTensor *own, GError **error)
 {
-    const QsGivenLayer *given = qs_draft_given_weights(constants->draft, constants->index);
-    const QsTensor *bias = given && given->bias ? given->bias : own;
+    const QsImportedLayer *imported = qs_draft_imported_weights(constants->draft, constants->index);
+    const QsTensor *bias = imported && imported->bias ? imported->bias : own;
     if (!bias)
         return true;
     g_autoptr(QsTensor) scaled = carrying(bias, constants->factors.output, error);

@@ -26,8 +26,8 @@ typedef struct {
     QsPlanner *planner;
     const QsModel *model;
     const QsConfig *config;
-    const QsGiven *given; /* or NULL */
-    QsPlan *plan;         /* being filled in; NULL when one layer is planned alone */
+    const QsImported *imported; /* or NULL */
+    QsPlan *plan;               /* being filled in; NULL when one layer is planned alone */
 } QsDraft;
 
 /* Equalization's factors around one layer, per channel and shaped to broadcast; NULL for none. */
@@ -41,8 +41,8 @@ bool qs_draft_reached(const QsDraft *draft, int index);
 QsUnscalable qs_draft_unscalable(const QsDraft *draft, int index);
 
 /* The layer's figures in the model given with --against, unless an edit has superseded them. */
-const QsGivenLayer *qs_draft_given_activations(const QsDraft *draft, int index);
-const QsGivenLayer *qs_draft_given_weights(const QsDraft *draft, int index);
+const QsImportedLayer *qs_draft_imported_activations(const QsDraft *draft, int index);
+const QsImportedLayer *qs_draft_imported_weights(const QsDraft *draft, int index);
 
 /* Sets prescale and carried throughout the plan. */
 bool qs_draft_equalize(const QsDraft *draft, GError **error);

@@ -2,7 +2,7 @@
 
 #include "core/base/channels.h"
 #include "core/base/simd.h"
-#include "core/plan/compensate.h"
+#include "core/plan/gptq.h"
 #include "core/quant/extremes.h"
 
 #include <math.h>
@@ -119,7 +119,7 @@ static QsTensor *codes_of(const QsEncoding *encoding, GError **error)
         return NULL;
     if (!encoding->moments)
         round_nearest(encoding, codes);
-    else if (!qs_round_compensated(encoding, codes->data, error))
+    else if (!qs_gptq_round(encoding, codes->data, error))
         return NULL;
     return qs_tensor_cast(codes, type, error);
 }

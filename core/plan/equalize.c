@@ -1,7 +1,7 @@
 /* Puts equalization's factors into the graph: folded into the layer that makes a tensor wherever
  * that changes nothing else, and otherwise as a Mul of the reader's own. */
-#include "core/plan/balance.h"
 #include "core/plan/draft.h"
+#include "core/plan/smoothing.h"
 
 #include <math.h>
 
@@ -61,14 +61,14 @@ static const QsTensor *factors_for(const QsDraft *draft, int index, const QsWeig
     if (!(factors = qs_tensor_new(QS_FLOAT32, &shape, error)))
         return NULL;
     int data = layer->operands[0].value;
-    QsBalance balance = {
+    QsSmoothing balance = {
         .matrix = matrix,
         .weights = draft->model->graph->values[layer->operands[1].value].constant->data,
         .stats = &draft->planner->calibration->values[data],
         .profile = &draft->planner->fit->profiles[data],
         .settings = settings,
     };
-    qs_balance_channels(&balance, factors->data);
+    qs_smoothing_factors(&balance, factors->data);
     return qs_memo_put(draft->planner->memo, key, factors, (GDestroyNotify)qs_tensor_unref,
                        (int64_t)qs_tensor_bytes(factors));
 }
@@ -158,8 +158,8 @@ static int find_absorber(const QsDraft *draft, int value, const QsTensor *factor
         const QsLayer *layer = &draft->model->layers[producer];
         const QsSettings *settings = &draft->config->layers[producer];
         bool keeps_its_grid = settings->scale > 0 || settings->followed_by > QS_FOLLOWER_RELU ||
-                              qs_draft_given_activations(draft, producer) ||
-                              qs_draft_given_weights(draft, producer);
+                              qs_draft_imported_activations(draft, producer) ||
+                              qs_draft_imported_weights(draft, producer);
         if (layer->output_count != 1 || keeps_its_grid)
             return QS_NONE;
         if (absorbs(draft, layer, factors))

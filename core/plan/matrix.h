@@ -2,7 +2,7 @@
  * in its sum. Remedies work on this, whatever the operator's own layout. */
 #pragma once
 
-#include "core/graph/model.h"
+#include "core/model/model.h"
 
 typedef struct {
     int64_t groups;

@@ -6,7 +6,7 @@ typedef struct {
     GDestroyNotify destroy;
     int64_t bytes;
     GList link;
-} Entry;
+} MemoEntry;
 
 struct QsMemo {
     GHashTable *entries;
@@ -16,7 +16,7 @@ struct QsMemo {
 
 static void free_entry(void *memory)
 {
-    Entry *entry = memory;
+    MemoEntry *entry = memory;
     entry->destroy(entry->object);
     g_free(entry);
 }
@@ -37,7 +37,7 @@ void qs_memo_free(QsMemo *memo)
 
 void *qs_memo_get(QsMemo *memo, QsKey key)
 {
-    Entry *entry = g_hash_table_lookup(memo->entries, &key);
+    MemoEntry *entry = g_hash_table_lookup(memo->entries, &key);
     if (!entry)
         return NULL;
     g_queue_unlink(&memo->by_use, &entry->link);
@@ -48,8 +48,8 @@ void *qs_memo_get(QsMemo *memo, QsKey key)
 void *qs_memo_put(QsMemo *memo, QsKey key, void *object, GDestroyNotify destroy, int64_t bytes)
 {
     g_assert(!g_hash_table_contains(memo->entries, &key));
-    Entry *entry = g_new0(Entry, 1);
-    *entry = (Entry){key, object, destroy, bytes + (int64_t)sizeof *entry, {.data = entry}};
+    MemoEntry *entry = g_new0(MemoEntry, 1);
+    *entry = (MemoEntry){key, object, destroy, bytes + (int64_t)sizeof *entry, {.data = entry}};
     g_queue_push_tail_link(&memo->by_use, &entry->link);
     g_hash_table_insert(memo->entries, &entry->key, entry);
     memo->bytes += entry->bytes;
@@ -59,7 +59,7 @@ void *qs_memo_put(QsMemo *memo, QsKey key, void *object, GDestroyNotify destroy,
 void qs_memo_trim(QsMemo *memo)
 {
     while (memo->bytes > memo->budget) {
-        const Entry *entry = g_queue_pop_head_link(&memo->by_use)->data;
+        const MemoEntry *entry = g_queue_pop_head_link(&memo->by_use)->data;
         memo->bytes -= entry->bytes;
         g_hash_table_remove(memo->entries, &entry->key);
     }

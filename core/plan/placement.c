@@ -10,8 +10,8 @@ typedef struct {
     /* Per mover: the bits of the widest layer that its codes would reach; 0 if any is not
      * quantized. */
     int *widest;
-    bool *follows_given; /* per mover: it and all that it feeds are as --against has them */
-    bool *is_output;     /* per value: of the model */
+    bool *follows_imported; /* per mover: it and all that it feeds are as --against has them */
+    bool *is_output;        /* per value: of the model */
 } Placement;
 
 static const QsSettings *settings_of(const Placement *placement, int layer)
@@ -47,13 +47,13 @@ static bool takes_codes(int offered_bits, int wanted)
     return wanted > 0 && (wanted <= MAX(offered_bits, 8) || offered_bits < 8);
 }
 
-static void survey_mover(Placement *placement, int index)
+static void setup_mover(Placement *placement, int index)
 {
     const QsDraft *draft = placement->draft;
     const QsLayer *layer = &draft->model->layers[index];
     const QsSettings *settings = settings_of(placement, index);
     bool all_quantized = qs_settings_is_integer(settings) && settings->dequantize_output != QS_YES;
-    bool all_given = qs_draft_given_activations(draft, index) != NULL;
+    bool all_imported = qs_draft_imported_activations(draft, index) != NULL;
     int widest = 0;
     for (int i = 0; i < layer->output_count; i++) {
         const QsLinks *links = &draft->model->links[layer->outputs[i]];
@@ -68,13 +68,13 @@ static void survey_mover(Placement *placement, int index)
             all_quantized &= bits > 0;
             widest = MAX(widest, bits);
             if (next->role != QS_ROLE_NONE)
-                all_given &= next->role == QS_ROLE_MOVER
-                                 ? placement->follows_given[reader]
-                                 : qs_draft_given_activations(draft, reader) != NULL;
+                all_imported &= next->role == QS_ROLE_MOVER
+                                    ? placement->follows_imported[reader]
+                                    : qs_draft_imported_activations(draft, reader) != NULL;
         }
     }
     placement->widest[index] = all_quantized ? widest : 0;
-    placement->follows_given[index] = all_given;
+    placement->follows_imported[index] = all_imported;
 }
 
 /* Where nobody before it has departed from the defaults, a layer's wishes for the grid count. */
@@ -125,23 +125,23 @@ static QsSettings agreed_settings(const Placement *placement, int producer, int 
     return agreed;
 }
 
-static const QsGivenLayer *given_of(const Placement *placement, int index)
+static const QsImportedLayer *imported_of(const Placement *placement, int index)
 {
     bool is_mover = placement->draft->model->layers[index].role == QS_ROLE_MOVER;
-    return is_mover && !placement->follows_given[index]
+    return is_mover && !placement->follows_imported[index]
                ? NULL
-               : qs_draft_given_activations(placement->draft, index);
+               : qs_draft_imported_activations(placement->draft, index);
 }
 
 /* Whether the --against model has producer and reader on one grid, so that an edit of the producer
  * reaches the reader. */
-static bool shared_in_given(const QsDraft *draft, int value, const QsGivenGrid *input)
+static bool shared_in_imported(const QsDraft *draft, int value, const QsImportedGrid *input)
 {
     int producer = draft->model->links[value].producer;
-    const QsGivenGrid *outputs = draft->given->layers[producer].outputs;
+    const QsImportedGrid *outputs = draft->imported->layers[producer].outputs;
     if (!outputs || !input->rounded)
         return false;
-    const QsGivenGrid *output =
+    const QsImportedGrid *output =
         &outputs[qs_layer_output_position(&draft->model->layers[producer], value)];
     return output->rounded && qs_grid_equal(&output->grid, &input->grid);
 }
@@ -161,19 +161,19 @@ static void place_operand(const Placement *placement, int index, int position)
     const QsOperand *declared = &draft->model->layers[index].operands[position];
     QsOperandPlan *operand = &draft->plan->layers[index].operands[position];
     QsOutputPlan *source = (QsOutputPlan *)qs_plan_output(draft->plan, declared->value);
-    const QsGivenLayer *given = given_of(placement, index);
+    const QsImportedLayer *imported = imported_of(placement, index);
     if (declared->use == QS_USE_SHAPE)
         return;
-    if (given && given->prescales && given->prescales[position])
-        operand->prescale = qs_tensor_ref(given->prescales[position]);
+    if (imported && imported->prescales && imported->prescales[position])
+        operand->prescale = qs_tensor_ref(imported->prescales[position]);
 
     bool suits = false; /* the producer's codes are all the rounding that this reader needs */
     if (source && source->rounding.form == QS_ROUND_STATIC && !operand->prescale) {
         int offered = source->rounding.grid.bits, wanted = wanted_bits(placement, index, position);
         operand->takes_rounded =
-            given ? shared_in_given(draft, declared->value, &given->inputs[position])
-                  : takes_codes(offered, wanted);
-        suits = given ? operand->takes_rounded : wanted >= offered;
+            imported ? shared_in_imported(draft, declared->value, &imported->inputs[position])
+                     : takes_codes(offered, wanted);
+        suits = imported ? operand->takes_rounded : wanted >= offered;
     }
     if (source) {
         int producer = draft->model->links[declared->value].producer;
@@ -181,7 +181,7 @@ static void place_operand(const Placement *placement, int index, int position)
         source->needs_unrounded |= !operand->takes_rounded;
         suits &= operand->takes_rounded;
     }
-    bool is_free_mover = draft->model->layers[index].role == QS_ROLE_MOVER && !given;
+    bool is_free_mover = draft->model->layers[index].role == QS_ROLE_MOVER && !imported;
     if (!suits && !is_free_mover) {
         const QsTensor *factors = source && source->carried ? source->carried : operand->prescale;
         operand->rounding = qs_draft_input_rounding(draft, index, position, factors);
@@ -198,14 +198,14 @@ static bool mover_passes_codes(const Placement *placement, int index)
     const QsDraft *draft = placement->draft;
     const QsLayer *layer = &draft->model->layers[index];
     const QsRounding *input = &draft->plan->layers[index].operands[0].effective;
-    const QsGivenLayer *given = given_of(placement, index);
+    const QsImportedLayer *imported = imported_of(placement, index);
     if (input->form != QS_ROUND_STATIC)
         return false;
-    if (!given)
+    if (!imported)
         return takes_codes(input->grid.bits, placement->widest[index]);
     for (int i = 0; i < layer->output_count; i++)
-        if (!given->outputs[i].rounded ||
-            !qs_grid_equal(&given->outputs[i].grid, &given->inputs[0].grid))
+        if (!imported->outputs[i].rounded ||
+            !qs_grid_equal(&imported->outputs[i].grid, &imported->inputs[0].grid))
             return false;
     return true;
 }
@@ -269,7 +269,7 @@ static void place_outputs(const Placement *placement, int index)
         QsOutputPlan *output = &plan->outputs[i];
         if (plan->passes_codes)
             output->rounding = plan->operands[0].effective;
-        else if (!is_mover || given_of(placement, index))
+        else if (!is_mover || imported_of(placement, index))
             output->rounding = output_rounding(placement, index, i);
         if (!draft->model->links[value].leaves_block)
             continue;
@@ -329,14 +329,14 @@ void qs_draft_place(const QsDraft *draft)
 {
     const QsModel *model = draft->model;
     g_autofree int *widest = g_new0(int, model->layer_count);
-    g_autofree bool *follows_given = g_new0(bool, model->layer_count);
+    g_autofree bool *follows_imported = g_new0(bool, model->layer_count);
     g_autofree bool *is_output = g_new0(bool, model->graph->value_count);
-    Placement placement = {draft, widest, follows_given, is_output};
+    Placement placement = {draft, widest, follows_imported, is_output};
     for (int i = 0; i < model->output_count; i++)
         is_output[model->outputs[i].value] = true;
     for (int i = model->layer_count - 1; i >= 0; i--)
         if (model->layers[i].role == QS_ROLE_MOVER)
-            survey_mover(&placement, i);
+            setup_mover(&placement, i);
 
     for (int i = 0; i < model->layer_count; i++) {
         for (int operand = 0; operand < model->layers[i].operand_count; operand++)

@@ -107,12 +107,12 @@ static void summarize(QsPlan *plan)
     plan->int8_mac_share = macs > 0 ? int8_macs / macs : 0;
 }
 
-QsPlan *qs_planner_plan(QsPlanner *planner, const QsConfig *config, const QsGiven *given,
+QsPlan *qs_planner_plan(QsPlanner *planner, const QsConfig *config, const QsImported *imported,
                         GError **error)
 {
     const QsModel *model = config->model;
     g_autoptr(QsPlan) plan = qs_plan_new(config, planner->calibration);
-    QsDraft draft = {planner, model, config, given, plan};
+    QsDraft draft = {planner, model, config, imported, plan};
     qs_memo_trim(planner->memo);
     if (!qs_draft_equalize(&draft, error))
         return NULL;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/plan/fit.h"
-#include "core/quant/given.h"
+#include "core/quant/imported.h"
 #include "core/quant/plan.h"
 
 typedef struct QsPlanner QsPlanner;
@@ -17,11 +17,11 @@ bool qs_config_needs_profiles(const QsConfig *config);
 bool qs_config_needs_moments(const QsConfig *config, int layer);
 
 /* given is NULL unless the config names a model to go by. */
-QsPlan *qs_planner_plan(QsPlanner *planner, const QsConfig *config, const QsGiven *given,
+QsPlan *qs_planner_plan(QsPlanner *planner, const QsConfig *config, const QsImported *imported,
                         GError **error);
 
 /* The plan of one layer of a model that is otherwise all float, with the kinds and pins that act
  * on its tensors in plan. An input that plan rounds is rounded even so, since that is all it does.
  * The caller clears *alone, also on failure. */
-bool qs_planner_alone(QsPlanner *planner, const QsPlan *plan, const QsGiven *given, int index,
+bool qs_planner_alone(QsPlanner *planner, const QsPlan *plan, const QsImported *imported, int index,
                       QsLayerPlan *alone, GError **error);

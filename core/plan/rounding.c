@@ -85,13 +85,13 @@ QsRounding qs_draft_input_rounding(const QsDraft *draft, int index, int operand,
     int value = layer->operands[operand].value;
     if (layer->operands[operand].use != QS_USE_DATA || draft->model->graph->values[value].constant)
         return (QsRounding){0};
-    const QsGivenLayer *given = qs_draft_given_activations(draft, index);
+    const QsImportedLayer *imported = qs_draft_imported_activations(draft, index);
     QsTreatment treatment = qs_draft_treatment(draft, index);
-    if (given && given->inputs[operand].rounded)
-        return pinned_rounding(&given->inputs[operand].grid);
+    if (imported && imported->inputs[operand].rounded)
+        return pinned_rounding(&imported->inputs[operand].grid);
     if (treatment == QS_TREAT_HALF)
         return (QsRounding){.form = QS_ROUND_HALF};
-    if (treatment != QS_TREAT_DYNAMIC && (treatment != QS_TREAT_STATIC || given))
+    if (treatment != QS_TREAT_DYNAMIC && (treatment != QS_TREAT_STATIC || imported))
         return (QsRounding){0};
 
     QsGridRule rule =
@@ -186,12 +186,12 @@ QsRounding qs_draft_output_rounding(const QsDraft *draft, int index, int output,
                                     const QsTensor *factors, const QsSettings *settings)
 {
     int value = draft->model->layers[index].outputs[output];
-    const QsGivenLayer *given = qs_draft_given_activations(draft, index);
+    const QsImportedLayer *imported = qs_draft_imported_activations(draft, index);
     QsTreatment treatment = qs_draft_treatment(draft, index);
-    if (given && given->outputs[output].rounded)
-        return pinned_rounding(&given->outputs[output].grid);
+    if (imported && imported->outputs[output].rounded)
+        return pinned_rounding(&imported->outputs[output].grid);
     bool needs_no_figures = treatment == QS_TREAT_HALF || treatment == QS_TREAT_DYNAMIC;
-    if ((given && !needs_no_figures) || settings->dequantize_output == QS_YES ||
+    if ((imported && !needs_no_figures) || settings->dequantize_output == QS_YES ||
         draft->model->graph->values[value].type != QS_FLOAT32)
         return (QsRounding){0};
     if (treatment == QS_TREAT_HALF)

@@ -81,30 +81,30 @@ static double unexplained_error(const Comparison *comparison, const QsWeights *c
     return sum;
 }
 
-static bool has_rescaled_weights(const QsGiven *given, int index)
+static bool has_rescaled_weights(const QsImported *imported, int index)
 {
-    const QsLayer *layer = &given->model->layers[index];
-    const QsGivenLayer *matched = &given->layers[index];
+    const QsLayer *layer = &imported->model->layers[index];
+    const QsImportedLayer *matched = &imported->layers[index];
     Comparison comparison;
-    if (!matched->outputs || !qs_layer_matrix(given->model, layer, &comparison.matrix))
+    if (!matched->outputs || !qs_layer_matrix(imported->model, layer, &comparison.matrix))
         return false;
     const QsWeights *codes = matched->constants[1];
     g_autoptr(QsTensor) theirs =
         codes ? qs_weights_decode(codes, NULL) : qs_tensor_ref(matched->floats[1]);
     if (!theirs)
         return false;
-    comparison.own = given->model->graph->values[layer->operands[1].value].constant->data;
+    comparison.own = imported->model->graph->values[layer->operands[1].value].constant->data;
     comparison.theirs = theirs->data;
     double error = unexplained_error(&comparison, codes);
     return error > 0 && error_after_fitting(comparison) < (1 - EXPLAINED_SHARE) * error;
 }
 
-static bool is_altered_norm(const QsGiven *given, int index)
+static bool is_altered_norm(const QsImported *imported, int index)
 {
-    const QsLayer *layer = &given->model->layers[index];
+    const QsLayer *layer = &imported->model->layers[index];
     bool altered = false;
-    for (int i = 0; given->layers[index].floats && i < layer->operand_count; i++)
-        altered |= given->layers[index].floats[i] != NULL;
+    for (int i = 0; imported->layers[index].floats && i < layer->operand_count; i++)
+        altered |= imported->layers[index].floats[i] != NULL;
     return altered && g_str_has_suffix(layer->op_type, "Normalization");
 }
 
@@ -115,40 +115,41 @@ static int producer_of(const QsModel *model, int index)
 }
 
 /* The layer that took the factors which this one undoes, or QS_NONE. */
-static int find_partner(const QsGiven *given, int index, const bool *rescaled)
+static int find_partner(const QsImported *imported, int index, const bool *rescaled)
 {
-    while ((index = producer_of(given->model, index)) != QS_NONE) {
-        if (rescaled[index] || is_altered_norm(given, index))
+    while ((index = producer_of(imported->model, index)) != QS_NONE) {
+        if (rescaled[index] || is_altered_norm(imported, index))
             return index;
-        const QsLayer *layer = &given->model->layers[index];
+        const QsLayer *layer = &imported->model->layers[index];
         if (layer->role != QS_ROLE_MOVER && !qs_layer_commutes_with_gain(layer))
             break;
     }
     return QS_NONE;
 }
 
-static void join(QsGiven *given, int one, int other)
+static void join(QsImported *imported, int one, int other)
 {
-    for (int member = given->layers[one].tie; member != one; member = given->layers[member].tie)
+    for (int member = imported->layers[one].tie; member != one;
+         member = imported->layers[member].tie)
         if (member == other)
             return;
-    int next = given->layers[one].tie;
-    given->layers[one].tie = given->layers[other].tie;
-    given->layers[other].tie = next;
+    int next = imported->layers[one].tie;
+    imported->layers[one].tie = imported->layers[other].tie;
+    imported->layers[other].tie = next;
 }
 
-void qs_given_find_ties(QsGiven *given)
+void qs_imported_find_ties(QsImported *imported)
 {
-    g_autofree bool *rescaled = g_new0(bool, given->layer_count);
-    for (int index = 0; index < given->layer_count; index++) {
-        given->layers[index].tie = index;
-        rescaled[index] = has_rescaled_weights(given, index);
-        if (!rescaled[index] || given->layers[index].prescales[0])
+    g_autofree bool *rescaled = g_new0(bool, imported->layer_count);
+    for (int index = 0; index < imported->layer_count; index++) {
+        imported->layers[index].tie = index;
+        rescaled[index] = has_rescaled_weights(imported, index);
+        if (!rescaled[index] || imported->layers[index].prescales[0])
             continue;
-        int partner = find_partner(given, index, rescaled);
+        int partner = find_partner(imported, index, rescaled);
         for (int link = index; partner != QS_NONE && link != partner;) {
-            link = producer_of(given->model, link);
-            join(given, index, link);
+            link = producer_of(imported->model, link);
+            join(imported, index, link);
         }
     }
 }

@@ -32,7 +32,7 @@ QsUnscalable qs_draft_unscalable(const QsDraft *draft, int index)
     /* A dynamic range does not come from calibration, nor does that of the --against model. */
     if (worst == QS_SCALABLE ||
         (worst == QS_UNSCALABLE_CONSTANT && settings->mode == QS_MODE_DYNAMIC) ||
-        qs_draft_given_activations(draft, index))
+        qs_draft_imported_activations(draft, index))
         return QS_SCALABLE;
     return worst;
 }
@@ -79,36 +79,36 @@ static bool same_weights(const QsSettings *a, const QsSettings *b)
 
 static bool is_unedited(const QsDraft *draft, int index)
 {
-    const QsSettings *given = &draft->given->layers[index].settings;
+    const QsSettings *imported = &draft->imported->layers[index].settings;
     const QsSettings *settings = &draft->config->layers[index];
-    return same_activations(given, settings) && same_weights(given, settings);
+    return same_activations(imported, settings) && same_weights(imported, settings);
 }
 
-static const QsGivenLayer *given_if(const QsDraft *draft, int index,
-                                    bool (*unchanged)(const QsSettings *, const QsSettings *))
+static const QsImportedLayer *imported_if(const QsDraft *draft, int index,
+                                          bool (*unchanged)(const QsSettings *, const QsSettings *))
 {
-    const QsGivenLayer *given = draft->given ? &draft->given->layers[index] : NULL;
+    const QsImportedLayer *imported = draft->imported ? &draft->imported->layers[index] : NULL;
     const QsSettings *settings = &draft->config->layers[index];
-    if (!given || !given->outputs || !unchanged(&given->settings, settings))
+    if (!imported || !imported->outputs || !unchanged(&imported->settings, settings))
         return NULL;
     /* Factors tie the weights to the activations and to other layers: all stay or go together. */
-    bool has_factors = given->tie != index;
-    for (int i = 0; given->prescales && i < draft->model->layers[index].operand_count; i++)
-        has_factors |= given->prescales[i] != NULL;
+    bool has_factors = imported->tie != index;
+    for (int i = 0; imported->prescales && i < draft->model->layers[index].operand_count; i++)
+        has_factors |= imported->prescales[i] != NULL;
     if (has_factors && !is_unedited(draft, index))
         return NULL;
-    for (int other = given->tie; other != index; other = draft->given->layers[other].tie)
+    for (int other = imported->tie; other != index; other = draft->imported->layers[other].tie)
         if (!is_unedited(draft, other))
             return NULL;
-    return given;
+    return imported;
 }
 
-const QsGivenLayer *qs_draft_given_activations(const QsDraft *draft, int index)
+const QsImportedLayer *qs_draft_imported_activations(const QsDraft *draft, int index)
 {
-    return given_if(draft, index, same_activations);
+    return imported_if(draft, index, same_activations);
 }
 
-const QsGivenLayer *qs_draft_given_weights(const QsDraft *draft, int index)
+const QsImportedLayer *qs_draft_imported_weights(const QsDraft *draft, int index)
 {
-    return given_if(draft, index, same_weights);
+    return imported_if(draft, index, same_weights);
 }

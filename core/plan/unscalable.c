@@ -2,7 +2,7 @@
  * show the number that a mask adds. */
 #include "core/plan/unscalable.h"
 
-#include "core/graph/edit.h"
+#include "core/model/edit.h"
 
 #include <math.h>
 

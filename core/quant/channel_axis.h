@@ -1,7 +1,7 @@
 /* Which axis of each activation holds its channels. */
 #pragma once
 
-#include "core/graph/model.h"
+#include "core/model/model.h"
 
 typedef enum {
     QS_CHANNELS_UNKNOWN,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/data/preprocess.h"
-#include "core/graph/model.h"
+#include "core/model/model.h"
 #include "core/quant/target.h"
 
 typedef struct {

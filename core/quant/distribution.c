@@ -48,8 +48,9 @@ QsDistribution qs_distribution_of_values(const float *values, int64_t count)
     if (count <= MAX_EXACT_VALUES)
         return exact_distribution(values, (int)count);
     QsExtremes extremes = qs_extremes_of(values, count);
-    g_autofree QsTally *tally = qs_tally_new();
-    QsHistogram histogram = qs_tally_count(tally, values, count, qs_histogram_top(extremes));
+    g_autofree QsBinCounter *counter = qs_bin_counter_new();
+    QsHistogram histogram =
+        qs_bin_counter_count(counter, values, count, qs_histogram_top(extremes));
     return qs_histogram_distribution(&histogram, extremes);
 }
 

@@ -31,7 +31,7 @@ enum {
     BLOCK = 1024,
 };
 
-struct QsTally {
+struct QsBinCounter {
     uint32_t slots[COPIES][FIRST_BIN_SLOT + MAX_LENGTH]; /* zero between uses */
     uint64_t totals[FIRST_BIN_SLOT + MAX_LENGTH];
 };
@@ -79,9 +79,9 @@ int qs_histogram_top(QsExtremes extremes)
     return bits_of(fmaxf(fabsf(extremes.low), fabsf(extremes.high))) >> MANTISSA_BITS;
 }
 
-QsTally *qs_tally_new(void)
+QsBinCounter *qs_bin_counter_new(void)
 {
-    return g_new0(QsTally, 1);
+    return g_new0(QsBinCounter, 1);
 }
 
 /* Returns the last slot used. */
@@ -101,29 +101,29 @@ QS_VECTORIZED static int32_t find_slots(const float *values, int count, int32_t 
     return last;
 }
 
-static void count_slots(QsTally *tally, const int32_t *slots, int count)
+static void count_slots(QsBinCounter *counter, const int32_t *slots, int count)
 {
     int i = 0;
     for (; i + COPIES <= count; i += COPIES)
         for (int copy = 0; copy < COPIES; copy++)
-            tally->slots[copy][slots[i + copy]]++;
+            counter->slots[copy][slots[i + copy]]++;
     for (; i < count; i++)
-        tally->slots[0][slots[i]]++;
+        counter->slots[0][slots[i]]++;
 }
 
-QS_VECTORIZED static void total_slots(QsTally *tally, int count)
+QS_VECTORIZED static void total_slots(QsBinCounter *counter, int count)
 {
     for (int i = 0; i < count; i++) {
         uint64_t total = 0;
         for (int copy = 0; copy < COPIES; copy++)
-            total += tally->slots[copy][i];
-        tally->totals[i] = total;
+            total += counter->slots[copy][i];
+        counter->totals[i] = total;
     }
     for (int copy = 0; copy < COPIES; copy++)
-        memset(tally->slots[copy], 0, (size_t)count * sizeof(uint32_t));
+        memset(counter->slots[copy], 0, (size_t)count * sizeof(uint32_t));
 }
 
-QsHistogram qs_tally_count(QsTally *tally, const float *values, int64_t count, int top)
+QsHistogram qs_bin_counter_count(QsBinCounter *counter, const float *values, int64_t count, int top)
 {
     int32_t last = FIRST_BIN_SLOT - 1;
     for (int64_t first = 0; first < count; first += BLOCK) {
@@ -131,18 +131,18 @@ QsHistogram qs_tally_count(QsTally *tally, const float *values, int64_t count, i
         int size = (int)MIN(BLOCK, count - first);
         int32_t block_last = find_slots(values + first, size, ceiling_of(top), slots);
         last = MAX(last, block_last);
-        count_slots(tally, slots, size);
+        count_slots(counter, slots, size);
     }
     int used = (last | 1) + 1;
-    total_slots(tally, used);
+    total_slots(counter, used);
     QsHistogram counted = {
         .top = top,
         .length = used - FIRST_BIN_SLOT,
-        .counts = tally->totals + FIRST_BIN_SLOT,
-        .non_finite = tally->totals[NON_FINITE_SLOT],
+        .counts = counter->totals + FIRST_BIN_SLOT,
+        .non_finite = counter->totals[NON_FINITE_SLOT],
     };
     for (int i = 0; i < ZERO_SLOTS; i++)
-        counted.zeros += tally->totals[i];
+        counted.zeros += counter->totals[i];
     return counted;
 }
 

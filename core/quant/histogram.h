@@ -17,16 +17,17 @@ typedef struct {
 } QsHistogram;
 
 /* One thread's room for counting an array before it joins a shared histogram. */
-typedef struct QsTally QsTally;
+typedef struct QsBinCounter QsBinCounter;
 
-QsTally *qs_tally_new(void); /* g_free frees it */
+QsBinCounter *qs_bin_counter_new(void); /* g_free frees it */
 
 /* The top of a histogram that holds these extremes. */
 int qs_histogram_top(QsExtremes extremes);
 
 /* top must cover the values. Merging is quickest where it is the receiver's own. The result is
  * borrowed from the tally until its next use. */
-QsHistogram qs_tally_count(QsTally *tally, const float *values, int64_t count, int top);
+QsHistogram qs_bin_counter_count(QsBinCounter *counter, const float *values, int64_t count,
+                                 int top);
 
 void qs_histogram_merge(QsHistogram *histogram, const QsHistogram *other);
 /* Undoes qs_histogram_distribution into an empty histogram. */

@@ -8,12 +8,12 @@
 #include <stddef.h>
 #include <string.h>
 
-typedef enum { FORM_CHOICE, FORM_FLAG, FORM_INT, FORM_FLOAT } Form;
+typedef enum { FORM_CHOICE, FORM_FLAG, FORM_INT, FORM_FLOAT } FieldType;
 
 typedef struct {
     QsSettingKey key;
     size_t offset;
-    Form form;
+    FieldType form;
     int first;              /* CHOICE: the value of the first name */
     const char *unset_word; /* INT and FLOAT: stands for unset, which is 0 for a FLOAT */
     int unset;

@@ -1,6 +1,6 @@
 #include "core/runtime/departure.h"
 
-#include "core/eval/finish.h"
+#include "core/run/epilogue.h"
 #include "core/runtime/dump.h"
 #include "core/runtime/measure.h"
 
@@ -49,7 +49,8 @@ static bool add_loss(QsLoss *sum, const QsTensor *tensor, const QsTensor *carrie
         carried ? qs_tensor_over(tensor, carried, error) : qs_tensor_ref(tensor);
     g_autoptr(QsTensor) rows = own ? qs_tensor_row_major(own, error) : NULL;
     if (rows)
-        qs_loss_add(sum, qs_finish(&(QsFinish){.source = rows, .expected = expected->data}));
+        qs_loss_add(sum,
+                    qs_epilogue_run(&(QsEpilogue){.source = rows, .expected = expected->data}));
     return rows != NULL;
 }
 
@@ -57,14 +58,14 @@ static bool compare_sample(const Comparison *comparison, int sample, Fetch fetch
                            GError **error)
 {
     const QsEvaluator *evaluator = comparison->evaluator;
-    QsExecution execution = qs_crew_execution(evaluator->crew, 0, comparison->progress);
-    QsCourse floats = {.execution = &execution};
-    QsCourse course = {.plan = comparison->plan, .execution = &execution};
+    QsExecution execution = qs_stream_pool_execution(evaluator->pool, 0, comparison->progress);
+    QsRunSpec floats = {.execution = &execution};
+    QsRunSpec spec = {.plan = comparison->plan, .execution = &execution};
     g_autoptr(QsTrace) fp32 =
         qs_trace_of_sample(evaluator->model, evaluator->dataset, sample, error);
     g_autoptr(QsTrace) mixed = fp32 ? qs_trace_new_sibling(fp32) : NULL;
     if (!fp32 || !qs_trace_run(fp32, &floats, NULL, error) ||
-        !qs_trace_run(mixed, &course, NULL, error))
+        !qs_trace_run(mixed, &spec, NULL, error))
         return false;
     for (guint i = 0; i < comparison->probes->len; i++) {
         QsProbe probe = g_array_index(comparison->probes, QsProbe, i);

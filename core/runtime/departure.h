@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/eval/evaluator.h"
-#include "core/onnx/export.h"
+#include "core/onnx/write/export.h"
 #include "core/runtime/runtime.h"
 
 /* Ties that round the other way move a figure by some tenths of a decibel. The check of an export

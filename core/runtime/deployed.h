@@ -1,7 +1,7 @@
 /* What an exported model did in a runtime. */
 #pragma once
 
-#include "core/eval/result.h"
+#include "core/metrics/result.h"
 
 typedef struct {
     char *kernel;   /* the types of its kernels, slowest first, joined by "+"; or NULL */

@@ -1,7 +1,7 @@
 #include "core/runtime/dump.h"
 
 #include "core/data/array.h"
-#include "core/eval/finish.h"
+#include "core/run/epilogue.h"
 
 /* Tools differ in what they put in a file's name for "/" and the like. The caller frees it. */
 static char *plain_name(const char *name)
@@ -100,7 +100,8 @@ static QsTensor *as_floats(const QsTensor *saved, const QsActivation *simulated,
         g_autoptr(QsTensor) rows = qs_tensor_row_major(laid, error);
         if (!rows)
             return NULL;
-        double noise = qs_finish(&(QsFinish){.source = rows, .expected = expected->data}).noise;
+        double noise =
+            qs_epilogue_run(&(QsEpilogue){.source = rows, .expected = expected->data}).noise;
         if (!nearest || noise < least) {
             qs_tensor_unref(nearest);
             nearest = g_steal_pointer(&rows);

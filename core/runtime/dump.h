@@ -1,7 +1,7 @@
 /* Reads tensors that a device saved, one file each, under their names in the exported model. */
 #pragma once
 
-#include "core/eval/activation.h"
+#include "core/run/activation.h"
 
 /* The folder's .npy and .raw files, for qs_dump_read. */
 GHashTable *qs_dump_list(const char *folder, GError **error);

@@ -1,6 +1,6 @@
 #include "core/runtime/fixes.h"
 
-#include "core/advice/spelling.h"
+#include "core/analysis/fix_text.h"
 #include "core/runtime/departure.h"
 #include "core/runtime/measure.h"
 
@@ -31,14 +31,13 @@ static bool agree(const Figures *figures)
     return !qs_departs(figures->actual_db, figures->simulated_db);
 }
 
-static bool simulate(QsWorkbench *bench, Figures *figures, const QsProgress *progress,
-                     GError **error)
+static bool simulate(QsEngine *engine, Figures *figures, const QsProgress *progress, GError **error)
 {
-    QsSamples all = {.count = bench->evaluator->dataset->count};
+    QsSamples all = {.count = engine->evaluator->dataset->count};
     g_autofree QsScore *scores =
-        qs_workbench_score(bench, NULL, &figures->plan, 1, all, progress, error);
+        qs_engine_score(engine, NULL, &figures->plan, 1, all, progress, error);
     if (scores)
-        figures->simulated_db = qs_judge_sqnr_db(bench->evaluator->judge, scores);
+        figures->simulated_db = qs_judge_sqnr_db(engine->evaluator->judge, scores);
     return scores != NULL;
 }
 
@@ -60,19 +59,19 @@ static QsConfig *apply(const QsPlan *plan, const Fix *fix, int departed, bool *c
 }
 
 /* Gives the finding the mildest fix that no later one clearly beats, and moves figures on to it. */
-static bool find_fix(QsRunner *runner, QsWorkbench *bench, Figures *figures, QsFinding *finding,
+static bool find_fix(QsRunner *runner, QsEngine *engine, Figures *figures, QsFinding *finding,
                      GError **error)
 {
     g_autoptr(QsPlan) start = qs_plan_ref(figures->plan);
-    g_autofree bool *changed = g_new0(bool, bench->model->layer_count);
+    g_autofree bool *changed = g_new0(bool, engine->model->layer_count);
     finding->sqnr_db_before = finding->sqnr_db_after = figures->actual_db;
     for (const Fix *fix = fixes; fix < fixes + G_N_ELEMENTS(fixes) && !agree(figures); fix++) {
         g_autoptr(QsConfig) config = apply(start, fix, finding->layer, changed);
         if (!config)
             continue;
-        g_autoptr(QsPlan) plan = qs_workbench_plan(bench, config, runner->progress, error);
+        g_autoptr(QsPlan) plan = qs_engine_plan(engine, config, runner->progress, error);
         g_autoptr(QsResult) result =
-            plan ? qs_runner_judge(runner, bench->evaluator, plan, error) : NULL;
+            plan ? qs_runner_judge(runner, engine->evaluator, plan, error) : NULL;
         if (!result)
             return false;
         if (result->sqnr_db < figures->actual_db + QS_DEPARTURE_DB)
@@ -83,24 +82,24 @@ static bool find_fix(QsRunner *runner, QsWorkbench *bench, Figures *figures, QsF
         finding->int8_mac_share = plan->int8_mac_share;
         g_autoptr(GStrvBuilder) words = g_strv_builder_new();
         g_autofree char *assignment = g_strjoin("=", fix->key, fix->value, NULL);
-        qs_spell_change(words, start->config, changed, assignment, false);
+        qs_fix_text_add(words, start->config, changed, assignment, false);
         g_strfreev(finding->fix);
         finding->fix = g_strv_builder_end(words);
-        if (!simulate(bench, figures, runner->progress, error))
+        if (!simulate(engine, figures, runner->progress, error))
             return false;
     }
     return true;
 }
 
-static bool explain(QsResult *result, QsRunner *runner, QsWorkbench *bench, Figures *figures,
+static bool explain(QsResult *result, QsRunner *runner, QsEngine *engine, Figures *figures,
                     GError **error)
 {
-    if (!simulate(bench, figures, runner->progress, error))
+    if (!simulate(engine, figures, runner->progress, error))
         return false;
     g_autofree char *where = g_strconcat("in ", runner->name, NULL);
     while (!agree(figures) && result->finding_count < MOST_FINDINGS) {
         QsDeparture departure;
-        if (!qs_departure_in_runtime(runner, bench->evaluator, figures->plan, &departure, error))
+        if (!qs_departure_in_runtime(runner, engine->evaluator, figures->plan, &departure, error))
             return false;
         if (departure.layer == QS_NONE) {
             qs_result_add_note(result,
@@ -111,7 +110,7 @@ static bool explain(QsResult *result, QsRunner *runner, QsWorkbench *bench, Figu
             break;
         }
         QsFinding *finding = qs_departure_add_finding(&departure, where, result);
-        if (!find_fix(runner, bench, figures, finding, error))
+        if (!find_fix(runner, engine, figures, finding, error))
             return false;
         if (!*finding->fix)
             break;
@@ -119,11 +118,11 @@ static bool explain(QsResult *result, QsRunner *runner, QsWorkbench *bench, Figu
     return true;
 }
 
-bool qs_deployed_explain(QsDeployed *deployed, QsRunner *runner, QsWorkbench *bench, GError **error)
+bool qs_deployed_explain(QsDeployed *deployed, QsRunner *runner, QsEngine *engine, GError **error)
 {
     Figures figures = {.plan = qs_plan_ref(deployed->result->plan),
                        .actual_db = deployed->result->sqnr_db};
-    bool done = explain(deployed->result, runner, bench, &figures, error);
+    bool done = explain(deployed->result, runner, engine, &figures, error);
     qs_plan_unref(figures.plan);
     return done;
 }

@@ -1,6 +1,6 @@
 #include "core/runtime/measure.h"
 
-#include "core/onnx/export.h"
+#include "core/onnx/write/export.h"
 #include "core/runtime/kernels.h"
 
 #include <math.h>
@@ -70,14 +70,14 @@ static bool add_scores(const QsEvaluator *evaluator, int sample, const GPtrArray
 {
     const QsModel *model = evaluator->model;
     const QsJudge *judge = evaluator->judge;
-    QsExecution execution = qs_crew_execution(evaluator->crew, 0, progress);
-    QsCourse course = {.execution = &execution};
+    QsExecution execution = qs_stream_pool_execution(evaluator->pool, 0, progress);
+    QsRunSpec spec = {.execution = &execution};
     g_autoptr(QsTrace) reference = qs_trace_of_sample(model, evaluator->dataset, sample, error);
-    if (!reference || !qs_trace_run(reference, &course, judge->last_uses, error) ||
+    if (!reference || !qs_trace_run(reference, &spec, judge->last_uses, error) ||
         !check_ranks(model, reference, outputs, error))
         return false;
-    g_autoptr(QsTruth) truth =
-        qs_truth_new(judge, &evaluator->dataset->samples[sample], reference, &execution, error);
+    g_autoptr(QsReferenceOutputs) fp32_outputs = qs_reference_outputs_new(
+        judge, &evaluator->dataset->samples[sample], reference, &execution, error);
     g_autoptr(QsTrace) actual = qs_trace_new_sibling(reference);
     for (int i = 0; i < model->output_count; i++)
         qs_trace_put(actual, model->outputs[i].value, outputs->pdata[i]);
@@ -85,7 +85,7 @@ static bool add_scores(const QsEvaluator *evaluator, int sample, const GPtrArray
         qs_trace_put(actual, g_array_index(probes, QsProbe, i).value,
                      outputs->pdata[model->output_count + i]);
     g_autofree QsScore *scores = g_new0(QsScore, judge->count);
-    if (!truth || !qs_judge_score(judge, truth, actual, &course, scores, error))
+    if (!fp32_outputs || !qs_judge_score(judge, fp32_outputs, actual, &spec, scores, error))
         return false;
     qs_scores_add(sums, scores, judge->count);
     return true;

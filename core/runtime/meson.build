@@ -1,7 +1,18 @@
+python_sources = {}
+foreach name : ['protocol', 'run_onnxruntime', 'run_openvino']
+  text = import('fs').read(meson.project_source_root() / 'python' / 'qscope' / name + '.py')
+  python_sources += {name: text.replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n')}
+endforeach
+core_sources += configure_file(
+  input: 'python_sources.c.in',
+  output: 'python_sources.c',
+  configuration: python_sources,
+)
+
 core_sources += files(
   'command.c',
-  'deployed.c',
   'departure.c',
+  'deployed.c',
   'dump.c',
   'fixes.c',
   'kernels.c',
@@ -12,15 +23,4 @@ core_sources += files(
   'protocol.c',
   'qscope.c',
   'runtime.c',
-)
-
-python_sources = {}
-foreach name : ['protocol', 'run_onnxruntime', 'run_openvino']
-  text = import('fs').read(meson.project_source_root() / 'python' / 'qscope' / name + '.py')
-  python_sources += {name: text.replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n')}
-endforeach
-core_sources += configure_file(
-  input: 'python_sources.c.in',
-  output: 'python_sources.c',
-  configuration: python_sources,
 )

@@ -1,7 +1,7 @@
 /* Reads the file back and runs it on qscope's own operators, node by node as ONNX defines them. It
  * has no integer kernels to time. */
-#include "core/eval/forward.h"
-#include "core/onnx/import.h"
+#include "core/onnx/read/import.h"
+#include "core/run/forward.h"
 #include "core/runtime/runtime.h"
 
 static bool open_qscope(QsRunner *runner, const char *argument, GError **error)

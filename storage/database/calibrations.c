@@ -14,11 +14,11 @@ typedef struct {
     GBytes *macs;
 } CalibrationRow;
 
-static const QsTable calibrations = {
+static const QsSqlTable calibrations = {
     "calibrations",
     "model_id",
     sizeof(CalibrationRow),
-    (const QsColumn[]){
+    (const QsSqlColumn[]){
         QS_SHOWN_COLUMN(CalibrationRow, engine, "engine"),
         QS_SHOWN_COLUMN(CalibrationRow, figures.sample_count, "samples"),
         QS_COLUMN(CalibrationRow, figures.description, "description"),
@@ -41,11 +41,11 @@ typedef struct {
     GBytes *arrays[ARRAY_COUNT];
 } HistogramRow;
 
-static const QsTable histograms = {
+static const QsSqlTable histograms = {
     "histograms",
     "calibration_id",
     sizeof(HistogramRow),
-    (const QsColumn[]){
+    (const QsSqlColumn[]){
         QS_SHOWN_COLUMN(HistogramRow, tensor, "tensor"),
         QS_SHOWN_COLUMN(HistogramRow, shape, "shape"),
         QS_SHOWN_COLUMN(HistogramRow, counts, "counts"),

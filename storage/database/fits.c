@@ -14,11 +14,11 @@ typedef struct {
     GBytes *numbers, *order;
 } ArrayRow;
 
-static const QsTable fit_arrays = {
+static const QsSqlTable fit_arrays = {
     "fit_arrays",
     "fit_id",
     sizeof(ArrayRow),
-    (const QsColumn[]){
+    (const QsSqlColumn[]){
         QS_COLUMN(ArrayRow, count, "count"),
         QS_COLUMN(ArrayRow, numbers, "numbers"),
         QS_COLUMN(ArrayRow, order, "column_order"),

@@ -14,11 +14,11 @@ typedef struct {
     int64_t weight_bytes;
 } ResultRow;
 
-static const QsTable results = {
+static const QsSqlTable results = {
     "results",
     "config_id",
     sizeof(ResultRow),
-    (const QsColumn[]){
+    (const QsSqlColumn[]){
         QS_SHOWN_COLUMN(ResultRow, key, "key"),
         QS_SHOWN_COLUMN(ResultRow, agreement, "agreement"),
         QS_SHOWN_COLUMN(ResultRow, int8_mac_share, "int8_mac_share"),
@@ -46,11 +46,11 @@ typedef struct {
     double own_l2, total_l2, impact_l2;
 } LayerRow;
 
-static const QsTable layer_errors = {
+static const QsSqlTable layer_errors = {
     "layer_errors",
     "result_id",
     sizeof(LayerRow),
-    (const QsColumn[]){
+    (const QsSqlColumn[]){
         QS_SHOWN_COLUMN(LayerRow, layer, "layer"),
         QS_SHOWN_COLUMN(LayerRow, op, "op"),
         QS_SHOWN_COLUMN(LayerRow, precision, "precision"),
@@ -84,11 +84,11 @@ typedef struct {
     double l2;
 } OutputRow;
 
-static const QsTable output_errors = {
+static const QsSqlTable output_errors = {
     "output_errors",
     "result_id",
     sizeof(OutputRow),
-    (const QsColumn[]){
+    (const QsSqlColumn[]){
         QS_SHOWN_COLUMN(OutputRow, output, "output"),
         QS_SHOWN_COLUMN(OutputRow, l2, "l2"),
         QS_COLUMN(OutputRow, figures.loss.noise, "noise"),
@@ -106,11 +106,11 @@ static const QsTable output_errors = {
 };
 
 /* The parts of all outputs, one output after another. */
-static const QsTable part_errors = {
+static const QsSqlTable part_errors = {
     "part_errors",
     "result_id",
     sizeof(QsPartResult),
-    (const QsColumn[]){
+    (const QsSqlColumn[]){
         QS_COLUMN(QsPartResult, name, "part"),
         QS_COLUMN(QsPartResult, loss.noise, "noise"),
         QS_COLUMN(QsPartResult, loss.signal, "signal"),
@@ -118,22 +118,22 @@ static const QsTable part_errors = {
     },
 };
 
-static const QsTable worst_samples = {
+static const QsSqlTable worst_samples = {
     "worst_samples",
     "result_id",
     sizeof(QsSampleResult),
-    (const QsColumn[]){
+    (const QsSqlColumn[]){
         QS_COLUMN(QsSampleResult, name, "sample"),
         QS_COLUMN(QsSampleResult, sqnr_db, "sqnr_db"),
         {0},
     },
 };
 
-static const QsTable findings = {
+static const QsSqlTable findings = {
     "findings",
     "result_id",
     sizeof(QsFinding),
-    (const QsColumn[]){
+    (const QsSqlColumn[]){
         QS_COLUMN(QsFinding, cause, "cause"),
         QS_COLUMN(QsFinding, layer, "layer_position"),
         QS_COLUMN(QsFinding, message, "message"),

@@ -132,16 +132,16 @@ static QsKey mix_member(QsKey key, QsColumnType type, const void *member)
     return mix_bytes(key, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
 }
 
-static int64_t checksum(const QsTable *table, const char *row, int position)
+static int64_t checksum(const QsSqlTable *table, const char *row, int position)
 {
     QsKey key = qs_key_mix(0, position);
-    for (const QsColumn *column = table->columns; column->name; column++)
+    for (const QsSqlColumn *column = table->columns; column->name; column++)
         if (!column->shown_only)
             key = mix_member(key, column->type, row + column->offset);
     return (int64_t)key;
 }
 
-static void insert(QsSql *sql, const QsTable *table, int64_t owner, const char *rows, int count,
+static void insert(QsSql *sql, const QsSqlTable *table, int64_t owner, const char *rows, int count,
                    bool positioned)
 {
     g_autoptr(GString) text = g_string_new(NULL);
@@ -164,7 +164,7 @@ static void insert(QsSql *sql, const QsTable *table, int64_t owner, const char *
     }
 }
 
-static QsQuery *select_rows(QsSql *sql, const QsTable *table, const char *column, int64_t value,
+static QsQuery *select_rows(QsSql *sql, const QsSqlTable *table, const char *column, int64_t value,
                             const char *order)
 {
     g_autoptr(GString) text = g_string_new("SELECT checksum");
@@ -175,7 +175,7 @@ static QsQuery *select_rows(QsSql *sql, const QsTable *table, const char *column
     return qs_sql_query(sql, text->str, "l", value);
 }
 
-static void read_row(QsSql *sql, QsQuery *query, const QsTable *table, char *row, int position)
+static void read_row(QsSql *sql, QsQuery *query, const QsSqlTable *table, char *row, int position)
 {
     for (int i = 0; table->columns[i].name; i++)
         if (!table->columns[i].shown_only)
@@ -184,13 +184,13 @@ static void read_row(QsSql *sql, QsQuery *query, const QsTable *table, char *row
         qs_sql_fail(sql, "a row of %s was changed, so it is made again", table->name);
 }
 
-int64_t qs_row_save(QsSql *sql, const QsTable *table, int64_t owner, const void *row)
+int64_t qs_row_save(QsSql *sql, const QsSqlTable *table, int64_t owner, const void *row)
 {
     insert(sql, table, owner, row, 1, false);
     return qs_sql_inserted_id(sql);
 }
 
-bool qs_row_load(QsSql *sql, const QsTable *table, int64_t id, void *row)
+bool qs_row_load(QsSql *sql, const QsSqlTable *table, int64_t id, void *row)
 {
     QsQuery *query = select_rows(sql, table, "id", id, "id");
     if (!qs_sql_next(sql, query))
@@ -199,12 +199,12 @@ bool qs_row_load(QsSql *sql, const QsTable *table, int64_t id, void *row)
     return true;
 }
 
-void qs_rows_save(QsSql *sql, const QsTable *table, int64_t owner, const void *rows, int count)
+void qs_rows_save(QsSql *sql, const QsSqlTable *table, int64_t owner, const void *rows, int count)
 {
     insert(sql, table, owner, rows, count, true);
 }
 
-void *qs_rows_load(QsSql *sql, const QsTable *table, int64_t owner, int *count)
+void *qs_rows_load(QsSql *sql, const QsSqlTable *table, int64_t owner, int *count)
 {
     GArray *rows = g_array_new(false, true, (guint)table->row_size);
     QsQuery *query = select_rows(sql, table, table->owner, owner, "position");

@@ -23,7 +23,7 @@ typedef struct {
     size_t offset;
     QsColumnType type;
     bool shown_only; /* derived for people's queries, and not loaded */
-} QsColumn;
+} QsSqlColumn;
 
 // clang-format off
 #define QS_COLUMN_OF(Row, member, name, shown_only)                                                \
@@ -41,15 +41,15 @@ typedef struct {
     const char *name;
     const char *owner; /* the column that names what a row belongs to */
     size_t row_size;
-    const QsColumn *columns; /* up to one without a name */
-} QsTable;
+    const QsSqlColumn *columns; /* up to one without a name */
+} QsSqlTable;
 
 /* For a table with an id of its own. Gives the new row's. */
-int64_t qs_row_save(QsSql *sql, const QsTable *table, int64_t owner, const void *row);
+int64_t qs_row_save(QsSql *sql, const QsSqlTable *table, int64_t owner, const void *row);
 /* Sets the members that have columns. Text, lists and bytes are the caller's. */
-bool qs_row_load(QsSql *sql, const QsTable *table, int64_t id, void *row);
+bool qs_row_load(QsSql *sql, const QsSqlTable *table, int64_t id, void *row);
 
 /* For a table of arrays, whose rows have a position. */
-void qs_rows_save(QsSql *sql, const QsTable *table, int64_t owner, const void *rows, int count);
+void qs_rows_save(QsSql *sql, const QsSqlTable *table, int64_t owner, const void *rows, int count);
 /* A new array, in which members without a column are zero. */
-void *qs_rows_load(QsSql *sql, const QsTable *table, int64_t owner, int *count);
+void *qs_rows_load(QsSql *sql, const QsSqlTable *table, int64_t owner, int *count);

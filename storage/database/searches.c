@@ -12,11 +12,11 @@ typedef struct {
     const char *key;
 } TuningRow;
 
-static const QsTable tunings = {
+static const QsSqlTable tunings = {
     "tunings",
     "model_id",
     sizeof(TuningRow),
-    (const QsColumn[]){
+    (const QsSqlColumn[]){
         QS_SHOWN_COLUMN(TuningRow, key, "key"),
         QS_COLUMN(TuningRow, figures.point_count, "points"),
         QS_COLUMN(TuningRow, figures.chosen, "chosen"),
@@ -34,11 +34,11 @@ typedef struct {
     int64_t config_id;
 } PointRow;
 
-static const QsTable tuning_points = {
+static const QsSqlTable tuning_points = {
     "tuning_points",
     "tuning_id",
     sizeof(PointRow),
-    (const QsColumn[]){
+    (const QsSqlColumn[]){
         QS_COLUMN(PointRow, config_id, "config_id"),
         QS_COLUMN(PointRow, figures.label, "label"),
         QS_COLUMN(PointRow, figures.cost, "cost"),

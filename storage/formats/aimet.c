@@ -31,7 +31,7 @@ static void add_grids(cJSON *encoding, const QsGrid *grids, int count)
     }
 }
 
-static void add_encoding(cJSON *encodings, const QsTwinTensor *tensor)
+static void add_encoding(cJSON *encodings, const QsFloatExportTensor *tensor)
 {
     cJSON *encoding = qs_json_append_object(encodings);
     cJSON_AddStringToObject(encoding, "name", tensor->name);
@@ -46,14 +46,15 @@ static void add_encoding(cJSON *encodings, const QsTwinTensor *tensor)
     }
 }
 
-static char *text(const QsPlan *plan, const QsTwin *twin)
+static char *text(const QsPlan *plan, const QsFloatExport *float_export)
 {
     cJSON *root = cJSON_CreateObject();
     cJSON_AddStringToObject(root, "version", "1.0.0");
     cJSON *activations = cJSON_AddArrayToObject(root, "activation_encodings");
     cJSON *parameters = cJSON_AddArrayToObject(root, "param_encodings");
-    for (guint i = 0; i < twin->tensors->len; i++) {
-        const QsTwinTensor *tensor = &g_array_index(twin->tensors, QsTwinTensor, i);
+    for (guint i = 0; i < float_export->tensors->len; i++) {
+        const QsFloatExportTensor *tensor =
+            &g_array_index(float_export->tensors, QsFloatExportTensor, i);
         add_encoding(tensor->is_parameter ? parameters : activations, tensor);
     }
 
@@ -78,7 +79,7 @@ const QsFormat qs_format_aimet = {
     .extension = ".encodings",
     .summary = "Encodings for AIMET and Qualcomm's converters",
     .target = "generic",
-    .has_twin = true,
+    .has_float_export = true,
     .check = check_layer,
     .text = text,
 };

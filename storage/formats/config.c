@@ -2,7 +2,7 @@
 #include "storage/config_json.h"
 #include "storage/formats/format.h"
 
-static char *text(const QsPlan *plan, const QsTwin *twin G_GNUC_UNUSED)
+static char *text(const QsPlan *plan, const QsFloatExport *float_export G_GNUC_UNUSED)
 {
     return qs_config_to_json(plan->config, plan);
 }

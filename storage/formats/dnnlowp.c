@@ -119,7 +119,7 @@ static void add_outputs(cJSON *arguments, const QsPlan *plan, const QsLayer *lay
                unrounded && qs_layer_has_grids(planned) && layer->role != QS_ROLE_INPUT);
 }
 
-static char *text(const QsPlan *plan, const QsTwin *twin G_GNUC_UNUSED)
+static char *text(const QsPlan *plan, const QsFloatExport *float_export G_GNUC_UNUSED)
 {
     const QsModel *model = plan->model;
     cJSON *root = cJSON_CreateObject();

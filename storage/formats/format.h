@@ -1,7 +1,7 @@
 /* An export format is one file here and one line in format.c. */
 #pragma once
 
-#include "core/onnx/twin.h"
+#include "core/onnx/write/float_export.h"
 
 /* One layer under a format's scrutiny. */
 typedef struct {
@@ -18,13 +18,15 @@ typedef struct {
     const char *summary;
     const char *target; /* whose defaults it can express */
     const char *usage;  /* a note on what to do with the file, or NULL */
-    bool has_twin;      /* it names the tensors of the float twin, which is written beside it */
+    bool
+        has_float_export; /* it names the tensors of the float export, which is written beside it */
 
     /* Called for each row. NULL for a format that can express everything. */
     void (*check)(const QsFormatCheck *check);
-    /* The file, for the caller to free; twin is NULL without has_twin. NULL for the model itself.
+    /* The file, for the caller to free; float export is NULL without has_twin. NULL for the model
+     * itself.
      */
-    char *(*text)(const QsPlan *plan, const QsTwin *twin);
+    char *(*text)(const QsPlan *plan, const QsFloatExport *float_export);
 } QsFormat;
 
 extern const QsFormat qs_format_config, qs_format_onnx, qs_format_ort, qs_format_aimet,

@@ -72,7 +72,7 @@ static void add_choices(cJSON *object, const QsSettings *settings, const char *t
                             wide || settings->per_channel ? "channel" : "layer");
 }
 
-static char *text(const QsPlan *plan, const QsTwin *twin G_GNUC_UNUSED)
+static char *text(const QsPlan *plan, const QsFloatExport *float_export G_GNUC_UNUSED)
 {
     const QsModel *model = plan->model;
     cJSON *root = cJSON_CreateObject();

@@ -58,7 +58,7 @@ static cJSON *add_entry(cJSON *entries, const QsGrid *grid)
     return entry;
 }
 
-static void add_override(cJSON *overrides, const QsTwinTensor *tensor)
+static void add_override(cJSON *overrides, const QsFloatExportTensor *tensor)
 {
     const QsWeights *weights = tensor->weights;
     if (!weights) {
@@ -81,23 +81,23 @@ static void add_names(cJSON *object, const char *key, const GPtrArray *names)
         cJSON_AddItemToArray(array, cJSON_CreateString(names->pdata[i]));
 }
 
-static char *text(const QsPlan *plan, const QsTwin *twin)
+static char *text(const QsPlan *plan, const QsFloatExport *float_export)
 {
     cJSON *root = cJSON_CreateObject();
     cJSON_AddNumberToObject(root, "format", 1);
     cJSON_AddItemToObject(root, "python", cJSON_CreateStringArray(python, G_N_ELEMENTS(python)));
-    add_names(root, "op_types_to_quantize", twin->quantized_types);
-    add_names(root, "nodes_to_exclude", twin->float_nodes);
-    add_names(root, "marks", twin->marks);
+    add_names(root, "op_types_to_quantize", float_export->quantized_types);
+    add_names(root, "nodes_to_exclude", float_export->float_nodes);
+    add_names(root, "marks", float_export->marks);
 
     /* Only inputs are rounded, so that a float reader gets its input as it was computed. */
     cJSON *options = cJSON_AddObjectToObject(root, "extra_options");
-    add_names(options, "OpTypesToExcludeOutputQuantization", twin->quantized_types);
+    add_names(options, "OpTypesToExcludeOutputQuantization", float_export->quantized_types);
     cJSON_AddBoolToObject(options, "ForceQuantizeNoInputCheck", true);
     cJSON_AddBoolToObject(options, "QuantizeBias", !plan->config->target->float_bias);
     cJSON *overrides = cJSON_AddObjectToObject(options, "TensorQuantOverrides");
-    for (guint i = 0; i < twin->tensors->len; i++)
-        add_override(overrides, &g_array_index(twin->tensors, QsTwinTensor, i));
+    for (guint i = 0; i < float_export->tensors->len; i++)
+        add_override(overrides, &g_array_index(float_export->tensors, QsFloatExportTensor, i));
     return qs_json_take_text(root);
 }
 
@@ -107,7 +107,7 @@ const QsFormat qs_format_ort = {
     .summary = "Tensor overrides and excluded nodes for ONNX Runtime's quantizer",
     .target = "onnxruntime",
     .usage = "the lines under \"python\" in the file pass it to quantize_static",
-    .has_twin = true,
+    .has_float_export = true,
     .check = check_layer,
     .text = text,
 };

@@ -102,7 +102,7 @@ static void add_line(GString *cache, const char *name, const QsGrid *grid)
         g_string_append_printf(cache, "%s: %08x\n", name, bits);
 }
 
-static char *text(const QsPlan *plan, const QsTwin *twin G_GNUC_UNUSED)
+static char *text(const QsPlan *plan, const QsFloatExport *float_export G_GNUC_UNUSED)
 {
     const QsModel *model = plan->model;
     GString *cache = g_string_new(HEADER);

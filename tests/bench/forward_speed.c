@@ -2,8 +2,8 @@
  * pass, in milliseconds. With `layers`, each layer's least time and kernel follow. */
 #include "core/data/dataset.h"
 #include "core/dnn/stream.h"
-#include "core/eval/trace.h"
-#include "core/onnx/import.h"
+#include "core/onnx/read/import.h"
+#include "core/run/trace.h"
 
 #include <malloc.h>
 #include <math.h>
@@ -65,16 +65,16 @@ static bool time_passes(const QsModel *model, QsTensor *const *inputs, int64_t r
     g_autofree char **labels = g_new0(char *, model->layer_count);
     g_autofree int *last_uses = qs_last_uses(model);
     Profile profile = {stream, 0, layers, labels};
-    QsCourse course = {.execution = &(QsExecution){.stream = stream}};
+    QsRunSpec spec = {.execution = &(QsExecution){.stream = stream}};
     if (by_layer)
-        course.observer =
+        spec.observer =
             (QsObserver){.before = before_layer, .after = after_layer, .user = &profile};
     Timing pass = {0};
     bool ran = stream != NULL;
     for (int64_t i = 0; ran && i < runs; i++) {
         double start = now();
         QsTrace *trace = qs_trace_new(model, inputs);
-        ran = qs_trace_run(trace, &course, last_uses, error);
+        ran = qs_trace_run(trace, &spec, last_uses, error);
         qs_trace_free(trace);
         record(&pass, start);
     }

@@ -1,6 +1,6 @@
 /* Loads any bytes as a model and, where its inputs are small, runs it once on zeros. */
-#include "core/eval/forward.h"
-#include "core/onnx/import.h"
+#include "core/onnx/read/import.h"
+#include "core/run/forward.h"
 #include "tests/fuzz/target.h"
 
 #define SMALL_TENSOR_BYTES (256 << 10)

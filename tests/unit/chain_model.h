@@ -2,7 +2,7 @@
  * layers below, each of which reads the one before. Value i is the output of layer i. */
 #pragma once
 
-#include "core/graph/model.h"
+#include "core/model/model.h"
 
 enum { CHAIN_INPUT, CHAIN_CONV, CHAIN_DIV, CHAIN_MATMUL, CHAIN_STARRED, CHAIN_SHAPE, CHAIN_LENGTH };
 

@@ -1,9 +1,9 @@
 /* Each int8 layer's codes, through the importer, the planner and the evaluator, against a plain
  * integer loop. Under ONEDNN_MAX_CPU_ISA=AVX2, oneDNN's own int8 kernels would saturate here. */
-#include "core/advice/workbench.h"
 #include "core/data/npy.h"
-#include "core/onnx/builder.h"
-#include "core/onnx/import.h"
+#include "core/eval/engine.h"
+#include "core/onnx/read/import.h"
+#include "core/onnx/write/builder.h"
 
 #include <glib/gstdio.h>
 #include <math.h>
@@ -128,18 +128,17 @@ static void run_trial(Trial *trial, const char *scheme)
     QsDatasetOptions options = {qs_preprocess_default(), .threads = 1};
     g_autoptr(QsDataset) dataset =
         checked(qs_dataset_open(folder, trial->model, &options, &error), &error);
-    g_autoptr(QsCrew) crew = checked(qs_crew_new(1, false, &error), &error);
-    g_autoptr(QsWorkbench) bench =
-        checked(qs_workbench_calibrate(&(QsWorkbenchParts){crew, dataset, dataset}, trial->model,
-                                       NULL, &error),
-                &error);
+    g_autoptr(QsStreamPool) pool = checked(qs_stream_pool_new(1, false, &error), &error);
+    g_autoptr(QsEngine) engine = checked(
+        qs_engine_calibrate(&(QsEngineParts){pool, dataset, dataset}, trial->model, NULL, &error),
+        &error);
     g_autoptr(QsConfig) config = qs_config_new(trial->model, qs_target_find(NULL, NULL));
     assert_true(qs_config_set(config, scheme, NULL));
-    trial->plan = checked(qs_workbench_plan(bench, config, NULL, &error), &error);
+    trial->plan = checked(qs_engine_plan(engine, config, NULL, &error), &error);
     trial->trace = qs_trace_new(trial->model, &trial->sample);
-    QsExecution execution = qs_crew_execution(crew, 0, NULL);
+    QsExecution execution = qs_stream_pool_execution(pool, 0, NULL);
     assert_true(
-        qs_trace_run(trial->trace, &(QsCourse){trial->plan, .execution = &execution}, NULL, NULL));
+        qs_trace_run(trial->trace, &(QsRunSpec){trial->plan, .execution = &execution}, NULL, NULL));
     assert_int_equal(g_remove(path) | g_rmdir(folder), 0);
 }
 

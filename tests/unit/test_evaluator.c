@@ -2,9 +2,9 @@
  * show in a figure. The oracle is a cold run on one thread.
  *
  * Usage: test_evaluator [MODEL SAMPLES], by default on the project's sample. */
-#include "core/advice/workbench.h"
-#include "core/eval/timing.h"
-#include "core/onnx/import.h"
+#include "core/eval/engine.h"
+#include "core/onnx/read/import.h"
+#include "core/run/timing.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -19,7 +19,7 @@ static const char *samples_path = SOURCE_ROOT "/samples/calib";
 typedef struct {
     QsModel *model;
     QsDataset *dataset;
-    QsCrew *crews[MAX_THREADS + 1]; /* by their size */
+    QsStreamPool *crews[MAX_THREADS + 1]; /* by their size */
     QsCalibration *calibration;
 } Fixture;
 
@@ -33,8 +33,8 @@ static void *checked(void *made, GError *const *error)
 static QsCalibration *calibrate(const Fixture *fixture, const QsDataset *dataset, int threads)
 {
     GError *error = NULL;
-    QsSurvey survey = {fixture->crews[threads], fixture->model, dataset};
-    return checked(qs_survey_calibration(&survey, NULL, &error), &error);
+    QsPassSetup setup = {fixture->crews[threads], fixture->model, dataset};
+    return checked(qs_calibrate(&setup, NULL, &error), &error);
 }
 
 static int set_up(void **state)
@@ -46,7 +46,7 @@ static int set_up(void **state)
     fixture->dataset =
         checked(qs_dataset_open(samples_path, fixture->model, &options, &error), &error);
     for (int threads = 1; threads <= MAX_THREADS; threads++)
-        fixture->crews[threads] = checked(qs_crew_new(threads, false, &error), &error);
+        fixture->crews[threads] = checked(qs_stream_pool_new(threads, false, &error), &error);
     fixture->calibration = calibrate(fixture, fixture->dataset, 1);
     return 0;
 }
@@ -56,18 +56,18 @@ static int tear_down(void **state)
     Fixture *fixture = *state;
     qs_calibration_unref(fixture->calibration);
     for (int threads = 1; threads <= MAX_THREADS; threads++)
-        qs_crew_free(fixture->crews[threads]);
+        qs_stream_pool_free(fixture->crews[threads]);
     qs_dataset_free(fixture->dataset);
     qs_model_free(fixture->model);
     g_free(fixture);
     return 0;
 }
 
-static QsWorkbench *bench_new(const Fixture *fixture, int threads, int64_t memory, bool keeps)
+static QsEngine *engine_new(const Fixture *fixture, int threads, int64_t memory, bool keeps)
 {
-    QsWorkbenchParts parts = {fixture->crews[threads], fixture->dataset, fixture->dataset,
-                              .memory = memory, .keeps = keeps};
-    return qs_workbench_new(&parts, fixture->calibration);
+    QsEngineParts parts = {fixture->crews[threads], fixture->dataset, fixture->dataset,
+                           .memory = memory, .keeps = keeps};
+    return qs_engine_new(&parts, fixture->calibration);
 }
 
 static QsConfig *toggled(const QsConfig *config, GRand *random)
@@ -118,23 +118,23 @@ static GPtrArray *toggle_sequence(const QsModel *model, guint32 seed)
     return configs;
 }
 
-static QsPlan *plan_of(QsWorkbench *bench, const QsConfig *config)
+static QsPlan *plan_of(QsEngine *engine, const QsConfig *config)
 {
     GError *error = NULL;
-    return checked(qs_workbench_plan(bench, config, NULL, &error), &error);
+    return checked(qs_engine_plan(engine, config, NULL, &error), &error);
 }
 
-static QsResult *measure(QsWorkbench *bench, const QsConfig *config)
+static QsResult *measure(QsEngine *engine, const QsConfig *config)
 {
     GError *error = NULL;
-    g_autoptr(QsPlan) plan = plan_of(bench, config);
-    return checked(qs_evaluator_measure(bench->evaluator, plan, NULL, NULL, &error), &error);
+    g_autoptr(QsPlan) plan = plan_of(engine, config);
+    return checked(qs_evaluator_measure(engine->evaluator, plan, NULL, NULL, &error), &error);
 }
 
 static QsResult *measure_cold(const Fixture *fixture, const QsConfig *config)
 {
-    g_autoptr(QsWorkbench) bench = bench_new(fixture, 1, 0, false);
-    return measure(bench, config);
+    g_autoptr(QsEngine) engine = engine_new(fixture, 1, 0, false);
+    return measure(engine, config);
 }
 
 static void assert_same_loss(QsLoss actual, QsLoss expected, const char *figure, const char *name)
@@ -161,25 +161,25 @@ static void assert_same_result(const QsResult *actual, const QsResult *expected)
     assert_true(actual->sqnr_db_low == expected->sqnr_db_low);
 }
 
-static void assert_trial_agrees(QsWorkbench *bench, const QsConfig *base, const QsResult *cold)
+static void assert_trial_agrees(QsEngine *engine, const QsConfig *base, const QsResult *cold)
 {
     GError *error = NULL;
-    g_autoptr(QsPlan) base_plan = base ? plan_of(bench, base) : NULL;
-    g_autoptr(QsPlan) plan = plan_of(bench, cold->plan->config);
+    g_autoptr(QsPlan) base_plan = base ? plan_of(engine, base) : NULL;
+    g_autoptr(QsPlan) plan = plan_of(engine, cold->plan->config);
     QsSamples all = {NULL, cold->samples};
     g_autofree QsScore *scores =
-        checked(qs_workbench_score(bench, base_plan, &plan, 1, all, NULL, &error), &error);
-    for (int i = 0; i < bench->model->measured_count; i++)
+        checked(qs_engine_score(engine, base_plan, &plan, 1, all, NULL, &error), &error);
+    for (int i = 0; i < engine->model->measured_count; i++)
         assert_same_loss(scores[i].loss, cold->outputs[i].loss, "the trial's error",
-                         bench->model->measured[i].name);
+                         engine->model->measured[i].name);
 }
 
 /* The bytes that it takes to keep everything. */
-static int64_t full_shelf(const Fixture *fixture, const QsConfig *config)
+static int64_t full_cache(const Fixture *fixture, const QsConfig *config)
 {
-    g_autoptr(QsWorkbench) bench = bench_new(fixture, 1, INT64_MAX, true);
-    qs_result_unref(measure(bench, config));
-    return qs_shelf_bytes(bench->evaluator->shelf);
+    g_autoptr(QsEngine) engine = engine_new(fixture, 1, INT64_MAX, true);
+    qs_result_unref(measure(engine, config));
+    return qs_activation_cache_bytes(engine->evaluator->cache);
 }
 
 static void incremental_results_equal_cold_ones(void **state)
@@ -187,24 +187,25 @@ static void incremental_results_equal_cold_ones(void **state)
     const Fixture *fixture = *state;
     for (guint32 seed = 1; seed <= 2; seed++) {
         g_autoptr(GPtrArray) configs = toggle_sequence(fixture->model, seed);
-        int64_t full = full_shelf(fixture, configs->pdata[0]);
+        int64_t full = full_cache(fixture, configs->pdata[0]);
         int64_t budgets[MAX_THREADS] = {2 * full, full / 2, full / 20, 0};
-        QsWorkbench *benches[MAX_THREADS];
+        QsEngine *benches[MAX_THREADS];
         for (guint32 i = 0; i < MAX_THREADS; i++)
-            benches[i] = bench_new(fixture, 1 + (int)((i + seed) % MAX_THREADS), budgets[i], true);
+            benches[i] = engine_new(fixture, 1 + (int)((i + seed) % MAX_THREADS), budgets[i], true);
         for (int step = 0; step < TOGGLES; step++) {
             g_autoptr(QsResult) cold = measure_cold(fixture, configs->pdata[step]);
             for (int i = 0; i < MAX_THREADS; i++) {
-                /* Trials leave other values on the shelf than measuring does. */
+                /* Trials leave other values on the activation cache than measuring does. */
                 if (step % 3 == 2)
                     assert_trial_agrees(benches[i], configs->pdata[step / 2], cold);
                 g_autoptr(QsResult) warm = measure(benches[i], configs->pdata[step]);
                 assert_same_result(warm, cold);
-                assert_in_range(qs_shelf_bytes(benches[i]->evaluator->shelf), 0, budgets[i]);
+                assert_in_range(qs_activation_cache_bytes(benches[i]->evaluator->cache), 0,
+                                budgets[i]);
             }
         }
         for (int i = 0; i < MAX_THREADS; i++)
-            qs_workbench_free(benches[i]);
+            qs_engine_free(benches[i]);
     }
 }
 
@@ -212,9 +213,9 @@ static void trials_equal_cold_results_from_any_base(void **state)
 {
     const Fixture *fixture = *state;
     g_autoptr(GPtrArray) configs = toggle_sequence(fixture->model, 3);
-    g_autoptr(QsWorkbench) roomy = bench_new(fixture, 2, INT64_MAX, false);
-    g_autoptr(QsWorkbench) tight =
-        bench_new(fixture, 3, full_shelf(fixture, configs->pdata[0]) / 4, false);
+    g_autoptr(QsEngine) roomy = engine_new(fixture, 2, INT64_MAX, false);
+    g_autoptr(QsEngine) tight =
+        engine_new(fixture, 3, full_cache(fixture, configs->pdata[0]) / 4, false);
     for (int step = 1; step < TOGGLES; step++) {
         g_autoptr(QsResult) cold = measure_cold(fixture, configs->pdata[step]);
         assert_trial_agrees(roomy, step % 4 ? configs->pdata[step - 1] : NULL, cold);
@@ -232,14 +233,14 @@ static void a_cancelled_run_changes_no_later_result(void **state)
 {
     const Fixture *fixture = *state;
     g_autoptr(GPtrArray) configs = toggle_sequence(fixture->model, 4);
-    g_autoptr(QsWorkbench) bench = bench_new(fixture, 3, INT64_MAX, true);
+    g_autoptr(QsEngine) engine = engine_new(fixture, 3, INT64_MAX, true);
     for (int step = 1; step < TOGGLES; step += 2) {
         QsProgress progress = {.advanced = cancel, .user = &progress};
-        g_autoptr(QsPlan) plan = plan_of(bench, configs->pdata[step]);
-        qs_result_unref(qs_evaluator_measure(bench->evaluator, plan, NULL, &progress, NULL));
+        g_autoptr(QsPlan) plan = plan_of(engine, configs->pdata[step]);
+        qs_result_unref(qs_evaluator_measure(engine->evaluator, plan, NULL, &progress, NULL));
         assert_true(progress.cancelled);
         g_autoptr(QsResult) cold = measure_cold(fixture, configs->pdata[step - 1]);
-        g_autoptr(QsResult) warm = measure(bench, configs->pdata[step - 1]);
+        g_autoptr(QsResult) warm = measure(engine, configs->pdata[step - 1]);
         assert_same_result(warm, cold);
     }
 }
@@ -277,9 +278,9 @@ static void only_layers_with_kernels_take_time(void **state)
 {
     const Fixture *fixture = *state;
     const QsModel *model = fixture->model;
-    g_autoptr(QsWorkbench) bench = bench_new(fixture, 1, 0, false);
+    g_autoptr(QsEngine) engine = engine_new(fixture, 1, 0, false);
     g_autoptr(QsConfig) config = qs_config_new(model, qs_target_find(NULL, NULL));
-    g_autoptr(QsPlan) plan = plan_of(bench, config);
+    g_autoptr(QsPlan) plan = plan_of(engine, config);
     g_autofree double *seconds = g_new(double, model->layer_count);
     assert_true(qs_time_layers(plan, model, fixture->dataset, seconds, NULL, NULL));
     for (int i = 0; i < model->layer_count; i++) {

@@ -1,10 +1,10 @@
 /* The check that an exported model behaves like the plan, given a file that does not. */
-#include "core/advice/workbench.h"
 #include "core/eval/departures.h"
+#include "core/eval/engine.h"
 #include "core/eval/readback.h"
-#include "core/onnx/against.h"
-#include "core/onnx/export.h"
-#include "core/onnx/import.h"
+#include "core/onnx/prequantized/against.h"
+#include "core/onnx/read/import.h"
+#include "core/onnx/write/export.h"
 
 #include <glib/gstdio.h>
 #include <setjmp.h>
@@ -12,11 +12,11 @@
 
 #include <cmocka.h>
 
-static QsPlan *plan_with(QsWorkbench *bench, const QsModel *model, const char *edit)
+static QsPlan *plan_with(QsEngine *engine, const QsModel *model, const char *edit)
 {
     g_autoptr(QsConfig) config = qs_config_new(model, qs_target_find(NULL, NULL));
     assert_true(qs_config_set(config, edit, NULL));
-    return qs_workbench_plan(bench, config, NULL, NULL);
+    return qs_engine_plan(engine, config, NULL, NULL);
 }
 
 static QsModel *read_back(const QsPlan *plan)
@@ -29,15 +29,15 @@ static QsModel *read_back(const QsPlan *plan)
 }
 
 /* What shows ties to be the cause of a gap, so it must hold for any faithful file. */
-static int first_departure(const QsSurvey *survey, const QsPlan *plan, const QsModel *file)
+static int first_departure(const QsPassSetup *setup, const QsPlan *plan, const QsModel *file)
 {
-    const QsModel *model = survey->model;
-    g_autoptr(QsGiven) given = qs_given_load(model, file->path, NULL);
-    g_autoptr(QsTrace) trace = qs_trace_of_sample(model, survey->dataset, 0, NULL);
+    const QsModel *model = setup->model;
+    g_autoptr(QsImported) imported = qs_imported_load(model, file->path, NULL);
+    g_autoptr(QsTrace) trace = qs_trace_of_sample(model, setup->dataset, 0, NULL);
     g_autofree QsLoss *departures = g_new0(QsLoss, model->layer_count);
     g_autofree int *last_uses = qs_last_uses(model);
-    QsExecution execution = qs_crew_execution(survey->crew, 0, NULL);
-    assert_true(qs_follow_file(given, plan, trace, &execution, last_uses, departures, NULL));
+    QsExecution execution = qs_stream_pool_execution(setup->pool, 0, NULL);
+    assert_true(qs_follow_file(imported, plan, trace, &execution, last_uses, departures, NULL));
     return qs_next_departure(model, departures, 0, 90);
 }
 
@@ -46,33 +46,33 @@ static void only_the_plans_own_file_passes_in_silence(G_GNUC_UNUSED void **state
     g_autoptr(QsModel) model = qs_model_load(SOURCE_ROOT "/samples/fashion.onnx", NULL);
     QsDatasetOptions options = {qs_preprocess_default(), .sample_limit = 4, .threads = 1};
     QsDataset *dataset = qs_dataset_open(SOURCE_ROOT "/samples/calib", model, &options, NULL);
-    QsCrew *crew = qs_crew_new(1, false, NULL);
-    QsSurvey survey = {crew, model, dataset};
-    g_autoptr(QsCalibration) calibration = qs_survey_calibration(&survey, NULL, NULL);
-    QsWorkbench *bench = qs_workbench_new(&(QsWorkbenchParts){crew, dataset, dataset}, calibration);
-    g_autoptr(QsPlan) fine = plan_with(bench, model, "*:precision=int16");
-    g_autoptr(QsPlan) coarse = plan_with(bench, model, "*:weight_bits=4");
+    QsStreamPool *pool = qs_stream_pool_new(1, false, NULL);
+    QsPassSetup setup = {pool, model, dataset};
+    g_autoptr(QsCalibration) calibration = qs_calibrate(&setup, NULL, NULL);
+    QsEngine *engine = qs_engine_new(&(QsEngineParts){pool, dataset, dataset}, calibration);
+    g_autoptr(QsPlan) fine = plan_with(engine, model, "*:precision=int16");
+    g_autoptr(QsPlan) coarse = plan_with(engine, model, "*:weight_bits=4");
     g_autoptr(QsModel) fine_file = read_back(fine), coarse_file = read_back(coarse);
 
-    assert_int_equal(first_departure(&survey, fine, fine_file), QS_NONE);
-    assert_int_equal(first_departure(&survey, coarse, coarse_file), QS_NONE);
-    assert_int_not_equal(first_departure(&survey, fine, coarse_file), QS_NONE);
+    assert_int_equal(first_departure(&setup, fine, fine_file), QS_NONE);
+    assert_int_equal(first_departure(&setup, coarse, coarse_file), QS_NONE);
+    assert_int_not_equal(first_departure(&setup, fine, coarse_file), QS_NONE);
 
     g_autofree char *note = NULL;
     g_autoptr(GError) error = NULL;
-    assert_true(qs_check_exported(&survey, coarse, coarse_file, &note, NULL));
+    assert_true(qs_check_exported(&setup, coarse, coarse_file, &note, NULL));
     assert_null(note);
-    assert_true(qs_check_exported(&survey, coarse, fine_file, &note, NULL));
+    assert_true(qs_check_exported(&setup, coarse, fine_file, &note, NULL));
     assert_non_null(strstr(note, "first differ in layer"));
     assert_null(strstr(note, "ties"));
     g_clear_pointer(&note, g_free);
-    assert_false(qs_check_exported(&survey, fine, coarse_file, &note, &error));
+    assert_false(qs_check_exported(&setup, fine, coarse_file, &note, &error));
     assert_non_null(strstr(error->message, model->outputs[0].name));
 
     assert_int_equal(g_remove(fine_file->path), 0);
     assert_int_equal(g_remove(coarse_file->path), 0);
-    qs_workbench_free(bench);
-    qs_crew_free(crew);
+    qs_engine_free(engine);
+    qs_stream_pool_free(pool);
     qs_dataset_free(dataset);
 }
 

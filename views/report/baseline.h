@@ -1,7 +1,7 @@
 /* A result compared with an earlier JSON report. */
 #pragma once
 
-#include "core/eval/result.h"
+#include "core/metrics/result.h"
 
 typedef struct {
     char *name;

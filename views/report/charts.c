@@ -11,9 +11,9 @@ enum { BINS = 100, BIN_WIDTH = 3, BIN_HEIGHT = 90, MARGIN = 6, BRIEF_HISTOGRAMS 
 /* The stretch of values that an axis shows. */
 typedef struct {
     double low, high;
-} Span;
+} AxisRange;
 
-static double place(Span span, double value, double from, double to)
+static double place(AxisRange span, double value, double from, double to)
 {
     double share = span.high > span.low ? (value - span.low) / (span.high - span.low) : 0.5;
     return from + CLAMP(share, 0, 1) * (to - from);
@@ -75,9 +75,9 @@ static double series_l2(const QsResult *result, int row, int series)
 }
 
 /* Whole decades of the errors, at most four. NaN where there are no errors. */
-static Span depth_decades(const QsResult *result)
+static AxisRange depth_decades(const QsResult *result)
 {
-    Span span = {NAN, NAN};
+    AxisRange span = {NAN, NAN};
     for (int row = 0; row < result->plan->model->row_count; row++) {
         for (int series = 0; series < SERIES_COUNT; series++) {
             span.low = fmin(span.low, log10(series_l2(result, row, series)));
@@ -85,10 +85,10 @@ static Span depth_decades(const QsResult *result)
         }
     }
     span.high = floor(span.high) + 1;
-    return (Span){fmax(floor(span.low), span.high - 4), span.high};
+    return (AxisRange){fmax(floor(span.low), span.high - 4), span.high};
 }
 
-static void add_series(GString *svg, const QsResult *result, Span decades, int series)
+static void add_series(GString *svg, const QsResult *result, AxisRange decades, int series)
 {
     static const char *const names[] = {"own", "impact", "total"};
     static const char *const styles[] = {"third", "second", "first"};
@@ -98,7 +98,7 @@ static void add_series(GString *svg, const QsResult *result, Span decades, int s
         double l2 = series_l2(result, row, series);
         if (isnan(l2))
             continue;
-        double x = place((Span){0, model->row_count + 1}, row + 1, LEFT, RIGHT);
+        double x = place((AxisRange){0, model->row_count + 1}, row + 1, LEFT, RIGHT);
         double y = place(decades, log10(l2), BOTTOM, TOP);
         g_autofree char *tip = g_strdup_printf("%s: %s %s", model->layers[model->rows[row]].name,
                                                names[series], qs_figure_percent(l2).text);
@@ -113,7 +113,7 @@ static void add_series(GString *svg, const QsResult *result, Span decades, int s
 
 void qs_chart_depth(QsDocument *document, const QsResult *result)
 {
-    Span decades = depth_decades(result);
+    AxisRange decades = depth_decades(result);
     if (isnan(decades.high))
         return;
     g_autoptr(GString) svg = begin_chart("Error of each layer, in graph order", "layer number");
@@ -124,7 +124,7 @@ void qs_chart_depth(QsDocument *document, const QsResult *result)
     }
     int rows = result->plan->model->row_count, step = (int)fmax(1, tick_step(rows));
     for (int number = step; number <= rows; number += step)
-        add_label(svg, place((Span){0, rows + 1}, number, LEFT, RIGHT), BOTTOM + 18, "middle",
+        add_label(svg, place((AxisRange){0, rows + 1}, number, LEFT, RIGHT), BOTTOM + 18, "middle",
                   qs_figure_count(number).text);
     for (int series = 0; series < SERIES_COUNT; series++)
         add_series(svg, result, decades, series);
@@ -132,7 +132,7 @@ void qs_chart_depth(QsDocument *document, const QsResult *result)
     qs_document_add(document, QS_PART_MARKUP, "%s</svg></figure>\n", svg->str);
 }
 
-static void add_bins(GString *svg, const QsDistribution *values, Span span)
+static void add_bins(GString *svg, const QsDistribution *values, AxisRange span)
 {
     double counts[BINS], largest = 0;
     qs_distribution_rebin(values, span.low, span.high, counts, BINS);
@@ -142,11 +142,12 @@ static void add_bins(GString *svg, const QsDistribution *values, Span span)
     for (int bin = 0; bin < BINS; bin++)
         g_string_append_printf(
             svg, "V%.0fh%d",
-            place((Span){0, log1p(largest)}, log1p(counts[bin]), BIN_HEIGHT, MARGIN), BIN_WIDTH);
+            place((AxisRange){0, log1p(largest)}, log1p(counts[bin]), BIN_HEIGHT, MARGIN),
+            BIN_WIDTH);
     g_string_append_printf(svg, "V%dz\"/>", BIN_HEIGHT);
 }
 
-static char *describe_rounding(const QsActivation *activation)
+static char *describe_rounding(const QsTensorSummary *activation)
 {
     if (!activation->grid)
         return g_strdup(activation->equalized ? "before equalization" : "no fixed range");
@@ -156,12 +157,12 @@ static char *describe_rounding(const QsActivation *activation)
                            qs_figure_percent(usage.zeroed).text);
 }
 
-static void add_histogram(GString *svg, const char *layer, const QsActivation *activation)
+static void add_histogram(GString *svg, const char *layer, const QsTensorSummary *activation)
 {
     const QsDistribution *values = &activation->stats->distribution;
     const QsGrid *grid = activation->grid;
     const double clips[] = {grid ? qs_grid_low(grid) : 0, grid ? qs_grid_high(grid) : 0};
-    Span span = {fmin(values->min, clips[0]), fmax(values->max, clips[1])};
+    AxisRange span = {fmin(values->min, clips[0]), fmax(values->max, clips[1])};
     int right = MARGIN + BINS * BIN_WIDTH;
     qs_markup_append(svg,
                      "<figure><svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"Histogram\">"
@@ -190,7 +191,7 @@ void qs_chart_histograms(QsDocument *document, const QsResult *result, bool all)
         int layer = model->rows[g_array_index(rows, int, rank)];
         g_autoptr(GArray) activations = qs_layer_activations(result->plan, layer);
         for (guint index = 0; index < activations->len; index++) {
-            const QsActivation *activation = &g_array_index(activations, QsActivation, index);
+            const QsTensorSummary *activation = &g_array_index(activations, QsTensorSummary, index);
             if (activation->rounding->form == QS_ROUND_NONE)
                 continue;
             const QsGrid *grid = &activation->rounding->grid;
@@ -209,7 +210,7 @@ void qs_chart_histograms(QsDocument *document, const QsResult *result, bool all)
 
 void qs_chart_curve(QsDocument *document, const QsTuning *tuning)
 {
-    Span costs = {0, 1}, decibels = {INFINITY, -INFINITY};
+    AxisRange costs = {0, 1}, decibels = {INFINITY, -INFINITY};
     for (int index = 0; index < tuning->point_count; index++) {
         const QsTunePoint *point = &tuning->points[index];
         costs.high = fmax(costs.high, point->cost);

@@ -1,7 +1,7 @@
 /* The pictures of the HTML report, as inline SVG. */
 #pragma once
 
-#include "core/advice/tuning.h"
+#include "core/tune/tuning.h"
 #include "views/report/document.h"
 
 /* Own error, total error and impact along the model. */

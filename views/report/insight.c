@@ -2,7 +2,8 @@
 
 #include <math.h>
 
-static void add_activation(GArray *activations, const QsPlan *plan, int value, QsActivation entry)
+static void add_activation(GArray *activations, const QsPlan *plan, int value,
+                           QsTensorSummary entry)
 {
     const QsOutputPlan *produced = qs_plan_output(plan, value);
     entry.name = plan->model->graph->values[value].name;
@@ -18,16 +19,18 @@ GArray *qs_layer_activations(const QsPlan *plan, int layer)
 {
     const QsLayer *shape = &plan->model->layers[layer];
     const QsLayerPlan *planned = &plan->layers[layer];
-    GArray *activations = g_array_new(false, false, sizeof(QsActivation));
+    GArray *activations = g_array_new(false, false, sizeof(QsTensorSummary));
     for (int index = 0; index < shape->operand_count; index++)
         if (shape->operands[index].use == QS_USE_DATA)
             add_activation(activations, plan, shape->operands[index].value,
-                           (QsActivation){"input", .rounding = &planned->operands[index].effective,
-                                          .equalized = planned->operands[index].prescale});
+                           (QsTensorSummary){"input",
+                                             .rounding = &planned->operands[index].effective,
+                                             .equalized = planned->operands[index].prescale});
     for (int index = 0; index < shape->output_count; index++)
         if (shape->outputs[index] != QS_NONE)
-            add_activation(activations, plan, shape->outputs[index],
-                           (QsActivation){"output", .rounding = &planned->outputs[index].rounding});
+            add_activation(
+                activations, plan, shape->outputs[index],
+                (QsTensorSummary){"output", .rounding = &planned->outputs[index].rounding});
     return activations;
 }
 
@@ -36,7 +39,7 @@ double qs_layer_clipped_share(const QsPlan *plan, int layer)
     g_autoptr(GArray) activations = qs_layer_activations(plan, layer);
     double largest = NAN;
     for (guint index = 0; index < activations->len; index++) {
-        const QsActivation *activation = &g_array_index(activations, QsActivation, index);
+        const QsTensorSummary *activation = &g_array_index(activations, QsTensorSummary, index);
         if (!activation->grid)
             continue;
         QsGridUsage usage = qs_grid_usage(activation->grid, &activation->stats->distribution);

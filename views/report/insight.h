@@ -1,7 +1,7 @@
 /* What the formats of a report derive alike from a result. */
 #pragma once
 
-#include "core/eval/record.h"
+#include "core/metrics/history.h"
 
 /* An activation that a layer reads or writes, as calibration saw it. */
 typedef struct {
@@ -12,9 +12,9 @@ typedef struct {
     /* Equalization rescales it before rounding, so the statistics are not of what the grid sees. */
     bool equalized;
     const QsGrid *grid; /* a static one that applies to the statistics; else NULL */
-} QsActivation;
+} QsTensorSummary;
 
-/* QsActivation values: the inputs, then the outputs. */
+/* QsTensorSummary values: the inputs, then the outputs. */
 GArray *qs_layer_activations(const QsPlan *plan, int layer);
 /* The largest share that any of them loses to clipping; NaN where none has a grid. */
 double qs_layer_clipped_share(const QsPlan *plan, int layer);

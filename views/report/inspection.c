@@ -69,18 +69,18 @@ static GArray *listed_layers(const QsModel *model)
 typedef struct {
     const char *op;
     int64_t layers, weights, macs;
-} Tally;
+} OpTotals;
 
-static void add_to_tally(Tally *tally, const QsInspection *inspection, int layer)
+static void add_to_tally(OpTotals *tally, const QsInspection *inspection, int layer)
 {
     tally->layers++;
     tally->weights += weight_count(inspection->model, &inspection->model->layers[layer]);
     tally->macs += inspection->sizes ? inspection->sizes[layer].macs : 0;
 }
 
-static Tally tally_all(const QsInspection *inspection)
+static OpTotals tally_all(const QsInspection *inspection)
 {
-    Tally total = {0};
+    OpTotals total = {0};
     g_autoptr(GArray) rows = listed_layers(inspection->model);
     for (guint row = 0; row < rows->len; row++)
         add_to_tally(&total, inspection, g_array_index(rows, int, row));
@@ -105,7 +105,7 @@ static void add_ports(QsDocument *document, const char *label, const QsPort *por
     }
 }
 
-static void add_counts(QsSheet *table, const Tally *tally)
+static void add_counts(QsSheet *table, const OpTotals *tally)
 {
     const int64_t counts[] = {tally->weights, tally->macs};
     for (size_t index = 0; index < G_N_ELEMENTS(counts); index++) {
@@ -116,7 +116,7 @@ static void add_counts(QsSheet *table, const Tally *tally)
 
 static int compare_tallies(const void *first, const void *second)
 {
-    const Tally *a = first, *b = second;
+    const OpTotals *a = first, *b = second;
     if (a->macs != b->macs)
         return a->macs < b->macs ? 1 : -1;
     return a->layers != b->layers ? (int)(b->layers - a->layers) : strcmp(a->op, b->op);
@@ -125,23 +125,23 @@ static int compare_tallies(const void *first, const void *second)
 static void add_operator_table(QsDocument *document, const QsInspection *inspection)
 {
     const QsModel *model = inspection->model;
-    g_autoptr(GArray) tallies = g_array_new(false, true, sizeof(Tally));
+    g_autoptr(GArray) tallies = g_array_new(false, true, sizeof(OpTotals));
     g_autoptr(GArray) rows = listed_layers(model);
     for (guint row = 0; row < rows->len; row++) {
         const char *op = model->layers[g_array_index(rows, int, row)].op;
         guint index = 0;
-        while (index < tallies->len && strcmp(g_array_index(tallies, Tally, index).op, op) != 0)
+        while (index < tallies->len && strcmp(g_array_index(tallies, OpTotals, index).op, op) != 0)
             index++;
         g_array_set_size(tallies, MAX(tallies->len, index + 1));
-        g_array_index(tallies, Tally, index).op = op;
-        add_to_tally(&g_array_index(tallies, Tally, index), inspection,
+        g_array_index(tallies, OpTotals, index).op = op;
+        add_to_tally(&g_array_index(tallies, OpTotals, index), inspection,
                      g_array_index(rows, int, row));
     }
     g_array_sort(tallies, compare_tallies);
     qs_document_add(document, QS_PART_HEADING, "Layers by operator (--all lists each layer)");
     QsSheet *table = qs_document_table(document, "~op|>layers|>weights|#MACs");
     for (guint index = 0; index < tallies->len; index++) {
-        const Tally *tally = &g_array_index(tallies, Tally, index);
+        const OpTotals *tally = &g_array_index(tallies, OpTotals, index);
         qs_sheet_text(table, tally->op);
         qs_sheet_integer(table, tally->layers);
         add_counts(table, tally);
@@ -158,7 +158,7 @@ static void add_layer_table(QsDocument *document, const QsInspection *inspection
         int layer = g_array_index(rows, int, row);
         bool ran = inspection->sizes && inspection->sizes[layer].ran;
         g_autofree char *shape = ran ? qs_shape_text(&inspection->sizes[layer].shape) : NULL;
-        Tally tally = {0};
+        OpTotals tally = {0};
         add_to_tally(&tally, inspection, layer);
         qs_sheet_integer(table, row + 1);
         qs_sheet_text(table, model->layers[layer].name);
@@ -171,7 +171,7 @@ static void add_layer_table(QsDocument *document, const QsInspection *inspection
 char *qs_inspection_text(const QsInspection *inspection, bool all, int width)
 {
     const QsModel *model = inspection->model;
-    Tally total = tally_all(inspection);
+    OpTotals total = tally_all(inspection);
     g_autoptr(QsDocument) document = qs_document_new(model->name);
     qs_document_field(document, "Model", "%s: opset %d, %s, every operator supported", model->name,
                       model->opset, model->quantized ? "already quantized" : "float");
@@ -206,7 +206,7 @@ static void add_json_ports(cJSON *array, const QsPort *ports, int count)
 char *qs_inspection_json(const QsInspection *inspection)
 {
     const QsModel *model = inspection->model;
-    Tally total = tally_all(inspection);
+    OpTotals total = tally_all(inspection);
     cJSON *root = qs_json_new();
     qs_json_model(root, model);
     qs_json_bool(root, "quantized", model->quantized);

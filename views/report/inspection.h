@@ -1,7 +1,7 @@
 /* What a model consists of, without any data. */
 #pragma once
 
-#include "core/graph/model.h"
+#include "core/model/model.h"
 
 typedef struct {
     bool ran;

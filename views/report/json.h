@@ -1,7 +1,7 @@
 /* What the JSON reports share. The views' one home of cJSON. */
 #pragma once
 
-#include "core/eval/result.h"
+#include "core/metrics/result.h"
 
 #include <cJSON.h>
 

@@ -29,7 +29,7 @@ static void add_histogram(cJSON *tensor, const QsValueStats *stats)
     add_floats(channels, "max", stats->channel_max, stats->channel_count);
 }
 
-static void add_rounding(cJSON *tensor, const QsActivation *activation)
+static void add_rounding(cJSON *tensor, const QsTensorSummary *activation)
 {
     static const char *const forms[] = {"none", "static", "dynamic", "fp16"};
     const QsGrid *grid = &activation->rounding->grid;
@@ -56,7 +56,7 @@ static void add_tensors(cJSON *array, const QsPlan *plan, int layer, bool histog
 {
     g_autoptr(GArray) activations = qs_layer_activations(plan, layer);
     for (guint index = 0; index < activations->len; index++) {
-        const QsActivation *activation = &g_array_index(activations, QsActivation, index);
+        const QsTensorSummary *activation = &g_array_index(activations, QsTensorSummary, index);
         const QsValueStats *stats = activation->stats;
         cJSON *tensor = qs_json_object(array, NULL);
         qs_json_string(tensor, "role", activation->role);

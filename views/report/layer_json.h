@@ -1,7 +1,7 @@
 /* The layers of the JSON report. */
 #pragma once
 
-#include "core/advice/detail.h"
+#include "core/analysis/detail.h"
 #include "views/report/json.h"
 
 /* Adds "layers". */

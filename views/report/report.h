@@ -1,9 +1,9 @@
 /* The report on one evaluation, in each of its formats. */
 #pragma once
 
-#include "core/advice/detail.h"
-#include "core/advice/tuning.h"
+#include "core/analysis/detail.h"
 #include "core/runtime/deployed.h"
+#include "core/tune/tuning.h"
 #include "views/report/baseline.h"
 
 /* Borrows everything. */

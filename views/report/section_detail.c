@@ -6,7 +6,8 @@
 
 enum { BRIEF_CHANNELS = 5 };
 
-static void add_activation(QsDocument *document, const QsPlan *plan, const QsActivation *activation)
+static void add_activation(QsDocument *document, const QsPlan *plan,
+                           const QsTensorSummary *activation)
 {
     const QsValueStats *stats = activation->stats;
     const char *lowest = qs_sample_name(plan->calibration, stats->min_sample);
@@ -101,7 +102,7 @@ void qs_section_detail(QsDocument *document, const QsDetail *detail, bool all)
     add_own_error(document, detail);
     g_autoptr(GArray) activations = qs_layer_activations(plan, detail->layer);
     for (guint index = 0; index < activations->len; index++)
-        add_activation(document, plan, &g_array_index(activations, QsActivation, index));
+        add_activation(document, plan, &g_array_index(activations, QsTensorSummary, index));
     add_channels(document, detail, all);
     add_what_ifs(document, detail);
 }

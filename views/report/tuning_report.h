@@ -1,8 +1,8 @@
 /* What a search found: its trade-off curve and its choice. */
 #pragma once
 
-#include "core/advice/tuning.h"
 #include "core/runtime/deployed.h"
+#include "core/tune/tuning.h"
 
 struct cJSON;
 

@@ -13,7 +13,7 @@ typedef struct {
     QsCursor cursor;
     Order order;
     bool of_input;
-} State;
+} ChannelsScreen;
 
 typedef struct {
     const QsValueStats *stats; /* or NULL */
@@ -26,7 +26,7 @@ typedef struct {
 
 enum { INDEX, LOW, HIGH, RANGE, LEVELS, WEIGHT_SCALE, ERROR, COLUMN_COUNT };
 
-static State *state_of(QsUi *ui)
+static ChannelsScreen *state_of(QsUi *ui)
 {
     return qs_ui_state(ui, &qs_screen_channels);
 }
@@ -141,7 +141,7 @@ static void draw(QsUi *ui, QsCanvas *canvas, QsRect area)
 {
     if (!qs_pane_has_layer(ui, canvas, area))
         return;
-    State *state = state_of(ui);
+    ChannelsScreen *state = state_of(ui);
     ui->wants.detail_first = true;
     Channels channels = channels_of(ui);
     int count = count_of(&channels);
@@ -188,7 +188,7 @@ static void move(QsUi *ui, int rows)
 
 static void sort(QsUi *ui, int unused G_GNUC_UNUSED)
 {
-    State *state = state_of(ui);
+    ChannelsScreen *state = state_of(ui);
     state->order = (state->order + 1) % ORDER_COUNT;
     state->order += state->of_input && state->order == BY_ERROR;
     state->cursor.index = 0;
@@ -216,7 +216,7 @@ static const QsKeyGroup keys = {"Channels", bindings};
 
 const QsScreen qs_screen_channels = {
     .title = "Channels",
-    .state_size = sizeof(State),
+    .state_size = sizeof(ChannelsScreen),
     .draw = draw,
     .move = move,
     .keys = {&keys, &qs_keys_jumping, &qs_keys_editing},

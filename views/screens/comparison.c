@@ -7,11 +7,11 @@ typedef struct {
     QsCursor cursor;
     int row_count; /* when last drawn */
     bool shows_all;
-} State;
+} ComparisonScreen;
 
 enum { LAYER, OWN, TOTAL, IMPACT, SETTINGS, COLUMN_COUNT };
 
-static State *state_of(QsUi *ui)
+static ComparisonScreen *state_of(QsUi *ui)
 {
     return qs_ui_state(ui, &qs_screen_comparison);
 }
@@ -58,7 +58,7 @@ static void draw(QsUi *ui, QsCanvas *canvas, QsRect area)
         {"impact", 15, 0, 1, true}, {"settings", 18, 200},
     };
     const QsComparison *comparison = ui->scene->comparison;
-    State *state = state_of(ui);
+    ComparisonScreen *state = state_of(ui);
     if (!comparison)
         return;
     draw_entry(canvas, qs_rect_inset(qs_rect_take_top(&area, 1), 1), "From",
@@ -110,7 +110,7 @@ static const QsKeyGroup keys = {"Comparison", bindings};
 
 const QsScreen qs_screen_comparison = {
     .title = "Comparison",
-    .state_size = sizeof(State),
+    .state_size = sizeof(ComparisonScreen),
     .draw = draw,
     .move = move,
     .keys = {&keys},

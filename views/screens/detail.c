@@ -11,9 +11,9 @@
 typedef struct {
     QsCursor cursor;
     int moved_in; /* the row number of the layer; in any other, the cursor is on its setting */
-} State;
+} DetailScreen;
 
-static State *state_of(QsUi *ui)
+static DetailScreen *state_of(QsUi *ui)
 {
     return qs_ui_state(ui, &qs_screen_detail);
 }
@@ -107,7 +107,7 @@ static const QsKeyGroup keys = {"Detail", bindings};
 
 const QsScreen qs_screen_detail = {
     .title = "Detail",
-    .state_size = sizeof(State),
+    .state_size = sizeof(DetailScreen),
     .draw = draw,
     .move = move,
     .keys = {&keys, &qs_keys_tensor, &qs_keys_editing, &qs_keys_jumping},

@@ -8,20 +8,20 @@ typedef struct {
     bool lossy;
     bool confirming; /* that an existing file may be replaced */
     bool sent;       /* the scene's last export is of this format and path */
-} State;
+} ExportScreen;
 
-static State *state_of(QsUi *ui)
+static ExportScreen *state_of(QsUi *ui)
 {
     return qs_ui_state(ui, &qs_screen_export);
 }
 
 static void clear(void *state)
 {
-    qs_line_editor_clear(&((State *)state)->path);
-    g_free(((State *)state)->completions);
+    qs_line_editor_clear(&((ExportScreen *)state)->path);
+    g_free(((ExportScreen *)state)->completions);
 }
 
-static void forget_answers(State *state)
+static void forget_answers(ExportScreen *state)
 {
     state->confirming = state->sent = false;
     g_clear_pointer(&state->completions, g_free);
@@ -29,7 +29,7 @@ static void forget_answers(State *state)
 
 static void open_dialog(QsUi *ui)
 {
-    State *state = state_of(ui);
+    ExportScreen *state = state_of(ui);
     bool is_news = state->sent && ui->scene->export_state != QS_EXPORT_DONE;
     forget_answers(state);
     state->sent = is_news;
@@ -70,7 +70,7 @@ static void draw(QsUi *ui, QsCanvas *canvas, QsRect area)
 {
     static const QsColumn columns[] = {{"format", 9}, {"", 20, 200}};
     const QsScene *scene = ui->scene;
-    State *state = state_of(ui);
+    ExportScreen *state = state_of(ui);
     int rows = state->sent && area.height < 16 ? 1 : MIN(scene->format_count + 1, area.height - 4);
     QsTable table = qs_ui_table(ui, canvas, qs_rect_take_top(&area, MAX(rows, 1)), columns,
                                 G_N_ELEMENTS(columns), &state->cursor, scene->format_count);
@@ -101,7 +101,7 @@ static void draw(QsUi *ui, QsCanvas *canvas, QsRect area)
 /* The path's extension follows the format. */
 static void move(QsUi *ui, int rows)
 {
-    State *state = state_of(ui);
+    ExportScreen *state = state_of(ui);
     const char *old = ui->scene->formats[state->cursor.index].extension;
     qs_cursor_move(&state->cursor, rows, ui->scene->format_count);
     forget_answers(state);
@@ -116,7 +116,7 @@ static void move(QsUi *ui, int rows)
 /* And the format follows a typed extension, so that a .onnx file never gets JSON by oversight. */
 static void follow_extension(QsUi *ui)
 {
-    State *state = state_of(ui);
+    ExportScreen *state = state_of(ui);
     const QsFormatChoice *formats = ui->scene->formats;
     g_autofree char *path = g_ascii_strdown(state->path.text->str, -1);
     for (int i = 0; i < ui->scene->format_count; i++)
@@ -127,7 +127,7 @@ static void follow_extension(QsUi *ui)
 
 static void send(QsUi *ui, int replace)
 {
-    State *state = state_of(ui);
+    ExportScreen *state = state_of(ui);
     g_autofree char *path = qs_path_expand_home(state->path.text->str);
     if (ui->scene->export_state == QS_EXPORT_RUNNING) {
         qs_ui_say(ui, QS_WARN, "An export is still running");
@@ -148,7 +148,7 @@ static void send(QsUi *ui, int replace)
 
 static void type(QsUi *ui, int key)
 {
-    State *state = state_of(ui);
+    ExportScreen *state = state_of(ui);
     if (state->confirming && (key == 'y' || key == 'Y')) {
         send(ui, true);
         return;
@@ -184,7 +184,7 @@ static const QsKeyGroup keys = {"Export", bindings};
 
 const QsScreen qs_screen_export = {
     .title = "Export",
-    .state_size = sizeof(State),
+    .state_size = sizeof(ExportScreen),
     .clear = clear,
     .open = open_dialog,
     .draw = draw,

@@ -9,9 +9,9 @@ typedef struct {
     int64_t selected; /* by id, since new entries push rows down; 0 follows the newest */
     int64_t marked;   /* to compare with, or 0 */
     int64_t naming;
-} State;
+} HistoryScreen;
 
-static State *state_of(QsUi *ui)
+static HistoryScreen *state_of(QsUi *ui)
 {
     return qs_ui_state(ui, &qs_screen_history);
 }
@@ -28,7 +28,7 @@ static const QsHistoryEntry *entry_at(const QsUi *ui, int row)
 
 static const QsHistoryEntry *chosen_entry(QsUi *ui)
 {
-    State *state = state_of(ui);
+    HistoryScreen *state = state_of(ui);
     state->cursor.index = 0;
     for (int row = 0; row < count_of(ui); row++)
         if (entry_at(ui, row)->id == state->selected)
@@ -106,7 +106,7 @@ static void draw(QsUi *ui, QsCanvas *canvas, QsRect area)
 
 static void move(QsUi *ui, int rows)
 {
-    State *state = state_of(ui);
+    HistoryScreen *state = state_of(ui);
     chosen_entry(ui);
     qs_cursor_move(&state->cursor, rows, count_of(ui));
     state->selected = state->cursor.index > 0 ? entry_at(ui, state->cursor.index)->id : 0;
@@ -119,7 +119,7 @@ static void name_entry(QsUi *ui, const char *text)
 
 static void compare(QsUi *ui, int64_t id)
 {
-    const State *state = state_of(ui);
+    const HistoryScreen *state = state_of(ui);
     int64_t other = state->marked != id ? state->marked : 0;
     if (!other && count_of(ui) > 1)
         other = entry_at(ui, state->cursor.index == 0)->id;
@@ -137,7 +137,7 @@ static void act_on_entry(QsUi *ui, int action)
 {
     static const QsPrompt prompt = {"Checkpoint's name: ", NULL, name_entry};
     const QsHistoryEntry *entry = chosen_entry(ui);
-    State *state = state_of(ui);
+    HistoryScreen *state = state_of(ui);
     if (!entry) {
         qs_ui_say(ui, QS_WARN, "The history is empty");
     } else if (action == RESTORE) {
@@ -164,7 +164,7 @@ static const QsKeyGroup keys = {"History", bindings};
 
 const QsScreen qs_screen_history = {
     .title = "History",
-    .state_size = sizeof(State),
+    .state_size = sizeof(HistoryScreen),
     .draw = draw,
     .move = move,
     .keys = {&keys},

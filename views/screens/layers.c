@@ -32,7 +32,7 @@ enum {
 typedef struct {
     QsCursor cursor;
     int longest_name, longest_brief, longest_op; /* in columns; 0 until the first frame */
-} State;
+} LayersScreen;
 
 /* What the bars measure, and the error that fills one. */
 typedef struct {
@@ -174,9 +174,9 @@ static void draw_bar_title(const QsTable *table, Scale scale)
         qs_canvas_offer(table->canvas, &cell, QS_DIM, " own");
 }
 
-static State *state_of(QsUi *ui, const QsCanvas *canvas)
+static LayersScreen *state_of(QsUi *ui, const QsCanvas *canvas)
 {
-    State *state = qs_ui_state(ui, &qs_screen_layers);
+    LayersScreen *state = qs_ui_state(ui, &qs_screen_layers);
     const QsModel *model = ui->scene->model;
     for (int i = state->longest_op > 0 ? model->row_count : 0; i < model->row_count; i++) {
         const QsLayer *layer = &model->layers[model->rows[i]];
@@ -192,7 +192,7 @@ static QsTable draw_table(QsUi *ui, QsCanvas *canvas, QsRect area, Scale scale)
 {
     const QsRows *rows = ui->rows;
     const QsModel *model = ui->scene->model;
-    State *state = state_of(ui, canvas);
+    LayersScreen *state = state_of(ui, canvas);
     int longest = MAX(state->longest_name, 12), longest_op = state->longest_op, longest_kind = 7;
     for (int i = 0; i < model->row_count; i++) {
         QsKind kind = ui->scene->config->layers[model->rows[i]].activation_kind;
@@ -312,7 +312,7 @@ static void move(QsUi *ui, int rows)
 
 const QsScreen qs_screen_layers = {
     .title = "Layers",
-    .state_size = sizeof(State),
+    .state_size = sizeof(LayersScreen),
     .draw = draw,
     .move = move,
     .keys = {&qs_keys_editing, &qs_keys_jumping, &qs_keys_arranging, &qs_keys_tensor,

@@ -2,10 +2,10 @@
  * no screen computes, waits or queries. */
 #pragma once
 
-#include "core/advice/detail.h"
-#include "core/advice/tuning.h"
-#include "core/eval/record.h"
+#include "core/analysis/detail.h"
+#include "core/metrics/history.h"
 #include "core/runtime/deployed.h"
+#include "core/tune/tuning.h"
 
 typedef enum { QS_METRIC_IMPACT, QS_METRIC_OWN, QS_METRIC_TOTAL, QS_METRIC_COUNT } QsMetric;
 

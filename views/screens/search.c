@@ -8,9 +8,9 @@
 typedef struct {
     QsCursor cursor;
     bool moved; /* until then, the cursor follows the search's own choice */
-} State;
+} SearchScreen;
 
-static State *state_of(QsUi *ui)
+static SearchScreen *state_of(QsUi *ui)
 {
     return qs_ui_state(ui, &qs_screen_search);
 }
@@ -22,7 +22,7 @@ static int count_of(const QsUi *ui)
 
 static int chosen_point(QsUi *ui)
 {
-    State *state = state_of(ui);
+    SearchScreen *state = state_of(ui);
     if (!state->moved && ui->scene->tuning)
         state->cursor.index = ui->scene->tuning->chosen;
     qs_cursor_move(&state->cursor, 0, count_of(ui));
@@ -143,7 +143,7 @@ static const QsKeyGroup keys = {"Search", bindings};
 
 const QsScreen qs_screen_search = {
     .title = "Search",
-    .state_size = sizeof(State),
+    .state_size = sizeof(SearchScreen),
     .open = follow_search,
     .draw = draw,
     .move = move,

@@ -78,7 +78,8 @@ static void draw_title(const QsUi *ui, QsCanvas *canvas, QsRect line, const Tens
 }
 
 /* Each fills in the histogram, and returns a remark in place of the legend or NULL. */
-static const char *describe_weights(QsUi *ui, const QsOperandPlan *operand, QsHistogram *histogram)
+static const char *describe_weights(QsUi *ui, const QsOperandPlan *operand,
+                                    QsHistogramPlot *histogram)
 {
     const QsWeightSpread *spread = ui->scene->weights;
     ui->wants.weights = true;
@@ -96,7 +97,7 @@ static const char *describe_weights(QsUi *ui, const QsOperandPlan *operand, QsHi
 }
 
 static const char *describe_activation(const QsPlan *plan, int value, const QsRounding *rounding,
-                                       bool rescaled, QsHistogram *histogram)
+                                       bool rescaled, QsHistogramPlot *histogram)
 {
     const QsOutputPlan *produced = qs_plan_output(plan, value);
     if (plan->calibration->values[value].distribution.count == 0)
@@ -114,7 +115,7 @@ static const char *describe_activation(const QsPlan *plan, int value, const QsRo
 }
 
 static const char *describe(QsUi *ui, Tensor tensor, const QsWhatIf *candidate,
-                            QsHistogram *histogram)
+                            QsHistogramPlot *histogram)
 {
     const QsPlan *plan = qs_scene_plan(ui->scene);
     int index = ui->rows->selected;
@@ -135,7 +136,7 @@ static const char *describe(QsUi *ui, Tensor tensor, const QsWhatIf *candidate,
                                operand->prescale != NULL, histogram);
 }
 
-static void draw_legend(QsCanvas *canvas, QsRect line, const QsHistogram *histogram,
+static void draw_legend(QsCanvas *canvas, QsRect line, const QsHistogramPlot *histogram,
                         const QsWhatIf *candidate)
 {
     const char *mark = qs_stale_mark(histogram->grid_is_stale);
@@ -167,7 +168,7 @@ void qs_tensor_pane_draw(QsUi *ui, QsCanvas *canvas, QsRect area, const QsWhatIf
     ui->wants.layer = ui->rows->selected;
     draw_title(ui, canvas, qs_canvas_rule(canvas, &area), &tensors);
     area = qs_rect_inset(area, 1);
-    QsHistogram histogram = {
+    QsHistogramPlot histogram = {
         .grid_is_stale = qs_scene_is_stale(ui->scene),
         .shows_rounded = ui->tensor.shows_rounded,
         .linear = ui->tensor.linear,

@@ -1,7 +1,7 @@
 /* Accuracy against cost. */
 #pragma once
 
-#include "core/advice/tuning.h"
+#include "core/tune/tuning.h"
 #include "views/term/canvas.h"
 
 /* goal_db, unless it is NaN, is drawn as a line. */

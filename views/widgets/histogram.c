@@ -18,7 +18,7 @@ static void cover(Span *span, const QsGrid *grid)
     span->high = fmax(span->high, qs_grid_high(grid));
 }
 
-static Span span_in_view(const QsHistogram *histogram, int columns)
+static Span span_in_view(const QsHistogramPlot *histogram, int columns)
 {
     Span span = {fminf(histogram->values->min, 0), fmaxf(histogram->values->max, 0), columns};
     cover(&span, histogram->grid);
@@ -51,7 +51,7 @@ static double count_between(const QsDistribution *values, double low, double hig
 }
 
 /* Each level takes the values nearest to it, and the outermost ones all that is clipped. */
-static void count_levels(const QsHistogram *histogram, const Span *span, double *counts)
+static void count_levels(const QsHistogramPlot *histogram, const Span *span, double *counts)
 {
     const QsGrid *grid = histogram->grid;
     const QsDistribution *values = histogram->values;
@@ -70,14 +70,14 @@ static void count_levels(const QsHistogram *histogram, const Span *span, double 
     }
 }
 
-static double height_of(const QsHistogram *histogram, double count, double most)
+static double height_of(const QsHistogramPlot *histogram, double count, double most)
 {
     if (!(count > 0))
         return 0;
     return histogram->linear ? count / most : log1p(count) / log1p(most);
 }
 
-static void draw_counts(const QsHistogram *histogram, QsCanvas *canvas, QsRect area,
+static void draw_counts(const QsHistogramPlot *histogram, QsCanvas *canvas, QsRect area,
                         const Span *span)
 {
     g_autofree double *counts = g_new0(double, span->columns);
@@ -122,7 +122,7 @@ static void add_grid_marks(GArray *marks, const QsGrid *grid, bool is_candidate,
 }
 
 /* The most important first. */
-static GArray *marks_of(const QsHistogram *histogram, const Span *span)
+static GArray *marks_of(const QsHistogramPlot *histogram, const Span *span)
 {
     GArray *marks = g_array_new(false, false, sizeof(Mark));
     add_grid_marks(marks, histogram->grid, false, histogram->grid_is_stale ? QS_DIM : QS_BOLD);
@@ -148,7 +148,7 @@ static void draw_label(QsCanvas *canvas, QsRect line, int column, const Mark *ma
     qs_canvas_write(canvas, &line, mark->style, "%s", label.text);
 }
 
-void qs_histogram_draw(const QsHistogram *histogram, QsCanvas *canvas, QsRect area)
+void qs_histogram_draw(const QsHistogramPlot *histogram, QsCanvas *canvas, QsRect area)
 {
     if (area.width < 2 || area.height < 3)
         return;

@@ -16,7 +16,7 @@ typedef struct {
 
     bool linear; /* counts; else their logarithm */
     int zoom;    /* each step halves the range in view, toward 0 */
-} QsHistogram;
+} QsHistogramPlot;
 
 /* The last two rows are the axis and its labels. */
-void qs_histogram_draw(const QsHistogram *histogram, QsCanvas *canvas, QsRect area);
+void qs_histogram_draw(const QsHistogramPlot *histogram, QsCanvas *canvas, QsRect area);

@@ -84,7 +84,7 @@ static QsGrid choose(const QsDistribution *distribution, const QsGridRule *rule)
         reference->before[i + 1] = sums;
     }
     /* Least absolute error clips equally many values at either end, which suits this cost too. */
-    QsErrorSource source = {.norm = QS_NORM_ABSOLUTE, .distribution = distribution};
+    QsRoundedValues source = {.norm = QS_NORM_ABSOLUTE, .distribution = distribution};
     return qs_search_grid(&source, rule, divergence, reference);
 }
 

@@ -27,7 +27,7 @@ static QsGrid choose(const QsDistribution *distribution, const QsGridRule *rule)
         return qs_kind_l2.choose(distribution, rule);
 
     const QsBin *bins = distribution->bins;
-    QsErrorSource source = {.norm = QS_NORM_SQUARED, .distribution = distribution};
+    QsRoundedValues source = {.norm = QS_NORM_SQUARED, .distribution = distribution};
     QsGrid best = qs_kind_min_max.choose(distribution, rule);
     double best_error = qs_rounding_error(&source, &best);
     for (int first = 0, last = distribution->bin_count - 1; first < last;) {

@@ -83,7 +83,7 @@ QS_VECTORIZED static double bins_error(const QsBin *bins, int count, double inve
     return sum;
 }
 
-double qs_rounding_error(const QsErrorSource *source, const QsGrid *grid)
+double qs_rounding_error(const QsRoundedValues *source, const QsGrid *grid)
 {
     bool squared = source->norm == QS_NORM_SQUARED;
     int lowest = grid->lowest - grid->zero_point, highest = grid->highest - grid->zero_point;
@@ -126,7 +126,7 @@ static double mean_excess(double near, double far)
 }
 
 /* The sum of how far sign * value lies past edge, each taken as cap at most. */
-static double excess(const QsErrorSource *source, int sign, double edge, double cap)
+static double excess(const QsRoundedValues *source, int sign, double edge, double cap)
 {
     const QsDistribution *distribution = source->distribution;
     if (!distribution)
@@ -146,7 +146,7 @@ static double excess(const QsErrorSource *source, int sign, double edge, double 
 
 /* The move gains a level below and loses the top one. What a level saves a value is proportional
  * to how far the value lies past the midpoint before it; in absolute error, up to the level. */
-bool qs_rounding_error_falls(const QsErrorSource *source, const QsGrid *grid)
+bool qs_rounding_error_falls(const QsRoundedValues *source, const QsGrid *grid)
 {
     double half = 0.5 * grid->scale, cap = source->norm == QS_NORM_SQUARED ? INFINITY : half;
     return excess(source, -1, half - qs_grid_low(grid), cap) >

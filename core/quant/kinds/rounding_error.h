@@ -11,10 +11,10 @@ typedef struct {
     const QsDistribution *distribution;
     const float *values; /* finite */
     int64_t count;
-} QsErrorSource;
+} QsRoundedValues;
 
 /* Summed over all the values. */
-double qs_rounding_error(const QsErrorSource *source, const QsGrid *grid);
+double qs_rounding_error(const QsRoundedValues *source, const QsGrid *grid);
 
 /* Whether a zero point one higher, which moves the range one step down, would lower the error. */
-bool qs_rounding_error_falls(const QsErrorSource *source, const QsGrid *grid);
+bool qs_rounding_error_falls(const QsRoundedValues *source, const QsGrid *grid);

@@ -16,7 +16,7 @@ enum {
 #define HOPELESS_RATIO 3.0
 
 typedef struct {
-    const QsErrorSource *source;
+    const QsRoundedValues *source;
     QsGridCost cost;
     const void *context;
     QsExtremes extremes;
@@ -70,7 +70,7 @@ static void try_around_best(Search *search, double octaves_apart, int points)
     }
 }
 
-QsGrid qs_search_grid(const QsErrorSource *source, const QsGridRule *rule, QsGridCost cost,
+QsGrid qs_search_grid(const QsRoundedValues *source, const QsGridRule *rule, QsGridCost cost,
                       const void *context)
 {
     Search search = {.source = source, .cost = cost, .context = context};
@@ -112,7 +112,7 @@ static double error_cost(const void *source, const QsGrid *grid)
 QsGrid qs_search_least_error(const QsDistribution *distribution, const QsGridRule *rule,
                              QsNorm norm)
 {
-    QsErrorSource source = {.norm = norm, .distribution = distribution};
+    QsRoundedValues source = {.norm = norm, .distribution = distribution};
     return qs_search_grid(&source, rule, error_cost, &source);
 }
 
@@ -123,6 +123,6 @@ QsGrid qs_search_least_error_of_values(const float *values, int64_t count, const
     g_autofree float *finite = g_new(float, count);
     for (int64_t i = 0; i < count; i++)
         finite[i] = fabsf(values[i]) <= FLT_MAX ? values[i] : 0;
-    QsErrorSource source = {.norm = norm, .values = finite, .count = count};
+    QsRoundedValues source = {.norm = norm, .values = finite, .count = count};
     return qs_search_grid(&source, rule, error_cost, &source);
 }

@@ -7,7 +7,7 @@
 typedef double (*QsGridCost)(const void *context, const QsGrid *grid);
 
 /* The cheapest grid no wider than min_max's. Each scale gets the zero point of least error. */
-QsGrid qs_search_grid(const QsErrorSource *source, const QsGridRule *rule, QsGridCost cost,
+QsGrid qs_search_grid(const QsRoundedValues *source, const QsGridRule *rule, QsGridCost cost,
                       const void *context);
 
 QsGrid qs_search_least_error(const QsDistribution *distribution, const QsGridRule *rule,

@@ -1,0 +1,6 @@
+core_sources += files(
+  'calibrate.c',
+  'collector.c',
+  'moments.c',
+  'profiles.c',
+)

@@ -1,0 +1,157 @@
+/* Gathers each channel's histogram and moments, for the values that the remedies look at. */
+#include "core/base/channels.h"
+#include "core/base/parallel.h"
+#include "core/base/simd.h"
+#include "core/calibrate/calibrate.h"
+
+#include <pthread.h>
+#include <string.h>
+
+typedef struct {
+    const QsPassSetup *setup;
+    const QsCalibration *calibration;
+    QsProfile *profiles;
+    /* Counts are whole numbers, so the order in which threads add them does not matter. */
+    pthread_mutex_t *locks;
+    /* Sums are not, so each sample has a record: per value a count, its sums and its squares. */
+    int64_t *offsets, record_length;
+} Pass;
+
+typedef struct {
+    const Pass *pass;
+    double *record;
+} Feed;
+
+static void want_value(Pass *pass, int value)
+{
+    const QsValueStats *stats = &pass->calibration->values[value];
+    QsProfile *profile = &pass->profiles[value];
+    int64_t channels = stats->channel_count;
+    if (profile->sums || channels == 0 || stats->non_finite > 0)
+        return;
+    profile->sums = g_new0(double, channels *(3 + QS_PROFILE_BINS));
+    profile->squares = profile->sums + channels;
+    profile->bins = profile->squares + channels;
+    pass->offsets[value] = pass->record_length;
+    pass->record_length += 1 + 2 * channels;
+}
+
+static void choose_values(Pass *pass)
+{
+    const QsModel *model = pass->setup->model;
+    for (int i = 0; i < model->layer_count; i++) {
+        const QsLayer *layer = &model->layers[i];
+        QsWeightMatrix matrix;
+        for (bool wanted = qs_layer_matrix(model, layer, &matrix); wanted;) {
+            int value = layer->operands[0].value, producer = model->links[value].producer;
+            want_value(pass, value);
+            layer = producer == QS_NONE ? NULL : &model->layers[producer];
+            /* Factors can move upstream through these, so their inputs are needed too. */
+            wanted = layer && qs_layer_commutes_with_gain(layer);
+        }
+    }
+}
+
+/* Adds one value of each channel. Zeros are counted in spare places after the bins. */
+QS_VECTORIZED static void add_position(const float *values, int channels, const float *lows,
+                                       const float *gains, double *sums, int32_t *places)
+{
+#pragma omp simd
+    for (int i = 0; i < channels; i++) {
+        float bin = (values[i] - lows[i]) * gains[i];
+        bin = bin > 0 ? bin : 0;
+        bin = bin < QS_PROFILE_BINS - 1 ? bin : QS_PROFILE_BINS - 1;
+        places[i] =
+            values[i] != 0 ? i * QS_PROFILE_BINS + (int32_t)bin : channels * QS_PROFILE_BINS + i;
+        sums[i] += values[i];
+        sums[channels + i] += (double)values[i] * values[i];
+    }
+}
+
+static bool add_tensor(const Feed *feed, int value, const QsTensor *tensor, GError **error)
+{
+    const QsValueStats *stats = &feed->pass->calibration->values[value];
+    const QsProfile *profile = &feed->pass->profiles[value];
+    int64_t channels = stats->channel_count;
+    if (!profile->sums || tensor->count == 0 || tensor->shape.rank != stats->shape.rank ||
+        tensor->shape.dims[stats->channel_axis] != channels)
+        return true;
+    int order[QS_MAX_RANK], last = tensor->shape.rank - 1;
+    for (int axis = 0; axis <= last; axis++)
+        order[axis] = axis == last ? stats->channel_axis : axis + (axis >= stats->channel_axis);
+    g_autoptr(QsTensor) turned = qs_tensor_transpose(tensor, order);
+    g_autoptr(QsTensor) rows = qs_tensor_row_major(turned, error);
+    if (!rows)
+        return false;
+
+    g_autofree float *gains = g_new(float, channels);
+    g_autofree int32_t *places = g_new(int32_t, channels);
+    for (int64_t i = 0; i < channels; i++) {
+        float width = stats->channel_max[i] - stats->channel_min[i];
+        gains[i] = width > 0 ? QS_PROFILE_BINS / width : 0;
+    }
+    double *record = feed->record + feed->pass->offsets[value], *bins = profile->bins;
+    pthread_mutex_lock(&feed->pass->locks[value]);
+    for (int64_t at = 0; at < rows->count; at += channels, record[0]++) {
+        const float *values = (const float *)rows->data + at;
+        add_position(values, (int)channels, stats->channel_min, gains, record + 1, places);
+        for (int64_t i = 0; i < channels; i++)
+            bins[places[i]]++;
+    }
+    pthread_mutex_unlock(&feed->pass->locks[value]);
+    return true;
+}
+
+static bool add_layer(void *user, const QsLayerRun *run, GError **error)
+{
+    const QsLayer *layer = &run->model->layers[run->layer];
+    for (int i = 0; i < layer->output_count; i++)
+        if (!add_tensor(user, layer->outputs[i], run->outputs[i].unrounded, error))
+            return false;
+    return true;
+}
+
+static bool profile_sample(void *user, int worker, int sample, void **record, GError **error)
+{
+    const Pass *pass = user;
+    Feed feed = {pass, *record = g_new0(double, pass->record_length + 1)};
+    QsObserver observer = {.after = add_layer, .user = &feed};
+    return qs_pass_sample(pass->setup, worker, sample, observer, error);
+}
+
+static bool merge_sample(void *user, int sample, void *record, G_GNUC_UNUSED GError **error)
+{
+    const Pass *pass = user;
+    for (int value = 0; value < pass->setup->model->graph->value_count; value++) {
+        QsProfile *profile = &pass->profiles[value];
+        if (!profile->sums)
+            continue;
+        const double *part = (const double *)record + pass->offsets[value];
+        profile->count += part[0];
+        for (int i = 0; i < 2 * pass->calibration->values[value].channel_count; i++)
+            profile->sums[i] += part[1 + i];
+    }
+    qs_progress_advance(pass->setup->progress, "profiling channels", sample + 1,
+                        pass->setup->dataset->count);
+    return true;
+}
+
+bool qs_gather_profiles(const QsPassSetup *setup, const QsCalibration *calibration, QsFit *fit,
+                        GError **error)
+{
+    int value_count = setup->model->graph->value_count;
+    g_autofree pthread_mutex_t *locks = g_new(pthread_mutex_t, value_count);
+    g_autofree int64_t *offsets = g_new0(int64_t, value_count);
+    for (int i = 0; i < value_count; i++)
+        pthread_mutex_init(&locks[i], NULL);
+    Pass pass = {setup, calibration, g_new0(QsProfile, value_count), locks, offsets};
+    choose_values(&pass);
+    QsJob job = {
+        setup->dataset->count, setup->pool->count, profile_sample, merge_sample, g_free, &pass};
+    if (!qs_job_run(&job, error)) {
+        qs_profiles_free(pass.profiles, value_count);
+        return false;
+    }
+    fit->profiles = pass.profiles;
+    return true;
+}

@@ -1,0 +1,103 @@
+/* What an evaluation measured. Reference-counted, and immutable once handed over. */
+#pragma once
+
+#include "core/quant/loss.h"
+#include "core/quant/plan.h"
+
+typedef enum {
+    QS_ANALYSIS_OUTPUTS, /* the outputs alone, without figures per layer */
+    QS_ANALYSIS_ERRORS,
+    QS_ANALYSIS_QUICK,
+    QS_ANALYSIS_FULL,
+} QsAnalysis;
+
+typedef enum {
+    QS_SOURCE_INPUT_ROUNDING,
+    QS_SOURCE_WEIGHT_ROUNDING,
+    QS_SOURCE_OUTPUT_ROUNDING,
+    QS_SOURCE_CLIPPING,
+    QS_SOURCE_COUNT,
+} QsErrorSource;
+
+const char *qs_error_source_name(QsErrorSource source); /* such as "input_rounding" */
+
+typedef struct {
+    int samples; /* that reached the layer; with 0, own and total are unknown */
+    QsLoss own, total;
+    int impact_samples; /* with 0, impact is unknown */
+    QsLoss impact;      /* on the output, or part of one, that suffers most */
+    bool has_split;
+    double split[QS_SOURCE_COUNT]; /* shares of the own error's energy; they sum to 1 */
+    bool has_stray;
+    QsLoss stray;      /* native or saturating kernels against exact sums, on the same inputs */
+    int64_t overflows; /* of fp16's range or a 16-bit accumulator, in the mixed run */
+} QsLayerResult;
+
+/* One of the unlike things that an output joins. */
+typedef struct {
+    char *name; /* of the tensor that was joined */
+    QsLoss loss;
+} QsPartResult;
+
+/* Follows the model's measured tensors, which hold the names and notes. */
+typedef struct {
+    QsLoss loss;
+    double cosine, max_abs_error;
+    QsPartResult *parts;
+    int part_count;
+
+    int64_t items, agreed; /* top-1 against fp32; items is 0 unless the output is class scores */
+    int64_t labelled, fp32_correct, quantized_correct;
+} QsOutputResult;
+
+typedef struct {
+    char *name;
+    double sqnr_db; /* of the worst output, on this sample alone */
+} QsSampleResult;
+
+typedef struct {
+    char *cause; /* such as "channel_spread" */
+    int layer;
+    char *message;  /* the cause, in a sentence */
+    char *evidence; /* the figures */
+    char **fix;     /* arguments to add; NULL-terminated, and empty for a note on the data */
+    /* The headline figure with the earlier findings' fixes, and then with this one too. */
+    double sqnr_db_before, sqnr_db_after;
+    int samples;           /* that those two rest on */
+    double int8_mac_share; /* after */
+} QsFinding;
+
+typedef struct QsResult {
+    QsPlan *plan;
+    QsAnalysis analysis; /* how far it has got */
+    int samples;         /* fewer than sample_total in a partial result */
+    int sample_total;
+    bool held_out; /* measured on other samples than calibration used */
+    bool native_kernels;
+
+    /* The headline: the worst output, or the worst part of one, with its 95% interval over samples.
+     * One sample gives no interval, and both ends equal the figure. */
+    double sqnr_db, sqnr_db_low, sqnr_db_high;
+    int worst_output;
+    int worst_part; /* or QS_NONE */
+
+    QsOutputResult *outputs;
+    QsLayerResult *layers;         /* per layer of the model */
+    QsSampleResult *worst_samples; /* worst first; a few at most */
+    int worst_sample_count;
+    QsFinding *findings; /* most useful first */
+    int finding_count;
+    char **notes; /* warnings and remarks for the user; NULL-terminated, never NULL */
+} QsResult;
+
+/* With zeroed outputs and layers. Every pointer in a result is freed with it, by GLib. */
+QsResult *qs_result_new(const QsPlan *plan);
+QsResult *qs_result_copy(const QsResult *result);
+QsResult *qs_result_ref(const QsResult *result);
+void qs_result_unref(QsResult *result);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsResult, qs_result_unref)
+
+void qs_result_add_note(QsResult *result, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* The class-score output that agrees least with fp32, preferring one with labels; or NULL. */
+const QsOutputResult *qs_result_classifier(const QsResult *result);

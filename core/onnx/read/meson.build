@@ -1,0 +1,6 @@
+core_sources += files(
+  'attribute.c',
+  'graph.c',
+  'image_metadata.c',
+  'import.c',
+)

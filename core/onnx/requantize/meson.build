@@ -1,0 +1,4 @@
+core_sources += files(
+  'code_flow.c',
+  'requantize.c',
+)

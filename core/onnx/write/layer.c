@@ -1,0 +1,358 @@
+/* One layer, in the four steps that plan.h lists. */
+#include "core/onnx/write/barriers.h"
+#include "core/onnx/write/rounding.h"
+#include "core/onnx/write/upgrade.h"
+#include "core/onnx/write/writer.h"
+
+#include <math.h>
+
+typedef struct {
+    QsWriter *writer;
+    QsBuilder *builder;
+    const QsGraph *graph;
+    const QsLayer *layer;
+    const QsLayerPlan *plan;
+    int index;
+} LayerJob;
+
+static const char *name_after(const LayerJob *job, int value, const char *suffix)
+{
+    return qs_builder_name(job->builder, job->graph->values[value].name, suffix);
+}
+
+static bool stores_halves(const LayerJob *job)
+{
+    return job->plan->precision == QS_PRECISION_FP16 && !job->writer->float_export;
+}
+
+static const char *dequantized(const LayerJob *job, const char *base, const QsWeights *weights)
+{
+    return qs_writer_dequantize(job->writer, base, weights,
+                                qs_writer_codes(job->writer, base, weights), weights->axis,
+                                qs_builder_name(job->builder, base, "_dq"));
+}
+
+/* Unless its other factor is codes too, ONNX Runtime fuses a product with a matrix of codes into
+ * MatMulNBits, which rounds that factor. It does so only for one scale, or scales along axis 1. */
+static bool risks_rounding_data(const LayerJob *job, const QsOperand *operand,
+                                const QsWeights *weights)
+{
+    const QsRounding *data = &job->plan->operands[0].effective;
+    if (job->layer->role != QS_ROLE_MULTIPLY || operand->use != QS_USE_WEIGHTS ||
+        weights->codes->shape.rank != 2 || weights->axis == 0)
+        return false;
+    /* In a subgraph, the other factor's DequantizeLinear may lie outside and go unseen. */
+    return job->layer->block != 0 || data->form != QS_ROUND_STATIC || data->grid.bits > 8 ||
+           qs_needs_barrier(job->writer->plan, job->index, job->builder->opset);
+}
+
+/* The same floats, from a scale per column along axis -1. */
+static const char *dequantized_by_column(const LayerJob *job, const char *base,
+                                         const QsWeights *weights)
+{
+    int count = (int)weights->codes->shape.dims[1];
+    g_autofree QsGrid *grids = g_new(QsGrid, count);
+    for (int i = 0; i < count; i++)
+        grids[i] = weights->grids[i % weights->grid_count];
+    const QsWeights columns = {
+        .codes = weights->codes, .axis = 1, .grid_count = count, .grids = grids};
+    return qs_writer_dequantize(job->writer, base, &columns,
+                                qs_writer_codes(job->writer, base, weights), -1,
+                                qs_builder_name(job->builder, base, "_dq"));
+}
+
+static const char *constant_operand(const LayerJob *job, const QsOperand *operand,
+                                    const QsOperandPlan *plan)
+{
+    const char *base = job->graph->values[operand->value].name;
+    if (plan->weights && job->writer->float_export)
+        return qs_float_export_weights(job->writer, operand, plan->weights);
+    if (plan->weights)
+        return risks_rounding_data(job, operand, plan->weights)
+                   ? dequantized_by_column(job, base, plan->weights)
+                   : dequantized(job, base, plan->weights);
+    if (plan->constant)
+        return qs_writer_floats(job->writer, base, "_adjusted", plan->constant, stores_halves(job));
+    return qs_writer_constant(job->writer, operand->value);
+}
+
+static void write_rounding(const LayerJob *job, int value, const QsRounding *rounding,
+                           QsRoundingNames tensor)
+{
+    tensor.base = job->graph->values[value].name;
+    tensor.has_non_finite = job->writer->plan->calibration->values[value].non_finite > 0;
+    if (job->writer->float_export)
+        qs_float_export_round(job->writer, rounding, tensor.input, tensor.output);
+    else
+        qs_write_rounding(job->builder, rounding, &tensor);
+}
+
+static const char *rounded_by_reader(const LayerJob *job, int value, const char *input,
+                                     const QsRounding *rounding)
+{
+    QsKey key = qs_key_bytes(rounding->form, input, strlen(input));
+    key = qs_grid_rule_key(qs_grid_key(key, &rounding->grid), &rounding->rule);
+    const char *output = g_hash_table_lookup(job->writer->reader_results, &key);
+    if (!output) {
+        bool in_place = job->writer->float_export &&
+                        qs_float_export_readers_agree(job->writer, value, rounding);
+        output = in_place ? input : name_after(job, value, "_dq");
+        write_rounding(job, value, rounding, (QsRoundingNames){input, output});
+        g_hash_table_insert(job->writer->reader_results,
+                            qs_builder_copy(job->builder, &key, sizeof key), (char *)output);
+    }
+    return output;
+}
+
+static const char *computed_operand(const LayerJob *job, const QsOperand *operand,
+                                    const QsOperandPlan *plan)
+{
+    int value = operand->value;
+    const QsValueNames *names = &job->writer->values[value];
+    /* A second reader of the unrounded tensor would keep a runtime from fusing its producer. */
+    bool takes_rounded = plan->takes_rounded || operand->use == QS_USE_SHAPE;
+    const char *name = takes_rounded && names->rounded ? names->rounded : names->unrounded;
+    if (plan->prescale)
+        name = qs_builder_op(job->builder, "Mul", name_after(job, value, "_equalized"), name,
+                             qs_writer_floats(job->writer, job->graph->values[value].name,
+                                              "_factors", plan->prescale, false));
+    if (plan->rounding.form != QS_ROUND_NONE)
+        name = rounded_by_reader(job, value, name, &plan->rounding);
+    return name;
+}
+
+/* An embedding's table, if rows can be picked from its codes and dequantized afterwards. */
+static const QsWeights *gathered_codes(const LayerJob *job)
+{
+    if (job->layer->role != QS_ROLE_EMBEDDING || job->writer->float_export)
+        return NULL;
+    const QsWeights *table = job->plan->operands[0].weights;
+    if (!table || table->axis == QS_NONE)
+        return table;
+    int64_t axis = qs_node_int(&job->graph->nodes[job->layer->nodes[0]], "axis", 0);
+    return table->axis == (axis < 0 ? axis + table->codes->shape.rank : axis) ? NULL : table;
+}
+
+static void write_operands(const LayerJob *job)
+{
+    for (int i = 0; i < job->layer->operand_count; i++) {
+        const QsOperand *operand = &job->layer->operands[i];
+        const QsOperandPlan *plan = &job->plan->operands[i];
+        const QsValue *value = &job->graph->values[operand->value];
+        const char **name = &job->writer->operands[operand->value];
+        if (i == 0 && gathered_codes(job))
+            *name = qs_writer_codes(job->writer, value->name, plan->weights);
+        else if (!value->constant)
+            *name = computed_operand(job, operand, plan);
+        else if (plan->weights || plan->constant)
+            *name = constant_operand(job, operand, plan);
+        else
+            *name = NULL;
+    }
+}
+
+/* Whether the first operand comes from a DequantizeLinear, directly or through movers. */
+static bool reads_dequantized(const LayerJob *job)
+{
+    if (job->layer->operand_count == 0)
+        return false;
+    const QsOperandPlan *plan = &job->plan->operands[0];
+    return plan->weights || plan->effective.form == QS_ROUND_STATIC ||
+           plan->effective.form == QS_ROUND_DYNAMIC ||
+           job->writer->values[job->layer->operands[0].value].is_dequantized;
+}
+
+static bool has_rounded_constants(const LayerJob *job)
+{
+    for (int i = 0; i < job->layer->operand_count; i++)
+        if (job->plan->operands[i].weights)
+            return true;
+    return false;
+}
+
+static void write_barrier(const LayerJob *job)
+{
+    /* A float export's quantizer must see a quantized layer read its rounded input directly. */
+    if (!reads_dequantized(job) || (job->writer->float_export && has_rounded_constants(job)))
+        return;
+    int value = job->layer->operands[0].value;
+    const char **name = &job->writer->operands[value];
+    if (qs_needs_barrier(job->writer->plan, job->index, job->builder->opset))
+        *name = qs_builder_op(job->builder, "Sum", name_after(job, value, "_unfused"), *name);
+    else if (job->layer->role == QS_ROLE_MOVER || job->layer->role == QS_ROLE_EMBEDDING)
+        for (int i = 0; i < job->layer->output_count; i++)
+            job->writer->values[job->layer->outputs[i]].is_dequantized = true;
+}
+
+/* A plain constant is written only here, so that one that no node reads takes no space. */
+static const char *input_name(const LayerJob *job, int value)
+{
+    if (value == QS_NONE)
+        return "";
+    const char *name = job->writer->operands[value];
+    return name ? name : qs_writer_constant(job->writer, value);
+}
+
+static bool is_rounded(const LayerJob *job, int value, const QsOutputPlan *plan)
+{
+    return plan && plan->rounding.form != QS_ROUND_NONE &&
+           job->writer->values[value].rounded_is_read;
+}
+
+/* A float export lists the tensor itself as rounded, unless someone needs it as it is. */
+static bool is_rounded_in_place(const LayerJob *job, const QsOutputPlan *plan)
+{
+    return job->writer->float_export && plan && !plan->needs_unrounded;
+}
+
+static const char *result_name(const LayerJob *job, int value)
+{
+    if (value == QS_NONE)
+        return "";
+    QsValueNames *names = &job->writer->values[value];
+    const QsOutputPlan *plan = qs_plan_output(job->writer->plan, value);
+    bool ships = names->port && (is_rounded_in_place(job, plan) ||
+                                 !(is_rounded(job, value, plan) && plan->ships_rounded));
+    names->unrounded = ships ? names->port : qs_writer_own_name(job->writer, value);
+    return job->writer->operands[value] = names->unrounded;
+}
+
+static const char *bias_name(const LayerJob *job, const QsNode *node)
+{
+    bool is_kernel = node == qs_layer_node(job->writer->model, job->layer);
+    const QsTensor *bias = is_kernel ? job->plan->bias : node->bias;
+    g_autofree char *base = g_strconcat(node->name, "_bias", NULL);
+    if (is_kernel && job->plan->bias_codes && !job->writer->float_export)
+        return dequantized(job, base, job->plan->bias_codes);
+    return bias ? qs_writer_floats(job->writer, base, "", bias, stores_halves(job)) : NULL;
+}
+
+static bool needs_clamp(const LayerJob *job, const QsNode *node)
+{
+    if (!node->clamp.present || job->writer->float_export)
+        return node->clamp.present;
+    const QsOutputPlan *plan = qs_plan_output(job->writer->plan, node->outputs[0]);
+    return !is_rounded(job, node->outputs[0], plan) || plan->needs_unrounded ||
+           !qs_rounding_implies_clamp(&plan->rounding, &node->clamp);
+}
+
+static void write_clamp(const LayerJob *job, const QsNode *node, const char *input,
+                        const char *output)
+{
+    QsClamp clamp = node->clamp;
+    if (clamp.low == 0 && isinf(clamp.high))
+        qs_builder_op(job->builder, "Relu", output, input);
+    else
+        qs_builder_op(job->builder, "Clip", output, input,
+                      isinf(clamp.low) ? "" : qs_builder_float(job->builder, clamp.low),
+                      isinf(clamp.high) ? NULL : qs_builder_float(job->builder, clamp.high));
+    /* The clamp was the last of the file's nodes to be folded in. */
+    guint source_count = g_strv_length(node->sources);
+    if (source_count > 1)
+        qs_builder_rename_node(job->builder, node->sources[source_count - 1]);
+}
+
+static void write_blocks(const LayerJob *job, const QsNode *node)
+{
+    for (int i = 0; i < node->attribute_count; i++) {
+        const QsAttribute *attribute = &node->attributes[i];
+        if (attribute->type == QS_ATTRIBUTE_BLOCK) {
+            Onnx__GraphProto *graph = qs_writer_subgraph(job->writer, node, attribute->block);
+            qs_builder_attribute(job->builder, attribute->name, attribute->type)->g = graph;
+        }
+    }
+}
+
+static void dequantize_rows(const LayerJob *job, const QsNode *node, const QsWeights *table,
+                            const char *rows, const char *output)
+{
+    int rank = table->codes->shape.rank;
+    int64_t axis = qs_node_int(node, "axis", 0);
+    bool follows_indices = table->axis > (axis < 0 ? axis + rank : axis);
+    qs_writer_dequantize(job->writer, job->graph->values[node->inputs[0]].name, table, rows,
+                         follows_indices ? table->axis - rank : table->axis, output);
+}
+
+static int first_input_rank(const LayerJob *job, const QsNode *node)
+{
+    if (node->input_count == 0 || node->inputs[0] == QS_NONE)
+        return QS_NONE;
+    const QsValueStats *stats = &job->writer->plan->calibration->values[node->inputs[0]];
+    return stats->seen ? stats->shape.rank : QS_NONE;
+}
+
+static void write_node(const LayerJob *job, const QsNode *node)
+{
+    g_autoptr(GPtrArray) inputs = g_ptr_array_new(), outputs = g_ptr_array_new();
+    for (int i = 0; i < node->input_count; i++)
+        g_ptr_array_add(inputs, (char *)input_name(job, node->inputs[i]));
+    for (int i = 0; i < node->output_count; i++)
+        g_ptr_array_add(outputs, (char *)result_name(job, node->outputs[i]));
+
+    const char *addend = bias_name(job, node);
+    bool has_free_input = node->input_count < 3 || node->inputs[2] == QS_NONE;
+    if (addend && has_free_input && !g_str_equal(node->op_type, "MatMul")) {
+        g_ptr_array_set_size(inputs, 2);
+        g_ptr_array_add(inputs, (char *)g_steal_pointer(&addend));
+    }
+
+    /* The names are made backwards, since the last step has the value's own. */
+    const QsWeights *table = gathered_codes(job);
+    const char *clamped = outputs->pdata[0];
+    const char *summed =
+        needs_clamp(job, node) ? name_after(job, node->outputs[0], "_unclamped") : clamped;
+    const char *real = addend ? name_after(job, node->outputs[0], "_product") : summed;
+    const char *bare = table ? name_after(job, node->outputs[0], "_rows") : real;
+    outputs->pdata[0] = (char *)bare;
+
+    QsNodeDraft draft = {job->graph, node, inputs, outputs, first_input_rank(job, node)};
+    qs_upgrade_write(job->builder, &draft);
+    write_blocks(job, node);
+    if (table)
+        dequantize_rows(job, node, table, bare, real);
+    if (addend && !job->writer->float_export && reads_dequantized(job) &&
+        qs_needs_barrier_before_bias(job->plan, draft.rank, job->builder->opset))
+        real =
+            qs_builder_op(job->builder, "Sum", name_after(job, node->outputs[0], "_unfused"), real);
+    if (addend)
+        qs_builder_op(job->builder, "Add", summed, real, addend);
+    if (summed != clamped)
+        write_clamp(job, node, summed, clamped);
+}
+
+static void write_outputs(const LayerJob *job)
+{
+    for (int i = 0; i < job->layer->output_count; i++) {
+        int value = job->layer->outputs[i];
+        const QsOutputPlan *plan = &job->plan->outputs[i];
+        QsValueNames *names = &job->writer->values[value];
+        /* Only a static grid is worth repeating after a mover, so that runtimes move the codes. */
+        if (!is_rounded(job, value, plan) ||
+            (job->plan->passes_codes && plan->rounding.form != QS_ROUND_STATIC))
+            continue;
+        if (is_rounded_in_place(job, plan))
+            names->rounded = names->unrounded;
+        else if (names->port && plan->ships_rounded)
+            names->rounded = names->port;
+        else
+            names->rounded = name_after(job, value, "_dq");
+        write_rounding(job, value, &plan->rounding,
+                       (QsRoundingNames){names->unrounded, names->rounded,
+                                         .in_range = job->plan->passes_codes});
+    }
+}
+
+void qs_writer_layer(QsWriter *writer, int layer)
+{
+    LayerJob job = {writer,
+                    writer->builder,
+                    writer->model->graph,
+                    &writer->model->layers[layer],
+                    &writer->plan->layers[layer],
+                    layer};
+    write_operands(&job);
+    write_barrier(&job);
+    for (int i = 0; i < job.layer->node_count; i++)
+        write_node(&job, &job.graph->nodes[job.layer->nodes[i]]);
+    write_outputs(&job);
+}

@@ -1,0 +1,11 @@
+core_sources += files(
+  'barriers.c',
+  'builder.c',
+  'constants.c',
+  'dynamic.c',
+  'export.c',
+  'float_export.c',
+  'layer.c',
+  'rounding.c',
+  'upgrade.c',
+)

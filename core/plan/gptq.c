@@ -1,0 +1,171 @@
+/* With H the second moments of a layer's inputs, a row of weight errors e costs e H e' at the
+ * output. Write H = (I + A) D (I + A)', A strictly upper triangular. Rounding the columns in order,
+ * each after adding the errors of those before it weighted by A, leaves only D times each column's
+ * own rounding error: all that later columns can make up for is made up for. */
+#include "core/plan/gptq.h"
+
+#include "core/base/parallel.h"
+
+#include <string.h>
+
+/* The share added to H's diagonal. It keeps the factors well conditioned, and grows where there are
+ * few inputs per column, since chance correlations then fit nothing but the calibration set. */
+static double damping(const QsMoments *moments)
+{
+    return 0.005 + 0.1 * (double)moments->block / fmax(moments->rows, 1);
+}
+
+static int64_t block_width(const QsMoments *moments, int64_t block)
+{
+    return MIN(moments->block, moments->columns - block * moments->block);
+}
+
+static float *block_square(const QsMoments *moments, int64_t group, int64_t block)
+{
+    return moments->squares +
+           (group * moments->block_count + block) * moments->block * moments->block;
+}
+
+static int32_t *block_order(const QsMoments *moments, int64_t group, int64_t block)
+{
+    return moments->order + group * moments->columns + block * moments->block;
+}
+
+static int louder_first(const void *a, const void *b, void *diagonal)
+{
+    float first = ((float *)diagonal)[*(const int32_t *)a];
+    float second = ((float *)diagonal)[*(const int32_t *)b];
+    return (first < second) - (first > second);
+}
+
+/* Replaces the upper triangle of h by A, working up from the last column. */
+QS_VECTORIZED static void factor_in_place(double *h, int64_t width)
+{
+    g_autofree double *pivots = g_new0(double, 2 * width);
+    double *weighted = pivots + width;
+    for (int64_t k = width - 1; k >= 0; k--) {
+        for (int64_t later = k + 1; later < width; later++)
+            weighted[later] = h[k * width + later] * pivots[later];
+        for (int64_t j = k; j >= 0; j--) {
+            double explained = 0, *row = h + j * width;
+#pragma omp simd reduction(+ : explained)
+            for (int64_t later = k + 1; later < width; later++)
+                explained += row[later] * weighted[later];
+            if (j == k)
+                pivots[k] = row[k] - explained;
+            else
+                row[k] = pivots[k] > 0 ? (row[k] - explained) / pivots[k] : 0;
+        }
+    }
+}
+
+static bool factor_block(void *user, G_GNUC_UNUSED int worker, int item,
+                         G_GNUC_UNUSED void **record, G_GNUC_UNUSED GError **error)
+{
+    const QsMoments *moments = user;
+    int64_t group = item / moments->block_count, block = item % moments->block_count;
+    int64_t width = block_width(moments, block), stride = moments->block;
+    float *square = block_square(moments, group, block);
+    int32_t *order = block_order(moments, group, block);
+
+    g_autofree float *diagonal = g_new(float, width);
+    for (int32_t i = 0; i < width; i++) {
+        order[i] = i;
+        diagonal[i] = square[i * stride + i];
+    }
+    /* The loudest columns go first, when the most others are left to make up for them. */
+    qsort_r(order, (size_t)width, sizeof *order, louder_first, diagonal);
+
+    /* A column that calibration seldom saw active may be as loud as any on other samples, so it is
+     * damped like a usual one, lest it be given a huge weight. */
+    double usual = diagonal[order[width / 4]];
+    g_autofree double *h = g_new(double, width *width);
+    for (int64_t i = 0; i < width; i++) {
+        for (int64_t k = 0; k < width; k++)
+            h[i * width + k] = square[order[i] * stride + order[k]];
+        h[i * width + i] += damping(moments) * fmax(h[i * width + i], usual);
+    }
+    factor_in_place(h, width);
+    for (int64_t i = 0; i < width; i++)
+        for (int64_t k = 0; k < width; k++)
+            square[i * stride + k] =
+                k > i && isfinite(h[i * width + k]) ? (float)h[i * width + k] : 0;
+    return true;
+}
+
+/* Rows go through a block together, so that each row of A is fetched once for all of them. */
+enum { ROWS_AT_ONCE = 8 };
+
+typedef struct {
+    const QsEncoding *encoding;
+    int32_t *codes;
+    int64_t batches_per_group;
+} Rounder;
+
+QS_VECTORIZED static void round_block(const Rounder *rounder, int64_t first_output, int64_t rows,
+                                      int64_t block, float *owed)
+{
+    const QsEncoding *encoding = rounder->encoding;
+    const QsWeightMatrix *matrix = encoding->matrix;
+    const QsMoments *moments = encoding->moments;
+    int64_t group = first_output / matrix->rows, width = block_width(moments, block);
+    const int32_t *order = block_order(moments, group, block);
+    int64_t grid_count = qs_grid_count(encoding->floats, encoding->axis);
+    QsGrid grids[ROWS_AT_ONCE];
+    for (int64_t row = 0; row < rows; row++)
+        grids[row] = encoding->grids[(first_output + row) % grid_count];
+    memset(owed, 0, sizeof *owed * (size_t)(rows * width));
+
+    for (int64_t j = 0; j < width; j++) {
+        const float *shares = block_square(moments, group, block) + j * moments->block;
+        int64_t column = block * moments->block + order[j], channel = column / matrix->taps;
+        int64_t at = qs_matrix_at(matrix, first_output, channel) + column % matrix->taps;
+        /* The moments are of the model's own inputs, so errors are passed on in its units. */
+        float factor = encoding->input_factors
+                           ? encoding->input_factors[group * matrix->channels + channel]
+                           : 1;
+        for (int64_t row = 0; row < rows; row++, at += matrix->row_stride) {
+            float weight = ((const float *)encoding->floats->data)[at], *debts = owed + row * width;
+            int32_t code = qs_grid_code(grids[row], weight + debts[j] / factor);
+            rounder->codes[at] = code;
+            float missed =
+                (weight - (float)(code - grids[row].zero_point) * grids[row].scale) * factor;
+#pragma omp simd
+            for (int64_t later = j + 1; later < width; later++)
+                debts[later] += missed * shares[later];
+        }
+    }
+}
+
+static bool round_rows(void *user, G_GNUC_UNUSED int worker, int item, G_GNUC_UNUSED void **record,
+                       G_GNUC_UNUSED GError **error)
+{
+    const Rounder *rounder = user;
+    const QsWeightMatrix *matrix = rounder->encoding->matrix;
+    const QsMoments *moments = rounder->encoding->moments;
+    int64_t group = item / rounder->batches_per_group;
+    int64_t first_row = item % rounder->batches_per_group * ROWS_AT_ONCE;
+    g_autofree float *owed = g_new(float, ROWS_AT_ONCE * moments->block);
+    for (int64_t block = 0; block < moments->block_count; block++)
+        round_block(rounder, group * matrix->rows + first_row,
+                    MIN(ROWS_AT_ONCE, matrix->rows - first_row), block, owed);
+    return true;
+}
+
+bool qs_gptq_round(const QsEncoding *encoding, int32_t *codes, GError **error)
+{
+    QsMoments *moments = encoding->moments;
+    /* Starting threads takes longer than a small layer does. */
+    int workers = encoding->floats->count * moments->block > (1 << 22) ? encoding->threads : 1;
+    if (!moments->order) {
+        moments->order = g_new(int32_t, moments->groups * moments->columns);
+        QsJob job = {(int)(moments->groups * moments->block_count), workers, factor_block,
+                     .user = moments};
+        if (!qs_job_run(&job, error))
+            return false;
+    }
+    Rounder rounder = {encoding, codes, (encoding->matrix->rows + ROWS_AT_ONCE - 1) / ROWS_AT_ONCE};
+    QsJob job = {(int)(moments->groups * rounder.batches_per_group), workers, round_rows,
+                 .user = &rounder};
+    return qs_job_run(&job, error);
+}

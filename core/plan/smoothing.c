@@ -1,0 +1,178 @@
+/* A channel's factor is weight_reach^pull / data_reach^strength. A strength of 1 gives every
+ * channel of the data the whole grid; pull does the same for the weights. Of a few such pairs, the
+ * one wins whose rounding noise at the layer's output, worked out from the measured moments, is
+ * least. */
+#include "core/plan/smoothing.h"
+
+#include "core/plan/profile.h"
+
+#include <math.h>
+
+/* No channel is stretched more than this: beyond it, what is stretched is mostly chance. */
+#define MAX_STRETCH 16384.0F
+/* A stronger setting clips more on unseen data, so it must be this much better to win. */
+#define WORTHWHILE 0.95
+#define USUAL_PEAK 3.5 /* in standard deviations */
+#define MAX_HEADROOM 4.0
+#define DOUBT 4.0
+
+typedef struct {
+    const QsSmoothing *smoothing;
+    int64_t inputs, outputs;
+    float *largest;                   /* per output and input channel of its group: over the taps */
+    float *data_reach, *weight_reach; /* per input channel, at most 1 */
+    double *gain;                     /* per input channel: how rounding noise reaches the output */
+} ChannelExtremes;
+
+/* Scales to at most 1. A channel that calibration never saw move is left as it is. */
+static void normalize(float *reach, int64_t count)
+{
+    float largest = 0;
+    for (int64_t i = 0; i < count; i++)
+        largest = fmaxf(largest, reach[i]);
+    for (int64_t i = 0; i < count; i++)
+        reach[i] = reach[i] > 0 ? fmaxf(reach[i] / largest, 1 / MAX_STRETCH) : 1;
+}
+
+static void setup_weights(ChannelExtremes *extremes)
+{
+    const QsWeightMatrix *matrix = extremes->smoothing->matrix;
+    g_autofree float *row = g_new(float, matrix->channels * matrix->taps);
+    for (int64_t output = 0; output < extremes->outputs; output++) {
+        int64_t first = qs_matrix_first_input(matrix, output);
+        float *largest = extremes->largest + output * matrix->channels, top = 0;
+        qs_matrix_row(matrix, extremes->smoothing->weights, output, row);
+        for (int64_t channel = 0; channel < matrix->channels; channel++) {
+            for (int64_t tap = 0; tap < matrix->taps; tap++) {
+                float weight = row[channel * matrix->taps + tap];
+                largest[channel] = MAX(largest[channel], fabsf(weight));
+                extremes->gain[first + channel] += (double)weight * weight;
+            }
+            top = MAX(top, largest[channel]);
+        }
+        float unit = extremes->smoothing->settings->per_channel && top > 0 ? top : 1;
+        for (int64_t channel = 0; channel < matrix->channels; channel++) {
+            float *reach = &extremes->weight_reach[first + channel];
+            *reach = MAX(*reach, largest[channel] / unit);
+        }
+    }
+    normalize(extremes->weight_reach, extremes->inputs);
+}
+
+/* A channel whose peak lies far out in its tail will be outdone on other samples, so it is not
+ * stretched all the way. */
+static float headroom(const QsSmoothing *smoothing, int channel)
+{
+    const QsProfile *profile = smoothing->profile;
+    double mean = profile->sums[channel] / profile->count;
+    double deviation = sqrt(fmax(profile->squares[channel] / profile->count - mean * mean, 0));
+    double peak = fmax(smoothing->stats->channel_max[channel] - mean,
+                       mean - smoothing->stats->channel_min[channel]);
+    return deviation > 0 ? (float)CLAMP(sqrt(peak / deviation / USUAL_PEAK), 1, MAX_HEADROOM) : 1;
+}
+
+static void setup_data(ChannelExtremes *extremes)
+{
+    const QsValueStats *stats = extremes->smoothing->stats;
+    for (int channel = 0; channel < extremes->inputs; channel++) {
+        extremes->data_reach[channel] =
+            fmaxf(fabsf(stats->channel_min[channel]), fabsf(stats->channel_max[channel]));
+        extremes->gain[channel] *= qs_profile_nonzero_share(extremes->smoothing->profile, channel);
+    }
+    normalize(extremes->data_reach, extremes->inputs);
+    g_autofree float *sorted =
+        g_memdup2(extremes->data_reach, sizeof *sorted * (size_t)extremes->inputs);
+    qs_sort_floats(sorted, extremes->inputs);
+    const QsProfile *profile = extremes->smoothing->profile;
+    for (int channel = 0; channel < extremes->inputs; channel++) {
+        /* The fewer values a channel has shown, the more it is taken to be like the others. */
+        double doubt =
+            DOUBT / sqrt(qs_profile_nonzero_share(profile, channel) * profile->count + 1);
+        double reach = extremes->data_reach[channel] * headroom(extremes->smoothing, channel);
+        extremes->data_reach[channel] = (float)fmin(
+            reach + doubt * fmin(sorted[extremes->inputs / 2], MAX_HEADROOM * MAX_HEADROOM * reach),
+            1);
+    }
+}
+
+static void fill_factors(const ChannelExtremes *extremes, float strength, float pull,
+                         float *factors)
+{
+    for (int64_t i = 0; i < extremes->inputs; i++)
+        factors[i] =
+            powf(extremes->weight_reach[i], pull) / powf(extremes->data_reach[i], strength);
+}
+
+static double data_noise(const ChannelExtremes *extremes, const float *factors)
+{
+    const QsValueStats *stats = extremes->smoothing->stats;
+    double low = 0, high = 0, gain = 0;
+    if (extremes->smoothing->settings->mode == QS_MODE_WEIGHT_ONLY)
+        return 0;
+    for (int64_t i = 0; i < extremes->inputs; i++) {
+        low = fmin(low, (double)stats->channel_min[i] * factors[i]);
+        high = fmax(high, (double)stats->channel_max[i] * factors[i]);
+        gain += extremes->gain[i] / ((double)factors[i] * factors[i]);
+    }
+    double step = ldexp(high - low, -qs_settings_activation_bits(extremes->smoothing->settings));
+    return step * step * gain;
+}
+
+static double weight_noise(const ChannelExtremes *extremes, const float *factors)
+{
+    const QsWeightMatrix *matrix = extremes->smoothing->matrix;
+    const QsSettings *settings = extremes->smoothing->settings;
+    const QsProfile *profile = extremes->smoothing->profile;
+    double by_row = 0, all_energy = 0, top_of_all = 0, energy = 0;
+    for (int64_t output = 0; output < extremes->outputs; output++) {
+        int64_t first = qs_matrix_first_input(matrix, output);
+        if (output % matrix->rows == 0) {
+            energy = 0;
+            for (int64_t i = first; i < first + matrix->channels; i++)
+                energy += profile->squares[i] / profile->count * factors[i] * factors[i];
+        }
+        float top = 0;
+        const float *largest = extremes->largest + output * matrix->channels;
+#pragma omp simd reduction(max : top)
+        for (int64_t channel = 0; channel < matrix->channels; channel++)
+            top = MAX(top, largest[channel] / factors[first + channel]);
+        by_row += (double)top * top * energy;
+        all_energy += energy;
+        top_of_all = fmax(top_of_all, top);
+    }
+    double noise = settings->per_channel ? by_row : top_of_all * top_of_all * all_energy;
+    /* Compensated rounding cancels most of it. */
+    if (settings->weight_rounding == QS_ROUNDING_COMPENSATED)
+        noise /= 4;
+    return ldexp(noise * (double)matrix->taps, 2 - 2 * qs_settings_weight_bits(settings));
+}
+
+void qs_smoothing_factors(const QsSmoothing *smoothing, float *factors)
+{
+    static const float strengths[] = {0, 0.25F, 0.5F, 0.7F, 0.85F, 1}, pulls[] = {0, 0.25F, 0.5F};
+    int64_t inputs = qs_matrix_inputs(smoothing->matrix),
+            outputs = qs_matrix_outputs(smoothing->matrix);
+    g_autofree float *largest = g_new0(float, outputs * smoothing->matrix->channels);
+    g_autofree float *reaches = g_new0(float, 2 * inputs);
+    g_autofree double *gain = g_new0(double, inputs);
+    ChannelExtremes extremes = {smoothing, inputs,           outputs, largest,
+                                reaches,   reaches + inputs, gain};
+    setup_weights(&extremes);
+    setup_data(&extremes);
+
+    float forced = smoothing->settings->equalize_strength, best_strength = forced, best_pull = 0;
+    double least = INFINITY;
+    for (size_t i = 0; i < (forced > 0 ? 1 : G_N_ELEMENTS(strengths)); i++) {
+        float strength = forced > 0 ? forced : strengths[i];
+        for (size_t k = 0; k < G_N_ELEMENTS(pulls); k++) {
+            fill_factors(&extremes, strength, pulls[k], factors);
+            double noise = data_noise(&extremes, factors) + weight_noise(&extremes, factors);
+            if (noise < least * WORTHWHILE) {
+                least = noise;
+                best_strength = strength;
+                best_pull = pulls[k];
+            }
+        }
+    }
+    fill_factors(&extremes, best_strength, best_pull, factors);
+}

@@ -1,0 +1,15 @@
+core_sources += files(
+  'activation.c',
+  'epilogue.c',
+  'exact_sums.c',
+  'fixed_point.c',
+  'forward.c',
+  'layer_run.c',
+  'look_up.c',
+  'multiply.c',
+  'nodes.c',
+  'recurrent_state.c',
+  'stream_pool.c',
+  'timing.c',
+  'trace.c',
+)

@@ -1,0 +1,4 @@
+core_sources += files(
+  'ranking.c',
+  'validation.c',
+)

@@ -1,0 +1,18 @@
+/* Comparing trials that rest on few samples. */
+#pragma once
+
+#include "core/eval/engine.h"
+
+/* The relative noise of all the headline's outputs together. It lies between the pooled figure and
+ * one from the samples' mean error, which a single sample sways far less. */
+double qs_robust_noise(const QsJudge *judge, const QsScore *scores);
+/* The same as an SQNR. */
+double qs_robust_sqnr_db(const QsJudge *judge, const QsScore *scores);
+
+/* The positions of these samples' scores, those with most noise in the headline's output first. The
+ * caller frees it. */
+int *qs_noisiest_first(const QsJudge *judge, const QsScore *sample_scores, int count);
+
+/* The indices of the samples in that order, under a plan. The caller frees it. */
+int *qs_rank_samples(QsEngine *engine, QsPlan *plan, QsSamples samples, const QsProgress *progress,
+                     GError **error);

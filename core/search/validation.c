@@ -1,0 +1,272 @@
+#include "core/search/validation.h"
+
+#include "core/search/ranking.h"
+
+#include <math.h>
+
+enum { LEAST_TO_SPLIT = 4, LEAST_JUDGED = 32, MOST_FITTED = 256 };
+#define EVALUATION_WORK 2e10
+/* Each fold holds its own rounded weights, so a model with more than this gets only one. */
+#define MOST_WEIGHTS_TWICE 4e7
+
+void qs_evaluation_free(QsEvaluation *evaluation)
+{
+    if (!evaluation)
+        return;
+    for (int i = 0; i < QS_MAX_FOLDS; i++)
+        qs_plan_unref(evaluation->plans[i]);
+    qs_config_free(evaluation->config);
+    g_free(evaluation->scores);
+    g_free(evaluation->reserved_scores);
+    g_free(evaluation);
+}
+
+/* Up to most of the samples, spread evenly. */
+static int *spread(QsSamples samples, int most, int *count)
+{
+    *count = MIN(samples.count, most);
+    int *indices = g_new(int, *count);
+    for (int i = 0; i < *count; i++)
+        indices[i] = qs_samples_at(samples, (int)((int64_t)i * samples.count / *count));
+    return indices;
+}
+
+/* Deals the samples' scenes in turn into so many hands. Returns the samples of one hand, or with
+ * others those of all the rest. */
+static int *deal(const QsDataset *dataset, QsSamples samples, int hands, int hand, bool others,
+                 int *count)
+{
+    g_autofree int *turns = g_new0(int, dataset->scene_count); /* from 1 */
+    int *indices = g_new(int, samples.count), dealt = 0;
+    *count = 0;
+    for (int i = 0; i < samples.count; i++) {
+        int sample = qs_samples_at(samples, i), *turn = &turns[dataset->samples[sample].scene];
+        *turn = *turn ? *turn : ++dealt;
+        if (((*turn - 1) % hands == hand) != others)
+            indices[(*count)++] = sample;
+    }
+    return indices;
+}
+
+static int *spread_half(const QsDataset *dataset, int half, int most, int *count)
+{
+    g_autofree int *all = deal(dataset, (QsSamples){NULL, dataset->count}, 2, half, false, count);
+    return spread((QsSamples){all, *count}, most, count);
+}
+
+static void count_judged(QsValidation *validation, const QsFold *fold)
+{
+    const QsDataset *dataset = validation->engine->evaluator->dataset;
+    g_autofree int *sizes = qs_scene_sizes(dataset, (QsSamples){fold->samples, fold->count});
+    validation->judged_samples += fold->count;
+    for (int i = 0; i < dataset->scene_count; i++)
+        validation->distinct_samples += sizes[i] > 0;
+}
+
+static double constant_count(const QsGraph *graph)
+{
+    double count = 0;
+    for (int i = 0; i < graph->value_count; i++)
+        count += graph->values[i].constant ? (double)graph->values[i].constant->count : 0;
+    return count;
+}
+
+static bool add_half(QsValidation *validation, int most_judged, GError **error)
+{
+    QsEngineParts parts = validation->engine->parts;
+    /* That is the calibration set, or samples of it that were given again to measure on. */
+    const QsDataset *dataset = parts.evaluation_set;
+    int half = validation->fold_count++;
+    QsFold *fold = &validation->folds[half];
+    g_autofree int *others =
+        spread_half(dataset, 1 - half, MOST_FITTED, &validation->fitted_samples);
+    fold->samples = spread_half(dataset, half, most_judged, &fold->count);
+    fold->subset = qs_dataset_subset(dataset, others, validation->fitted_samples);
+    parts.calibration_set = fold->subset;
+    fold->engine =
+        qs_engine_calibrate(&parts, validation->engine->model, validation->progress, error);
+    count_judged(validation, fold);
+    return fold->engine != NULL;
+}
+
+QsValidation *qs_validation_new(QsEngine *engine, bool every_sample, const QsProgress *progress,
+                                GError **error)
+{
+    g_autoptr(QsValidation) validation = g_new(QsValidation, 1);
+    *validation = (QsValidation){engine, progress};
+    int total = engine->evaluator->dataset->count;
+    double affordable =
+        fmax(EVALUATION_WORK / qs_inference_work(engine->calibration), LEAST_JUDGED);
+    int most = every_sample ? total : (int)fmin(affordable, total);
+    if (engine->evaluator->held_out || engine->evaluator->dataset->scene_count < LEAST_TO_SPLIT) {
+        QsFold *fold = &validation->folds[validation->fold_count++];
+        fold->engine = engine;
+        fold->samples = spread((QsSamples){NULL, total}, most, &fold->count);
+        validation->fitted_samples = engine->calibration->sample_count;
+        if (engine->evaluator->held_out)
+            count_judged(validation, fold);
+        return g_steal_pointer(&validation);
+    }
+    int folds = constant_count(engine->model->graph) > MOST_WEIGHTS_TWICE ? 1 : QS_MAX_FOLDS;
+    while (validation->fold_count < folds)
+        if (!add_half(validation, (most + folds - 1) / folds, error))
+            return NULL;
+    return g_steal_pointer(&validation);
+}
+
+void qs_validation_reserve(QsValidation *validation)
+{
+    if (validation->distinct_samples < QS_LEAST_EVIDENCE)
+        return;
+    /* A third, or half where a third would be only a handful. */
+    int hands = validation->distinct_samples < 3 * QS_LEAST_EVIDENCE ? 2 : 3;
+    const QsDataset *dataset = validation->engine->evaluator->dataset;
+    for (QsFold *fold = validation->folds; fold < validation->folds + validation->fold_count;
+         fold++) {
+        g_autofree int *indices = fold->samples;
+        QsSamples all = {indices, fold->count};
+        fold->reserved = deal(dataset, all, hands, 1, false, &fold->reserved_count);
+        fold->samples = deal(dataset, all, hands, 1, true, &fold->count);
+    }
+}
+
+void qs_validation_free(QsValidation *validation)
+{
+    if (!validation)
+        return;
+    for (QsFold *fold = validation->folds; fold < validation->folds + validation->fold_count;
+         fold++) {
+        if (fold->subset) {
+            qs_engine_free(fold->engine);
+            qs_dataset_free(fold->subset);
+        }
+        g_free(fold->samples);
+        g_free(fold->reserved);
+    }
+    g_free(validation);
+}
+
+static bool add_scores(const QsValidation *validation, const QsPlan *plan, QsSamples samples,
+                       QsScore *scores, GError **error)
+{
+    QsRound round = {plan, &(QsTrial){plan, .scores = scores}, 1, samples, .keeps = true};
+    return samples.count == 0 ||
+           qs_evaluator_try(validation->engine->evaluator, &round, validation->progress, error);
+}
+
+QsEvaluation *qs_validation_try(const QsValidation *validation, const QsConfig *config,
+                                GError **error)
+{
+    QsEvaluator *evaluator = validation->engine->evaluator;
+    g_autoptr(QsEvaluation) evaluation = g_new0(QsEvaluation, 1);
+    evaluation->config = qs_config_copy(config);
+    evaluation->scores = g_new0(QsScore, evaluator->judge->count);
+    if (validation->folds[0].reserved)
+        evaluation->reserved_scores = g_new0(QsScore, evaluator->judge->count);
+    for (int i = 0; i < validation->fold_count; i++) {
+        const QsFold *fold = &validation->folds[i];
+        QsPlan *plan = evaluation->plans[i] =
+            qs_engine_plan(fold->engine, config, validation->progress, error);
+        if (!plan ||
+            !add_scores(validation, plan, (QsSamples){fold->samples, fold->count},
+                        evaluation->scores, error) ||
+            !add_scores(validation, plan, (QsSamples){fold->reserved, fold->reserved_count},
+                        evaluation->reserved_scores, error))
+            return NULL;
+    }
+    evaluation->robust_db = qs_robust_sqnr_db(evaluator->judge, evaluation->scores);
+    evaluation->error_db = qs_score_error_db(
+        &evaluation->scores[qs_judge_worst(evaluator->judge, evaluation->scores)]);
+    if (evaluation->reserved_scores)
+        qs_scores_add(evaluation->scores, evaluation->reserved_scores, evaluator->judge->count);
+    evaluation->sqnr_db = qs_judge_sqnr_db(evaluator->judge, evaluation->scores);
+    return g_steal_pointer(&evaluation);
+}
+
+bool qs_validation_sort_samples(QsValidation *validation, const QsEvaluation *evaluation,
+                                GError **error)
+{
+    for (int i = 0; i < validation->fold_count; i++) {
+        QsFold *fold = &validation->folds[i];
+        int *sorted =
+            qs_rank_samples(validation->engine, evaluation->plans[i],
+                            (QsSamples){fold->samples, fold->count}, validation->progress, error);
+        if (!sorted)
+            return false;
+        g_free(fold->samples);
+        fold->samples = sorted;
+    }
+    return true;
+}
+
+static bool try_alone_in_fold(const QsValidation *validation, const QsFold *fold,
+                              const QsConfig *config, QsRound *round, GError **error)
+{
+    const QsModel *model = config->model;
+    g_autoptr(QsPlan) plan = qs_engine_plan(fold->engine, config, validation->progress, error);
+    g_autofree QsLayerPlan *alone = g_new(QsLayerPlan, round->trial_count);
+    int made = 0;
+    bool done = plan != NULL;
+    for (; done && made < round->trial_count; made++) {
+        round->trials[made].replacement = &alone[made];
+        done = qs_planner_alone(fold->engine->planner, plan, fold->engine->parts.imported,
+                                round->trials[made].replaced_layer, &alone[made], error);
+    }
+    done =
+        done && qs_evaluator_try(validation->engine->evaluator, round, validation->progress, error);
+    for (int i = 0; i < made; i++)
+        qs_layer_plan_clear(&alone[i], &model->layers[round->trials[i].replaced_layer]);
+    return done;
+}
+
+/* Half of the first so many samples: a fold's, or with one fold every other scene. */
+static int *take_half(const QsValidation *validation, int half, int samples, int *count)
+{
+    const QsFold *fold = &validation->folds[half % validation->fold_count];
+    const QsDataset *dataset = validation->engine->evaluator->dataset;
+    QsSamples all = {fold->samples, fold->count};
+    int hands = validation->fold_count == 1 ? 2 : 1;
+    int *indices = deal(dataset, all, hands, half % hands, false, count);
+    if (*count == 0) /* one scene has no other half */
+        indices[0] = fold->samples[0];
+    *count = CLAMP(samples / 2, 1, MAX(*count, 1));
+    return indices;
+}
+
+bool qs_validation_try_alone(const QsValidation *validation, const QsConfig *config,
+                             const bool *wanted, int samples, QsImpact *impacts, GError **error)
+{
+    const QsJudge *judge = validation->engine->evaluator->judge;
+    size_t layers = (size_t)config->model->layer_count, width = (size_t)judge->count;
+    g_autofree QsScore *sums = g_new0(QsScore, layers * width);
+    g_autofree QsTrial *trials = g_new(QsTrial, layers);
+    for (int half = 0; half < 2; half++) {
+        g_autofree QsScore *scores = g_new0(QsScore, layers * width);
+        QsRound round = {.trials = trials, .keeps = true};
+        g_autofree int *indices = take_half(validation, half, samples, &round.samples.count);
+        round.samples.indices = indices;
+        for (size_t i = 0; i < layers; i++)
+            if (wanted[i])
+                trials[round.trial_count++] = (QsTrial){NULL, NULL, (int)i, scores + i * width};
+        if (round.trial_count > 0 &&
+            !try_alone_in_fold(validation, &validation->folds[half % validation->fold_count],
+                               config, &round, error))
+            return false;
+        for (int i = 0; i < round.trial_count; i++) {
+            size_t layer = (size_t)trials[i].replaced_layer;
+            qs_scores_add(sums + layer * width, trials[i].scores, judge->count);
+            impacts[layer].halves[half] = qs_robust_noise(judge, trials[i].scores);
+            impacts[layer].whole = qs_robust_noise(judge, sums + layer * width);
+        }
+    }
+    return true;
+}
+
+double qs_validation_affordable(const QsValidation *validation, const bool *wanted, double work)
+{
+    int count = validation->engine->model->layer_count;
+    double inferences = 0;
+    for (int i = 0; i < count; i++)
+        inferences += wanted[i] ? 1 - (double)i / count : 0;
+    return fmin(work / qs_inference_work(validation->engine->calibration) / inferences, INT_MAX);
+}

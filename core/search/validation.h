@@ -1,0 +1,73 @@
+/* Judges configs on samples that their ranges and remedies were not fitted to. Without held-out
+ * samples it cross-validates: each half of the calibration set is judged by a fit to the other.
+ * Near-copies stay on one side of every split. */
+#pragma once
+
+#include "core/eval/engine.h"
+
+enum {
+    QS_MAX_FOLDS = 2,
+    /* Distinct samples that must judge before a goal is met: four to choose on and four to check.
+     */
+    QS_LEAST_EVIDENCE = 8,
+};
+
+typedef struct {
+    QsEngine *engine;              /* that plans; the validation's own unless it is the study's */
+    QsDataset *subset;             /* that it was fitted to, or NULL for the whole set */
+    int *samples, count;           /* that choices are made on */
+    int *reserved, reserved_count; /* that only check the goals */
+} QsFold;
+
+typedef struct {
+    QsEngine *engine; /* its evaluator measures the plans of every fold */
+    const QsProgress *progress;
+    QsFold folds[QS_MAX_FOLDS];
+    int fold_count;
+    int fitted_samples, judged_samples;
+    int distinct_samples; /* among the judged */
+} QsValidation;
+
+/* A config that has been judged. */
+typedef struct {
+    QsConfig *config;
+    QsPlan *plans[QS_MAX_FOLDS];
+    QsScore *scores;          /* on all the samples judged */
+    QsScore *reserved_scores; /* on the reserved ones; NULL if there are none */
+    double sqnr_db;
+    /* What choices go by, without the reserved samples: the merit, and the SQNR's standard error.
+     */
+    double robust_db, error_db;
+} QsEvaluation;
+
+void qs_evaluation_free(QsEvaluation *evaluation);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsEvaluation, qs_evaluation_free)
+
+/* With every_sample, no sample is passed over to save time. */
+QsValidation *qs_validation_new(QsEngine *engine, bool every_sample, const QsProgress *progress,
+                                GError **error);
+/* Sets some of the samples aside, if there are enough, so that no remedy or order of lifts is
+ * chosen on them. */
+void qs_validation_reserve(QsValidation *validation);
+void qs_validation_free(QsValidation *validation);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsValidation, qs_validation_free)
+
+QsEvaluation *qs_validation_try(const QsValidation *validation, const QsConfig *config,
+                                GError **error);
+
+/* Puts the samples that suffer most under the verdict's config first. */
+bool qs_validation_sort_samples(QsValidation *validation, const QsEvaluation *evaluation,
+                                GError **error);
+
+/* Of all the samples tried, and of each half of them. */
+typedef struct {
+    double whole, halves[2];
+} QsImpact;
+
+/* Sets the burden that each wanted layer puts on the outputs when it alone is quantized as in the
+ * config, from about so many samples. */
+bool qs_validation_try_alone(const QsValidation *validation, const QsConfig *config,
+                             const bool *wanted, int samples, QsImpact *impacts, GError **error);
+
+/* How many samples so much work, in multiply-accumulates, buys for such a trial. */
+double qs_validation_affordable(const QsValidation *validation, const bool *wanted, double work);

@@ -1,0 +1,165 @@
+#include "core/tune/lifts.h"
+
+#include "core/analysis/causes/cause.h"
+
+#include <math.h>
+
+#define SWEEP_WORK 6e10
+#define TRACE_SHARE 0.002 /* of all burden; a layer below it is not tried at each width */
+#define LEAST_PRICE 1e-9
+
+static const char *const widths[] = {("activation_bits=16," QS_WIDE_RANGES),
+                                     ("precision=int16," QS_WIDE_RANGES), "precision=fp16",
+                                     "precision=fp32"};
+enum { WIDTHS = G_N_ELEMENTS(widths), IN_FLOAT = WIDTHS - 1 };
+
+typedef struct {
+    const QsTuner *search;
+    int count; /* layers */
+    int samples;
+    double total_macs, total_impact;
+    QsImpact *impacts; /* per layer */
+    QsImpact *left;    /* per width and layer: the burden there; NaN where it is not open */
+} Rungs;
+
+static QsImpact *left_at(const Rungs *rungs, int width)
+{
+    return rungs->left + (size_t)width * rungs->count;
+}
+
+static bool keeps_all_in_int8(const QsTuner *search)
+{
+    return search->request->options.goals.min_int8_share >= 1;
+}
+
+static bool is_open(const Rungs *rungs, int layer, int width)
+{
+    const QsTuner *search = rungs->search;
+    QsSettings settings = search->base->layers[layer];
+    if (!qs_layer_is_heavy(&search->base->model->layers[layer]))
+        return g_strcmp0(qs_lift_for_cheap(&search->space, search->base, layer), widths[width]) ==
+               0;
+    return qs_settings_is_integer(&settings) &&
+           !(keeps_all_in_int8(search) && search->engine->calibration->macs[layer] > 0) &&
+           qs_space_edit(&search->space, layer, &settings, widths[width]);
+}
+
+static bool measure_width(const Rungs *rungs, int width, GError **error)
+{
+    const QsTuner *search = rungs->search;
+    g_autoptr(QsConfig) config = qs_config_copy(search->base);
+    g_autofree bool *wanted = g_new0(bool, rungs->count);
+    QsImpact *left = left_at(rungs, width);
+    for (int i = 0; i < rungs->count; i++) {
+        bool open = is_open(rungs, i, width);
+        wanted[i] = open && width != IN_FLOAT &&
+                    rungs->impacts[i].whole > TRACE_SHARE * rungs->total_impact;
+        /* Unmeasured, 16 bits leave next to nothing, unless the weights stay narrow. */
+        left[i].whole = !open || (width == 0 && !wanted[i]) ? NAN
+                        : width == IN_FLOAT                 ? 0
+                                                            : rungs->impacts[i].whole * 1e-3;
+        if (wanted[i])
+            qs_space_set(&search->space, config, i, widths[width]);
+    }
+    return qs_validation_try_alone(search->validation, config, wanted, rungs->samples, left, error);
+}
+
+static bool measure(Rungs *rungs, GError **error)
+{
+    const QsTuner *search = rungs->search;
+    g_autofree bool *wanted = g_new0(bool, rungs->count);
+    for (int i = 0; i < rungs->count; i++)
+        for (int width = 0; width < WIDTHS; width++)
+            wanted[i] |= is_open(rungs, i, width);
+    rungs->samples = (int)fmax(qs_validation_affordable(search->validation, wanted, SWEEP_WORK), 2);
+    if (!qs_validation_try_alone(search->validation, search->base, wanted, rungs->samples,
+                                 rungs->impacts, error))
+        return false;
+    for (int i = 0; i < rungs->count; i++) {
+        rungs->total_impact += rungs->impacts[i].whole;
+        rungs->total_macs += search->engine->calibration->macs[i];
+    }
+    for (int width = 0; width < WIDTHS; width++) {
+        qs_progress_advance(search->progress, "weighing lifts", width + 1, WIDTHS + 1);
+        if (!measure_width(rungs, width, error))
+            return false;
+    }
+    return true;
+}
+
+static double yield(const QsLift *lift)
+{
+    return lift->gain / fmax(lift->price, LEAST_PRICE);
+}
+
+/* Adds the lower convex hull of the layer's widths, so that yields fall from lift to lift. */
+static void add_lifts(const Rungs *rungs, int layer, GArray *lifts)
+{
+    const QsTuner *search = rungs->search;
+    bool by_share =
+        !qs_tuner_wants_accuracy(search) && !isnan(search->request->options.goals.min_int8_share);
+    QsSettings now = search->base->layers[layer];
+    double impact = rungs->impacts[layer].whole;
+    double share = search->engine->calibration->macs[layer] / fmax(rungs->total_macs, 1);
+    for (;; share = 0) {
+        QsLift best = {.gain = 0};
+        for (int width = 0; width < WIDTHS; width++) {
+            QsLift lift = {layer, now, search->base->layers[layer],
+                           impact - left_at(rungs, width)[layer].whole, .lost_share = share};
+            if (!(lift.gain > 0))
+                continue;
+            qs_space_edit(&search->space, layer, &lift.to, widths[width]);
+            /* With only a share to keep, the share is all that a lift spends. */
+            lift.price = by_share ? share
+                                  : qs_layer_price(search->prices, layer, &lift.to) -
+                                        qs_layer_price(search->prices, layer, &now);
+            if (yield(&lift) > yield(&best))
+                best = lift;
+        }
+        if (best.gain == 0)
+            return;
+        g_array_append_val(lifts, best);
+        impact -= best.gain;
+        now = best.to;
+    }
+}
+
+static int higher_yield_first(const void *a, const void *b)
+{
+    return (yield(a) < yield(b)) - (yield(a) > yield(b));
+}
+
+static void keep_share(GArray *lifts, int layer_count, double spare)
+{
+    g_autofree bool *refused = g_new0(bool, layer_count);
+    guint kept = 0;
+    for (guint i = 0; i < lifts->len; i++) {
+        QsLift lift = g_array_index(lifts, QsLift, i);
+        refused[lift.layer] |= lift.lost_share > fmax(spare, 0);
+        if (refused[lift.layer])
+            continue;
+        spare -= lift.lost_share;
+        g_array_index(lifts, QsLift, kept++) = lift;
+    }
+    g_array_set_size(lifts, kept);
+}
+
+GArray *qs_build_lifts(const QsTuner *search, GError **error)
+{
+    int count = search->base->model->layer_count;
+    g_autofree QsImpact *impacts = g_new0(QsImpact, (size_t)count * (WIDTHS + 1));
+    Rungs rungs = {search, count, .impacts = impacts, .left = impacts + count};
+    qs_progress_advance(search->progress, "weighing lifts", 0, WIDTHS + 1);
+    g_autoptr(QsPlan) plan =
+        qs_engine_plan(search->validation->folds[0].engine, search->base, search->progress, error);
+    if (!plan || !measure(&rungs, error))
+        return NULL;
+    GArray *lifts = g_array_new(false, false, sizeof(QsLift));
+    for (int i = 0; i < count; i++)
+        add_lifts(&rungs, i, lifts);
+    g_array_sort(lifts, higher_yield_first);
+    double least_share = search->request->options.goals.min_int8_share;
+    if (!isnan(least_share))
+        keep_share(lifts, count, plan->int8_mac_share - least_share);
+    return lifts;
+}

@@ -1,0 +1,50 @@
+/* What a search is asked for, and what it found. */
+#pragma once
+
+#include "core/metrics/result.h"
+
+/* The gates of a report and the goals of a search. NaN means not asked for. */
+typedef struct {
+    double min_sqnr_db;
+    double min_agreement;     /* share */
+    double max_accuracy_drop; /* points */
+    double min_int8_share;
+} QsGoals;
+
+QsGoals qs_goals_none(void);
+
+/* One sentence per goal that the result misses; NULL-terminated, and empty when all are met. A goal
+ * that cannot be judged, such as accuracy without labels or with fp32 at chance, is an error. */
+char **qs_goals_missed(const QsGoals *goals, const QsResult *result, GError **error);
+
+typedef enum { QS_COST_MACS, QS_COST_LATENCY, QS_COST_SIZE } QsCostKind;
+
+typedef struct {
+    QsGoals goals;       /* with none, it traces the whole curve and chooses its all-int8 point */
+    unsigned precisions; /* bit 1 << QsPrecision for each one allowed; 0 allows all */
+    QsCostKind cost;
+    double seconds; /* 0 for no limit */
+} QsTuneOptions;
+
+typedef struct {
+    QsConfig *config;
+    char *label; /* the step that led here */
+    double cost; /* as a share of the fp32 model's */
+    double int8_mac_share;
+    double sqnr_db;        /* on samples that the remedies were not fitted to */
+    double fitted_sqnr_db; /* on those that they were; NaN where not measured */
+} QsTunePoint;
+
+typedef struct QsTuning {
+    QsTunePoint *points; /* the start first, then the trade-off curve by rising cost */
+    int point_count;
+    int chosen;
+    QsCostKind cost;
+    int fitted_samples, judged_samples;
+    char **missed;    /* as from qs_goals_missed, for the chosen point */
+    bool interrupted; /* by cancellation or the time limit; chosen is the best so far */
+} QsTuning;
+
+QsTuning *qs_tuning_copy(const QsTuning *tuning);
+void qs_tuning_free(QsTuning *tuning);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsTuning, qs_tuning_free)
