@@ -211,30 +211,9 @@ static char *result_key(const QsStudy *study, const QsConfig *config, QsAnalysis
     return qs_study_key(study, config, question);
 }
 
-typedef struct {
-    const QsStudy *study;
-    QsInputs *other_inputs;
-    QsEngine *other_engine;
-} Analysis;
-
-static QsEngine *reopen(void *user, const QsConfig *config, const QsProgress *progress,
-                        GError **error)
-{
-    Analysis *analysis = user;
-    QsStudy borrowed = *analysis->study;
-    borrowed.options.min_samples = 0;
-    borrowed.options.memory = 0; /* the study's own bench has the budget */
-    analysis->other_inputs = qs_inputs_open(&borrowed.options, config, error);
-    if (!analysis->other_inputs ||
-        !(analysis->other_engine = open_engine(&borrowed, analysis->other_inputs, progress, error)))
-        return NULL;
-    analysis->other_engine->parts.imported = borrowed.engine->parts.imported;
-    return analysis->other_engine;
-}
-
 static void save_result(void *user, const QsResult *result)
 {
-    const QsStudy *study = ((const Analysis *)user)->study;
+    const QsStudy *study = user;
     g_autofree char *key = result_key(study, result->plan->config, result->analysis);
     qs_store_save_result(study->store, key, result);
 }
@@ -273,14 +252,11 @@ QsResult *qs_study_evaluate(QsStudy *study, const QsConfig *config, QsAnalysis a
     g_autofree char *key = result_key(study, config, analysis);
     g_autoptr(QsResult) result = qs_store_load_result(study->store, key, plan);
     if (!result) {
-        Analysis running = {study};
-        QsAnalysisRequest request = {analysis, save_result, reopen, &running};
+        QsAnalysisRequest request = {.depth = analysis, .on_errors = save_result, .user = study};
         result = qs_analyse(study->engine, plan, &request, progress, error);
-        qs_engine_free(running.other_engine);
-        qs_inputs_free(running.other_inputs);
         if (!result)
             return NULL;
-        save_result(&running, result);
+        save_result(study, result);
     }
     g_autoptr(QsResult) noted = with_notes(study, result);
     if (is_as_imported(study, config) &&

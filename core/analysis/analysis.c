@@ -3,40 +3,36 @@
 #include "core/analysis/bad_samples.h"
 #include "core/analysis/error_sources.h"
 #include "core/analysis/findings.h"
-#include "core/analysis/impact.h"
+#include "core/analysis/impact_ranking.h"
 #include "core/analysis/notes.h"
+#include "core/search/budget.h"
 
 #include <math.h>
 
-static QsResult *judge_outputs(QsEngine *engine, const QsPlan *plan, const QsProgress *progress,
-                               GError **error)
+static QsResult *judge_outputs(QsEvaluator *evaluator, const QsPlan *plan,
+                               const QsProgress *progress, GError **error)
 {
-    QsEvaluator *evaluator = engine->evaluator;
     g_autofree QsScore *scores = g_new0(QsScore, evaluator->judge->count);
-    QsRound round = {plan,
-                     &(QsTrial){plan, .scores = scores},
-                     1,
-                     {NULL, evaluator->dataset->count},
-                     .stage = "measuring"};
+    QsRound round = {
+        .base = plan,
+        .trials = &(QsTrial){.plan = plan, .scores = scores},
+        .trial_count = 1,
+        .samples = {.count = evaluator->dataset->count},
+        .stage = "measuring",
+    };
     return qs_evaluator_try(evaluator, &round, progress, error)
                ? qs_evaluator_report(evaluator, plan, scores)
                : NULL;
 }
 
-static QsScore *new_sample_scores(const QsEngine *engine)
-{
-    return g_new(QsScore,
-                 (size_t)engine->evaluator->dataset->count * engine->evaluator->judge->count);
-}
-
 /* All of the analysis but the findings. */
 static QsResult *measure(QsEngine *engine, const QsPlan *plan, const QsAnalysisRequest *request,
-                         QsScore *sample_scores, const QsProgress *progress, GError **error)
+                         const QsProgress *progress, GError **error)
 {
     g_autoptr(QsResult) result =
         request->depth == QS_ANALYSIS_OUTPUTS
-            ? judge_outputs(engine, plan, progress, error)
-            : qs_evaluator_measure(engine->evaluator, plan, sample_scores, progress, error);
+            ? judge_outputs(engine->evaluator, plan, progress, error)
+            : qs_evaluator_measure(engine->evaluator, plan, progress, error);
     if (!result)
         return NULL;
     qs_note_tensors(result);
@@ -49,46 +45,39 @@ static QsResult *measure(QsEngine *engine, const QsPlan *plan, const QsAnalysisR
     if (request->on_errors)
         request->on_errors(request->user, result);
     g_autoptr(QsResult) deeper = qs_result_copy(result);
-    QsImpactScope scope = {sample_scores,
-                           request->depth == QS_ANALYSIS_QUICK ? QS_QUICK_IMPACT_WORK : INFINITY};
+    QsImpactScope scope = {.inferences = INFINITY};
+    if (request->depth == QS_ANALYSIS_QUICK)
+        scope.inferences = qs_budget_inferences(engine->calibration, QS_WORK_IMPACT);
     return qs_measure_impact(engine, deeper, &scope, progress, error) &&
                    qs_measure_splits(engine, deeper, progress, error)
                ? g_steal_pointer(&deeper)
                : NULL;
 }
 
-static bool find_causes(QsEngine *engine, QsResult *result, QsScore *sample_scores,
-                        const QsAnalysisRequest *request, const QsProgress *progress,
+static bool find_causes(QsEngine *engine, QsResult *result, bool quick, const QsProgress *progress,
                         GError **error)
 {
-    bool quick = request->depth == QS_ANALYSIS_QUICK;
-    QsSkipping skipping = {0};
-    if (!qs_try_skipping(engine, result, request, &skipping, progress, error))
+    g_auto(QsSkipping) skipping = {0};
+    if (!qs_try_skipping(engine, result, &skipping, progress, error))
         return false;
-    if (!skipping.engine)
-        return qs_find_causes(engine, result, &(QsMeasuredPlan){result, sample_scores}, quick,
-                              progress, error);
-    g_autoptr(QsPlan) plan = skipping.plan;
+    if (!skipping.helped)
+        return qs_find_causes(engine, result, result, quick, progress, error);
     if (result->findings[0].sqnr_db_after >= QS_HEALTHY_DB)
         return true;
     /* Every range has changed, so the layers must be measured again. */
     QsProgress unseen = {.outer = progress};
-    g_autofree QsScore *rest_scores = new_sample_scores(skipping.engine);
-    g_autoptr(QsResult) rest =
-        measure(skipping.engine, plan, &(QsAnalysisRequest){QS_ANALYSIS_QUICK}, rest_scores,
-                &unseen, error);
-    return rest && qs_find_causes(skipping.engine, result, &(QsMeasuredPlan){rest, rest_scores},
-                                  quick, progress, error);
+    QsAnalysisRequest again = {.depth = QS_ANALYSIS_QUICK};
+    g_autoptr(QsResult) rest = measure(skipping.engine, skipping.plan, &again, &unseen, error);
+    return rest && qs_find_causes(skipping.engine, result, rest, quick, progress, error);
 }
 
 QsResult *qs_analyse(QsEngine *engine, const QsPlan *plan, const QsAnalysisRequest *request,
                      const QsProgress *progress, GError **error)
 {
-    g_autofree QsScore *sample_scores = new_sample_scores(engine);
-    g_autoptr(QsResult) result = measure(engine, plan, request, sample_scores, progress, error);
+    g_autoptr(QsResult) result = measure(engine, plan, request, progress, error);
     if (!result || request->depth <= QS_ANALYSIS_ERRORS)
         return g_steal_pointer(&result);
-    if (!find_causes(engine, result, sample_scores, request, progress, error))
+    if (!find_causes(engine, result, request->depth == QS_ANALYSIS_QUICK, progress, error))
         return NULL;
     result->analysis = request->depth;
     return g_steal_pointer(&result);

@@ -1,4 +1,4 @@
-/* The questions that a study puts to an engine. The caller owns what is returned. */
+/* Measures a plan, and finds why it loses accuracy. The caller owns what is returned. */
 #pragma once
 
 #include "core/analysis/detail.h"
@@ -8,9 +8,6 @@ typedef struct {
     QsAnalysis depth;
     /* If not NULL, is shown the result of QS_ANALYSIS_ERRORS on the way to a deeper one. */
     void (*on_errors)(void *user, const QsResult *result);
-    /* A second engine, for a config that skips other samples. It lasts until the analysis ends. */
-    QsEngine *(*reopen)(void *user, const QsConfig *config, const QsProgress *progress,
-                        GError **error);
     void *user;
 } QsAnalysisRequest;
 

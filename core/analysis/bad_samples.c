@@ -4,10 +4,13 @@
 
 #include <math.h>
 
+/* A bad sample is this many times the median one, and so costs all the others over three bits. */
 #define OVER_MEDIAN 10.0F
-#define OVER_NEXT 3.0F /* loud samples that shade into the rest are only loud */
+/* And this many times the next: loud samples that shade into the rest are only loud. */
+#define OVER_NEXT 3.0F
+/* Dropping data is a strong step, so it must at least halve the noise. */
 #define LEAST_GAIN_DB 3.0
-enum { MOST_SKIPPED = 64 };
+enum { MOST_SKIPPED = 64 }; /* each is an argument of the fix */
 
 typedef struct {
     int input;           /* the layer */
@@ -80,8 +83,32 @@ static QsFinding describe(const QsModel *model, const Outliers *outliers, char *
     };
 }
 
-bool qs_try_skipping(const QsEngine *engine, QsResult *result, const QsAnalysisRequest *request,
-                     QsSkipping *skipping, const QsProgress *progress, GError **error)
+void qs_skipping_clear(QsSkipping *skipping)
+{
+    qs_plan_unref(skipping->plan);
+    qs_engine_free(skipping->engine);
+    g_clear_pointer(&skipping->rest, qs_dataset_free);
+}
+
+static QsEngine *calibrate_without(const QsEngine *engine, const Outliers *outliers,
+                                   QsDataset **rest, const QsProgress *progress, GError **error)
+{
+    const QsDistribution *seen = seen_at(engine->calibration, outliers->input);
+    g_autofree int *kept = g_new(int, seen->sample_count);
+    int count = 0;
+    for (int i = 0; i < seen->sample_count; i++)
+        if (sample_reach(seen, i) < outliers->limit)
+            kept[count++] = i;
+    QsEngineParts parts = engine->parts;
+    parts.calibration_set = *rest = qs_dataset_subset(parts.calibration_set, kept, count);
+    if (!engine->evaluator->held_out)
+        parts.evaluation_set = *rest;
+    parts.memory = 0; /* the first engine has the budget */
+    return qs_engine_calibrate(&parts, engine->model, progress, error);
+}
+
+bool qs_try_skipping(const QsEngine *engine, QsResult *result, QsSkipping *skipping,
+                     const QsProgress *progress, GError **error)
 {
     const QsModel *model = engine->model;
     Outliers outliers;
@@ -93,10 +120,12 @@ bool qs_try_skipping(const QsEngine *engine, QsResult *result, const QsAnalysisR
         return true;
     g_auto(GStrv) fix = skip_arguments(engine->calibration, &outliers);
     g_autoptr(QsConfig) config = qs_config_copy(result->plan->config);
-    QsEngine *without = qs_config_apply_fix(config, fix, error)
-                            ? request->reopen(request->user, config, progress, error)
-                            : NULL;
-    g_autoptr(QsPlan) plan = without ? qs_engine_plan(without, config, progress, error) : NULL;
+    if (!qs_config_apply_fix(config, fix, error))
+        return false;
+    QsEngine *without = skipping->engine =
+        calibrate_without(engine, &outliers, &skipping->rest, progress, error);
+    QsPlan *plan = skipping->plan =
+        without ? qs_engine_plan(without, config, progress, error) : NULL;
     if (!plan)
         return false;
     /* A huge sample is most of the signal too, and would make the model look healthy. */
@@ -116,6 +145,6 @@ bool qs_try_skipping(const QsEngine *engine, QsResult *result, const QsAnalysisR
     finding.samples = all.count;
     finding.int8_mac_share = plan->int8_mac_share;
     qs_add_finding(result, &finding);
-    *skipping = (QsSkipping){without, g_steal_pointer(&plan)};
+    skipping->helped = true;
     return true;
 }

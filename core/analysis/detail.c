@@ -27,7 +27,7 @@ typedef struct {
     const QsPlan *plan;
     GPtrArray *plans; /* of the what-ifs */
     int channel_axis, channel_count;
-} Look;
+} WhatIfPlans;
 
 /* The losses are the sources, the own error, one per what-if and one per channel. */
 enum { OWN = QS_SOURCE_COUNT, FIRST_WHAT_IF };
@@ -43,25 +43,25 @@ static bool add_own(const QsLayerRun *reference, const QsPlan *plan, QsLoss *los
     return done;
 }
 
-static bool look_at(void *user, const QsLayerRun *reference, GError **error)
+static bool measure_own_errors(const void *user, const QsLayerRun *reference, QsLoss *losses,
+                               GError **error)
 {
-    const QsProbeSums *sums = user;
-    const Look *look = sums->user;
-    QsLoss *what_ifs = sums->losses + FIRST_WHAT_IF;
+    const WhatIfPlans *tried = user;
+    QsLoss *what_ifs = losses + FIRST_WHAT_IF;
     g_autoptr(QsTensor) output = NULL;
-    if (!qs_split_run(reference, look->plan, sums->losses, error) ||
-        !add_own(reference, look->plan, &sums->losses[OWN], &output, error))
+    if (!qs_split_run(reference, tried->plan, losses, error) ||
+        !add_own(reference, tried->plan, &losses[OWN], &output, error))
         return false;
-    for (guint i = 0; i < look->plans->len; i++)
-        if (!add_own(reference, look->plans->pdata[i], &what_ifs[i], NULL, error))
+    for (guint i = 0; i < tried->plans->len; i++)
+        if (!add_own(reference, tried->plans->pdata[i], &what_ifs[i], NULL, error))
             return false;
     const QsTensor *expected = reference->outputs[0].unrounded;
-    if (!output || look->channel_count == 0 || look->channel_axis >= expected->shape.rank ||
-        expected->shape.dims[look->channel_axis] != look->channel_count)
+    if (!output || tried->channel_count == 0 || tried->channel_axis >= expected->shape.rank ||
+        expected->shape.dims[tried->channel_axis] != tried->channel_count)
         return true;
     g_autoptr(QsTensor) actual = qs_tensor_ordered_like(output, expected, error);
     if (actual)
-        qs_loss_by_channel(actual, expected, look->channel_axis, what_ifs + look->plans->len);
+        qs_loss_by_channel(actual, expected, tried->channel_axis, what_ifs + tried->plans->len);
     return actual != NULL;
 }
 
@@ -106,22 +106,28 @@ static bool measure(QsEngine *engine, QsDetail *detail, GPtrArray *plans,
                                                  (int)plans->len, samples, progress, error);
     const QsValueStats *stats =
         &engine->calibration->values[engine->model->layers[detail->layer].outputs[0]];
-    Look look = {detail->plan, plans, stats->channel_axis, stats->channel_count};
+    WhatIfPlans tried = {detail->plan, plans, stats->channel_axis, stats->channel_count};
     int first_channel = FIRST_WHAT_IF + (int)plans->len;
-    g_autofree QsLoss *losses = g_new0(QsLoss, first_channel + look.channel_count);
+    g_autofree QsLoss *losses = g_new0(QsLoss, first_channel + tried.channel_count);
     g_autofree bool *wanted = g_new0(bool, engine->model->layer_count);
     wanted[detail->layer] = true;
     QsLayerProbe probe = {
-        wanted, samples, look_at, {&look, losses}, first_channel + look.channel_count};
+        .wanted = wanted,
+        .samples = samples,
+        .visit = measure_own_errors,
+        .user = &tried,
+        .losses = losses,
+        .loss_count = first_channel + tried.channel_count,
+    };
     if (!scores || !qs_evaluator_probe(engine->evaluator, &probe, progress, error))
         return false;
 
     detail->samples = samples.count;
     detail->own = losses[OWN];
     qs_split_shares(losses, detail->split);
-    detail->channel_count = look.channel_count;
+    detail->channel_count = tried.channel_count;
     detail->channels =
-        g_memdup2(losses + first_channel, sizeof *losses * (size_t)look.channel_count);
+        g_memdup2(losses + first_channel, sizeof *losses * (size_t)tried.channel_count);
     for (int i = 0; i < detail->what_if_count; i++) {
         detail->what_ifs[i].own = losses[FIRST_WHAT_IF + i];
         detail->what_ifs[i].sqnr_db = qs_judge_sqnr_db(judge, scores + (int64_t)i * judge->count);

@@ -1,6 +1,7 @@
 #include "core/analysis/error_sources.h"
 
-#include "core/analysis/impact.h"
+#include "core/analysis/impact_ranking.h"
+#include "core/search/budget.h"
 
 enum { SPLIT_LAYERS = 8 };
 
@@ -83,15 +84,15 @@ bool qs_split_shares(const QsLoss *sources, double *shares)
 
 QsSamples qs_few_samples(const QsEngine *engine)
 {
-    double affordable = 4e9 / qs_inference_work(engine->calibration);
+    double affordable = qs_budget_inferences(engine->calibration, QS_WORK_DETAIL);
     return (QsSamples){NULL, MIN((int)CLAMP(affordable, 2, 32), engine->evaluator->dataset->count)};
 }
 
-static bool split_layer(void *user, const QsLayerRun *reference, GError **error)
+static bool split_layer(const void *plan, const QsLayerRun *reference, QsLoss *losses,
+                        GError **error)
 {
-    const QsProbeSums *sums = user;
-    QsLoss *sources = sums->losses + (int64_t)reference->layer * QS_SOURCE_COUNT;
-    return qs_split_run(reference, sums->user, sources, error);
+    return qs_split_run(reference, plan, losses + (int64_t)reference->layer * QS_SOURCE_COUNT,
+                        error);
 }
 
 bool qs_measure_splits(QsEngine *engine, QsResult *result, const QsProgress *progress,
@@ -110,7 +111,13 @@ bool qs_measure_splits(QsEngine *engine, QsResult *result, const QsProgress *pro
     for (int i = 0; i < count; i++)
         wanted[layers[i]] = true;
     QsLayerProbe probe = {
-        wanted, qs_few_samples(engine), split_layer, {result->plan, losses}, loss_count};
+        .wanted = wanted,
+        .samples = qs_few_samples(engine),
+        .visit = split_layer,
+        .user = result->plan,
+        .losses = losses,
+        .loss_count = loss_count,
+    };
     if (!qs_evaluator_probe(engine->evaluator, &probe, progress, error))
         return false;
     for (int i = 0; i < count; i++) {

@@ -1,58 +1,68 @@
-/* Findings are made one at a time. The proposals are screened on the noisiest few samples; the one
- * of most worth is measured on all, and if it holds, the next round starts from its config. */
+/* Findings are the steps of a greedy search. In each round the causes' proposals are screened on
+ * the noisiest few samples, and the most valuable is measured on all. If it holds, the next round
+ * starts from its config. */
 #include "core/analysis/findings.h"
 
 #include "core/analysis/error_sources.h"
-#include "core/analysis/impact.h"
+#include "core/analysis/impact_ranking.h"
 #include "core/analysis/proposals.h"
+#include "core/search/budget.h"
+#include "core/search/greedy.h"
 #include "core/search/ranking.h"
 
 #include <math.h>
-#include <string.h>
 
-enum { MOST_FINDINGS = 8, MOST_RETRIES = 2, LEADERS = 5, LEAST_SCREENED = 10, MOST_SCREENING = 32 };
-#define ENOUGH_DB 40.0   /* the search ends here */
-#define FLAWLESS_DB 45.0 /* a gain past this is worth nothing */
-#define LEAST_GAIN_DB 1.0
-#define LARGE_GAIN_DB 3.0 /* a round that finds as much is not charged */
-#define WORDS_DB 0.6      /* what a spelling of half the length may lose */
-/* A quick analysis ends after so many multiply-accumulates, but not before so many inferences, nor
- * so many passes over the samples. */
-#define QUICK_WORK 3e10
-#define QUICK_INFERENCES 96.0
-#define QUICK_PASSES 3.0
-#define REMEASURING_WORK 3e11 /* the most that measuring every impact again may take */
+enum {
+    MOST_FINDINGS = 8,   /* a longer list is a job for tune */
+    MOST_CONFIRMED = 3,  /* in one round; screening seldom ranks a good fix lower */
+    LEAST_SCREENED = 10, /* proposals, however slow the model, so that most causes get a trial */
+    LEAST_SCREENING = 2, /* samples, since the robust SQNR of one is just its SQNR */
+    MOST_SCREENING = 32, /* samples; more seldom change the order */
+    /* A quick analysis of a slow model still gets three rounds: so many inferences to screen on,
+     * and so many passes over the samples to confirm. */
+    QUICK_INFERENCES = 96,
+    QUICK_PASSES = 3,
+    FULL_OVER_QUICK = 6, /* enough for MOST_FINDINGS rounds with a retry each */
+};
+/* An error of 1%, near the limit of 8 bits over many layers. The search ends here. */
+static const double ENOUGH_DB = 40;
+/* One 8-bit rounding of a typical tensor costs about this, so a gain past it is worth nothing. */
+static const double FLAWLESS_DB = 45;
+/* Any change stirs the rounding, which alone moves an SQNR by some tenths of a decibel. */
+static const double LEAST_GAIN_DB = 1;
+/* Half of the noise. A round that finds as much is not charged to the budget. */
+static const double LARGE_GAIN_DB = 3;
+/* What a fix of half as many arguments may lose, being that much easier to read. */
+static const double BREVITY_DB = 0.6;
+/* A cause that explains little must gain about twice as much to be shown first. */
+static const double FALLBACK_WEIGHT = 0.6;
+/* With less of the noise than this in the leading layers, no few fixes can gain 5 dB. */
+static const double CONCENTRATED_SHARE = 0.7;
 
 typedef struct {
     QsEngine *engine;
-    const QsJudge *judge;
     QsResult *result;
     const QsProgress *progress;
-    QsResult *state;        /* the plan with the fixes so far, and what is known of its layers */
-    QsScore *sample_scores; /* that plan's */
-    QsScore *scores;        /* their sum */
-    bool *outdated;         /* per layer: its impact was measured before the last fix */
-    double allowance;       /* in inferences */
-} Diagnosis;
+    QsGreedy *greedy;
+    QsResult *state;      /* the plan with the fixes so far, and what is known of its layers */
+    bool *outdated;       /* per layer: its impact was measured before the last fix */
+    double budget, spent; /* in inferences */
+} FindingSearch;
 
 typedef struct {
     const QsProposal *proposal;
-    QsPlan *plan;
-    double gain_db, worth;
-} Contender;
+    double gain_db; /* on the screening samples */
+    double value;   /* of that gain, less the proposal's price */
+} Candidate;
 
-static double headline_db(const Diagnosis *diagnosis)
+static double headline_db(const FindingSearch *search)
 {
-    return qs_judge_sqnr_db(diagnosis->judge, diagnosis->scores);
+    return search->greedy->best->sqnr_db;
 }
 
-/* The share of an inference that it takes to try the plan. */
-static double share_to_rerun(const QsPlan *base, const QsPlan *plan)
+static bool can_confirm(const FindingSearch *search)
 {
-    int count = plan->model->layer_count, first = 0;
-    while (first < count && plan->layers[first].key == base->layers[first].key)
-        first++;
-    return 1 - (double)first / count;
+    return search->budget - search->spent >= search->state->samples;
 }
 
 /* A healthy model gives up no multiply-accumulate, and has no layer that is very sensitive. */
@@ -62,95 +72,85 @@ static bool suits(const QsProposal *proposal, double headline)
            (proposal->lost_share == 0 && proposal->cause != &qs_cause_sensitive_layer);
 }
 
-/* Once the model is healthy, a further decibel is worth less. */
-static double worth_of(const QsProposal *proposal, double before, double after)
+/* Once the model is healthy, a further decibel is worth half. */
+static double value_of(const QsProposal *proposal, double before, double after)
 {
     double gain = fmin(after, QS_HEALTHY_DB) - fmin(before, QS_HEALTHY_DB) +
                   (CLAMP(after, QS_HEALTHY_DB, FLAWLESS_DB) - fmax(before, QS_HEALTHY_DB)) / 2;
-    return (gain - proposal->price_db) * (proposal->cause->is_fallback ? 0.6 : 1);
+    return (gain - proposal->price_db) * (proposal->cause->is_fallback ? FALLBACK_WEIGHT : 1);
 }
 
-static int worthier_first(const void *a, const void *b)
+/* The gain at which value_of is 0. */
+static double break_even_db(const QsProposal *proposal, double before)
 {
-    double first = ((const Contender *)a)->worth, second = ((const Contender *)b)->worth;
+    double at_full_worth = CLAMP(QS_HEALTHY_DB - before, 0, proposal->price_db);
+    double gain = at_full_worth + 2 * (proposal->price_db - at_full_worth);
+    return before + gain < FLAWLESS_DB ? gain : INFINITY;
+}
+
+static int more_valuable_first(const void *a, const void *b)
+{
+    double first = ((const Candidate *)a)->value, second = ((const Candidate *)b)->value;
     return (first < second) - (first > second);
 }
 
 /* Lifting the worst few layers mends any fault, and would hide a cause that is known. */
-static void put_known_causes_first(GArray *contenders)
+static void put_known_causes_first(GArray *candidates)
 {
     double known = 0;
-    for (guint i = 0; i < contenders->len; i++) {
-        const Contender *contender = &g_array_index(contenders, Contender, i);
-        known = contender->proposal->cause->is_fallback ? known : fmax(known, contender->worth);
+    for (guint i = 0; i < candidates->len; i++) {
+        const Candidate *candidate = &g_array_index(candidates, Candidate, i);
+        known = candidate->proposal->cause->is_fallback ? known : fmax(known, candidate->value);
     }
-    for (guint i = 0; i < contenders->len && known >= LARGE_GAIN_DB; i++) {
-        Contender *contender = &g_array_index(contenders, Contender, i);
-        if (contender->proposal->cause == &qs_cause_sensitive_layer)
-            contender->worth = fmin(contender->worth, known / 2);
+    for (guint i = 0; i < candidates->len && known >= LARGE_GAIN_DB; i++) {
+        Candidate *candidate = &g_array_index(candidates, Candidate, i);
+        if (candidate->proposal->cause == &qs_cause_sensitive_layer)
+            candidate->value = fmin(candidate->value, known / 2);
     }
     /* No other fix gives a small part its levels back, and the noisiest samples understate the
      * gain, since their error comes from upstream. So a free one that helps is confirmed first. */
-    for (guint i = 0; i < contenders->len; i++) {
-        Contender *contender = &g_array_index(contenders, Contender, i);
-        if (contender->proposal->cause == &qs_cause_shared_scale &&
-            contender->proposal->lost_share == 0 && contender->gain_db >= LEAST_GAIN_DB / 4)
-            contender->worth += known + LEAST_GAIN_DB;
+    for (guint i = 0; i < candidates->len; i++) {
+        Candidate *candidate = &g_array_index(candidates, Candidate, i);
+        if (candidate->proposal->cause == &qs_cause_shared_scale &&
+            candidate->proposal->lost_share == 0 && candidate->gain_db >= LEAST_GAIN_DB / 4)
+            candidate->value += known + LEAST_GAIN_DB;
     }
-    g_array_sort(contenders, worthier_first);
+    g_array_sort(candidates, more_valuable_first);
 }
 
-static void contender_clear(void *contender)
-{
-    qs_plan_unref(((Contender *)contender)->plan);
-}
-
-/* Plans each contender's proposal, and tries it on the samples. */
-static bool screen(Diagnosis *diagnosis, Contender *contenders, int count, QsSamples few,
+static bool screen(FindingSearch *search, Candidate *candidates, int count, QsSamples few,
                    GError **error)
 {
-    const QsJudge *judge = diagnosis->judge;
-    g_autofree QsPlan **plans = g_new(QsPlan *, count + 1);
-    plans[0] = diagnosis->state->plan;
+    g_autofree const QsConfig **configs = g_new(const QsConfig *, count);
+    g_autofree double *gains_db = g_new(double, count);
+    for (int i = 0; i < count; i++)
+        configs[i] = candidates[i].proposal->config;
+    if (!qs_greedy_screen(search->greedy, configs, count, few, gains_db, &search->spent, error))
+        return false;
+    double now = headline_db(search);
     for (int i = 0; i < count; i++) {
-        plans[i + 1] = contenders[i].plan = qs_engine_plan(
-            diagnosis->engine, contenders[i].proposal->config, diagnosis->progress, error);
-        if (!contenders[i].plan)
-            return false;
-        diagnosis->allowance -= share_to_rerun(plans[0], plans[i + 1]) * few.count;
+        /* The noisiest samples were also unlucky, so any change tends to help them. */
+        double bound = candidates[i].proposal->most_gain_db;
+        double gain = bound < QS_RELIABLE_BOUND_DB ? fmin(gains_db[i], bound) : gains_db[i];
+        candidates[i].gain_db = gains_db[i];
+        candidates[i].value = value_of(candidates[i].proposal, now, now + gain);
     }
-    g_autofree QsScore *scores = qs_engine_score(diagnosis->engine, plans[0], plans, count + 1, few,
-                                                 diagnosis->progress, error);
-    /* The noisiest samples are worse than the rest, so only the change is taken from them. */
-    double now = headline_db(diagnosis);
-    for (int i = 0; scores && i < count; i++) {
-        Contender *contender = &contenders[i];
-        contender->gain_db = qs_robust_sqnr_db(judge, scores + (size_t)(i + 1) * judge->count) -
-                             qs_robust_sqnr_db(judge, scores);
-        /* Those samples were also unlucky, so any change tends to help them. */
-        double hope = contender->proposal->hope_db;
-        double gain = hope < QS_OPEN_HOPE_DB ? fmin(contender->gain_db, hope) : contender->gain_db;
-        contender->worth = worth_of(contender->proposal, now, now + gain);
-    }
-    return scores != NULL;
+    return true;
 }
 
-/* Takes the contender's shorter spelling if that does as well. */
-static bool shorten(Diagnosis *diagnosis, Contender *contender, QsSamples few, GError **error)
+/* Takes the candidate's shorter form if that does as well. */
+static bool shorten(FindingSearch *search, Candidate *candidate, QsSamples few, GError **error)
 {
-    Contender shorter = {contender->proposal->shorter};
+    Candidate shorter = {.proposal = candidate->proposal->shorter};
     if (!shorter.proposal)
         return true;
-    bool done = screen(diagnosis, &shorter, 1, few, error);
-    double halvings = log2((double)g_strv_length(contender->proposal->fix) /
+    if (!screen(search, &shorter, 1, few, error))
+        return false;
+    double halvings = log2((double)g_strv_length(candidate->proposal->fix) /
                            g_strv_length(shorter.proposal->fix));
-    if (done && shorter.gain_db >= contender->gain_db - WORDS_DB * halvings) {
-        Contender longer = *contender;
-        *contender = shorter;
-        shorter = longer;
-    }
-    contender_clear(&shorter);
-    return done;
+    if (shorter.gain_db >= candidate->gain_db - BREVITY_DB * halvings)
+        *candidate = shorter;
+    return true;
 }
 
 void qs_add_finding(QsResult *result, const QsFinding *finding)
@@ -159,184 +159,164 @@ void qs_add_finding(QsResult *result, const QsFinding *finding)
     result->findings[result->finding_count++] = *finding;
 }
 
-/* Adds the plan's scores on the samples, and keeps no activations. */
-static bool add_scores(Diagnosis *diagnosis, const QsPlan *plan, QsSamples samples, QsScore *scores,
-                       GError **error)
-{
-    QsRound round = {plan, &(QsTrial){plan, .scores = scores}, 1, samples};
-    return qs_evaluator_try(diagnosis->engine->evaluator, &round, diagnosis->progress, error);
-}
-
 /* What was measured of a layer no longer holds once a fix has changed its plan. A large gain also
  * changes which samples are the noisiest, and so which ones the other impacts should rest on. */
-static bool move_on(Diagnosis *diagnosis, const QsPlan *plan, double gain_db, GError **error)
+static void mark_outdated(FindingSearch *search, double gain_db)
 {
-    QsResult *state = diagnosis->state;
+    QsResult *state = search->state;
+    const QsPlan *plan = search->greedy->best->plans[0];
     bool all = gain_db >= 2 * LARGE_GAIN_DB &&
-               plan->model->row_count * qs_inference_work(plan->calibration) < REMEASURING_WORK;
+               plan->model->row_count < qs_budget_inferences(plan->calibration, QS_WORK_REMEASURE);
     for (int i = 0; i < plan->model->layer_count; i++) {
         bool changed = plan->layers[i].key != state->plan->layers[i].key;
-        diagnosis->outdated[i] = changed || all;
+        search->outdated[i] = changed || all;
         if (changed)
             state->layers[i] = (QsLayerResult){0};
     }
     qs_plan_unref(state->plan);
     state->plan = qs_plan_ref(plan);
-    /* The evaluator remembers these from the run on all samples. */
-    size_t width = (size_t)diagnosis->judge->count;
-    memset(diagnosis->sample_scores, 0, sizeof(QsScore) * width * (size_t)state->samples);
-    for (int i = 0; i < state->samples; i++)
-        if (!add_scores(diagnosis, plan, (QsSamples){&i, 1}, diagnosis->sample_scores + i * width,
-                        error))
-            return false;
-    return true;
 }
 
-static bool catch_up(Diagnosis *diagnosis, GError **error)
+static bool measure_outdated(FindingSearch *search, GError **error)
 {
-    QsProgress unseen = {.outer = diagnosis->progress};
-    QsImpactScope scope = {diagnosis->sample_scores, QS_QUICK_IMPACT_WORK / 2, diagnosis->outdated};
-    return qs_measure_impact(diagnosis->engine, diagnosis->state, &scope, &unseen, error) &&
-           qs_measure_splits(diagnosis->engine, diagnosis->state, &unseen, error);
+    QsProgress unseen = {.outer = search->progress};
+    QsImpactScope scope = {
+        .inferences = qs_budget_inferences(search->engine->calibration, QS_WORK_IMPACT) / 2,
+        .wanted = search->outdated,
+    };
+    return qs_measure_impact(search->engine, search->state, &scope, &unseen, error) &&
+           qs_measure_splits(search->engine, search->state, &unseen, error);
 }
 
-static bool confirm(Diagnosis *diagnosis, const Contender *contender, bool *holds, GError **error)
+static bool confirm(FindingSearch *search, const QsProposal *proposal, bool *holds, GError **error)
 {
-    const QsJudge *judge = diagnosis->judge;
-    const QsProposal *proposal = contender->proposal;
-    QsSamples all = {NULL, diagnosis->state->samples};
-    g_autofree QsScore *scores = g_new0(QsScore, judge->count);
-    if (!add_scores(diagnosis, contender->plan, all, scores, error))
+    double before = headline_db(search);
+    double least_db = before < QS_HEALTHY_DB ? LEAST_GAIN_DB : 2 * LEAST_GAIN_DB;
+    /* One lucky sample can move the headline, so half of the gain must be robust. */
+    QsLeastGain least = {.robust_db = least_db / 2,
+                         .sqnr_db = fmax(least_db, break_even_db(proposal, before))};
+    if (!qs_greedy_step(search->greedy, proposal->config, least, holds, error))
         return false;
-    diagnosis->allowance -= all.count;
-    double before = headline_db(diagnosis), after = qs_judge_sqnr_db(judge, scores);
-    /* Any change stirs the rounding, and one lucky sample can move the pooled figure. */
-    double steady_gain =
-        qs_robust_sqnr_db(judge, scores) - qs_robust_sqnr_db(judge, diagnosis->scores);
-    double least = before < QS_HEALTHY_DB ? LEAST_GAIN_DB : 2 * LEAST_GAIN_DB;
-    *holds = after - before >= least && steady_gain >= least / 2 &&
-             worth_of(proposal, before, after) > 0;
+    search->spent += search->state->samples;
     if (!*holds)
         return true;
-    qs_add_finding(diagnosis->result,
-                   &(QsFinding){g_strdup(proposal->cause->name), proposal->layer,
-                                g_strdup(proposal->message), g_strdup(proposal->evidence),
-                                g_strdupv(proposal->fix), before, after, all.count,
-                                contender->plan->int8_mac_share});
-    g_free(diagnosis->scores);
-    diagnosis->scores = g_steal_pointer(&scores);
-    return move_on(diagnosis, contender->plan, after - before, error);
+    QsFinding finding = {
+        .cause = g_strdup(proposal->cause->name),
+        .layer = proposal->layer,
+        .message = g_strdup(proposal->message),
+        .evidence = g_strdup(proposal->evidence),
+        .fix = g_strdupv(proposal->fix),
+        .sqnr_db_before = before,
+        .sqnr_db_after = headline_db(search),
+        .samples = search->state->samples,
+        .int8_mac_share = search->greedy->best->plans[0]->int8_mac_share,
+    };
+    qs_add_finding(search->result, &finding);
+    mark_outdated(search, finding.sqnr_db_after - before);
+    return true;
 }
 
-static bool run_round(Diagnosis *diagnosis, bool *found, GError **error)
+static bool run_round(FindingSearch *search, bool *found, GError **error)
 {
-    const QsResult *state = diagnosis->state;
-    g_autoptr(GPtrArray) proposals = qs_propose(&(QsEvidence){state->plan, state->layers});
-    g_autoptr(GArray) contenders = g_array_new(false, false, sizeof(Contender));
-    g_array_set_clear_func(contenders, contender_clear);
-    double budget = diagnosis->allowance / 2;
-    for (guint i = 0; i < proposals->len && contenders->len < fmax(budget / 2, LEAST_SCREENED);
-         i++) {
-        const QsProposal *proposal = proposals->pdata[i];
-        if (suits(proposal, headline_db(diagnosis)))
-            g_array_append_vals(contenders, &(Contender){proposal}, 1);
-    }
+    const QsResult *state = search->state;
+    g_autoptr(GPtrArray) proposals =
+        qs_propose(&(QsEvidence){.plan = state->plan, .layers = state->layers});
+    g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(Candidate));
+    double screening = (search->budget - search->spent) / 2; /* the rest is for confirming */
+    double most = fmax(screening / LEAST_SCREENING, LEAST_SCREENED);
+    for (guint i = 0; i < proposals->len && candidates->len < most; i++)
+        if (suits(proposals->pdata[i], headline_db(search)))
+            g_array_append_vals(candidates, &(Candidate){.proposal = proposals->pdata[i]}, 1);
     *found = false;
-    if (contenders->len == 0)
+    if (candidates->len == 0)
         return true;
-    g_autofree int *order =
-        qs_noisiest_first(diagnosis->judge, diagnosis->sample_scores, state->samples);
-    double affordable = budget / (contenders->len + 1);
-    QsSamples few = {order, MIN((int)CLAMP(affordable, 2, MOST_SCREENING), state->samples)};
-    if (!screen(diagnosis, (Contender *)contenders->data, (int)contenders->len, few, error))
+
+    g_autofree int *order = qs_rank_samples(
+        search->engine, state->plan, (QsSamples){.count = state->samples}, search->progress, error);
+    int affordable = (int)CLAMP(screening / (candidates->len + 1), LEAST_SCREENING, MOST_SCREENING);
+    QsSamples few = {order, MIN(affordable, state->samples)};
+    if (!order || !screen(search, (Candidate *)candidates->data, (int)candidates->len, few, error))
         return false;
-    put_known_causes_first(contenders);
-    for (guint i = 0; !*found && i < MIN(contenders->len, MOST_RETRIES + 1); i++) {
-        Contender *contender = &g_array_index(contenders, Contender, i);
-        if (contender->worth < LEAST_GAIN_DB / 2 ||
-            (i > 0 && diagnosis->allowance < state->samples))
+    put_known_causes_first(candidates);
+    for (guint i = 0; !*found && i < MIN(candidates->len, MOST_CONFIRMED); i++) {
+        Candidate *candidate = &g_array_index(candidates, Candidate, i);
+        if (candidate->value < LEAST_GAIN_DB / 2 || (i > 0 && !can_confirm(search)))
             break;
-        if (!shorten(diagnosis, contender, few, error) ||
-            !confirm(diagnosis, contender, found, error))
+        if (!shorten(search, candidate, few, error) ||
+            !confirm(search, candidate->proposal, found, error))
             return false;
     }
     return true;
 }
 
-static void note_what_is_left(const Diagnosis *diagnosis)
+static void note_what_is_left(const FindingSearch *search)
 {
-    const QsResult *state = diagnosis->state;
+    const QsResult *state = search->state;
     g_autoptr(GArray) ranked = qs_rank_by_impact(state);
     double leading = 0, total = 0;
     for (guint i = 0; i < ranked->len; i++) {
         double l2 = qs_loss_l2(state->layers[g_array_index(ranked, int, i)].impact);
-        leading += i < LEADERS ? l2 * l2 : 0;
+        leading += i < QS_LEADING_LAYERS ? l2 * l2 : 0;
         total += l2 * l2;
     }
-    bool has_fixes = diagnosis->result->finding_count > 0;
+    bool has_fixes = search->result->finding_count > 0;
     const char *advice = "`qscope tune` works on all layers at once";
-    if (leading < 0.7 * total)
-        qs_result_add_note(diagnosis->result,
+    if (leading < CONCENTRATED_SHARE * total)
+        qs_result_add_note(search->result,
                            "the %s is spread thin: the worst %d of %u layers hold %.0f%% of it; %s",
-                           has_fixes ? "error left after the fixes" : "error", LEADERS, ranked->len,
-                           100 * leading / total, advice);
+                           has_fixes ? "error left after the fixes" : "error", QS_LEADING_LAYERS,
+                           ranked->len, 100 * leading / total, advice);
     else if (has_fixes)
-        qs_result_add_note(diagnosis->result, "these fixes stop at %.1f dB; to go further, %s",
-                           headline_db(diagnosis), advice);
+        qs_result_add_note(search->result, "these fixes stop at %.1f dB; to go further, %s",
+                           headline_db(search), advice);
     else
-        qs_result_add_note(diagnosis->result,
+        qs_result_add_note(search->result,
                            "none of the fixes for single causes gained enough for its cost; %s",
                            advice);
 }
 
-static bool run_rounds(Diagnosis *diagnosis, GError **error)
+static bool run_rounds(FindingSearch *search, GError **error)
 {
-    const QsResult *result = diagnosis->result;
+    const QsResult *result = search->result;
     for (bool goes_on = true; goes_on;) {
-        qs_progress_advance(diagnosis->progress, "trying fixes", result->finding_count,
-                            MOST_FINDINGS);
-        double before = headline_db(diagnosis), allowance = diagnosis->allowance;
+        qs_progress_advance(search->progress, "trying fixes", result->finding_count, MOST_FINDINGS);
+        double before = headline_db(search), spent = search->spent;
         bool found = false;
-        if (!run_round(diagnosis, &found, error))
+        if (!run_round(search, &found, error))
             return false;
-        double after = headline_db(diagnosis);
+        double after = headline_db(search);
         if (after - before >= LARGE_GAIN_DB)
-            diagnosis->allowance = allowance;
+            search->spent = spent;
         goes_on = found && result->finding_count < MOST_FINDINGS && after < ENOUGH_DB &&
-                  diagnosis->allowance > diagnosis->state->samples;
-        if (found && (goes_on || after < QS_HEALTHY_DB) && !catch_up(diagnosis, error))
+                  can_confirm(search);
+        if (found && (goes_on || after < QS_HEALTHY_DB) && !measure_outdated(search, error))
             return false;
     }
-    if (headline_db(diagnosis) < QS_HEALTHY_DB)
-        note_what_is_left(diagnosis);
+    if (headline_db(search) < QS_HEALTHY_DB)
+        note_what_is_left(search);
     return true;
 }
 
-bool qs_find_causes(QsEngine *engine, QsResult *result, const QsMeasuredPlan *baseline, bool quick,
+bool qs_find_causes(QsEngine *engine, QsResult *result, const QsResult *measured, bool quick,
                     const QsProgress *progress, GError **error)
 {
-    if (baseline->result->sqnr_db >= QS_HEALTHY_DB)
+    if (measured->sqnr_db >= QS_HEALTHY_DB)
         return true;
-    const QsJudge *judge = engine->evaluator->judge;
-    size_t width = (size_t)judge->count, total = (size_t)baseline->result->samples;
-    g_autoptr(QsResult) state = qs_result_copy(baseline->result);
-    g_autofree QsScore *sample_scores =
-        g_memdup2(baseline->sample_scores, sizeof(QsScore) * width * total);
+    g_autoptr(QsValidation) validation = qs_validation_as_reported(engine, progress);
+    g_auto(QsGreedy) greedy = {.validation = validation};
+    g_autoptr(QsResult) state = qs_result_copy(measured);
     g_autofree bool *outdated = g_new0(bool, engine->model->layer_count);
-    double inferences = fmax(QUICK_WORK / qs_inference_work(engine->calibration),
-                             fmax(QUICK_INFERENCES, QUICK_PASSES * (double)total));
-    Diagnosis diagnosis = {engine,
-                           judge,
-                           result,
-                           progress,
-                           state,
-                           sample_scores,
-                           g_new0(QsScore, width),
-                           outdated,
-                           quick ? inferences : 6 * inferences};
-    for (size_t i = 0; i < total; i++)
-        qs_scores_add(diagnosis.scores, sample_scores + i * width, judge->count);
-    bool done = run_rounds(&diagnosis, error);
-    g_free(diagnosis.scores);
-    return done;
+    double budget = fmax(qs_budget_inferences(engine->calibration, QS_WORK_FINDINGS),
+                         fmax(QUICK_INFERENCES, (double)QUICK_PASSES * measured->samples));
+    FindingSearch search = {
+        .engine = engine,
+        .result = result,
+        .progress = progress,
+        .greedy = &greedy,
+        .state = state,
+        .outdated = outdated,
+        .budget = quick ? budget : FULL_OVER_QUICK * budget,
+    };
+    return qs_greedy_step(&greedy, measured->plan->config, (QsLeastGain){0}, &(bool){0}, error) &&
+           run_rounds(&search, error);
 }

@@ -3,16 +3,12 @@
 
 #include "core/eval/engine.h"
 
-/* A model at or above this gets no findings. */
+/* A model at or above this gets no findings: an error of 3% seldom changes its answers. */
 #define QS_HEALTHY_DB 30.0
 
-typedef struct {
-    const QsResult *result;       /* with its impacts */
-    const QsScore *sample_scores; /* of its mixed run */
-} QsMeasuredPlan;
-
-/* Adds findings to a result that nobody else has yet, which may be the baseline's. */
-bool qs_find_causes(QsEngine *engine, QsResult *result, const QsMeasuredPlan *baseline, bool quick,
+/* Adds findings to a result that nobody else has yet. measured, which may be the same, has the plan
+ * to start from and its layers' impacts. */
+bool qs_find_causes(QsEngine *engine, QsResult *result, const QsResult *measured, bool quick,
                     const QsProgress *progress, GError **error);
 
 /* Takes over what the finding holds. */

@@ -5,7 +5,7 @@ core_sources += files(
   'error_sources.c',
   'findings.c',
   'fix_text.c',
-  'impact.c',
+  'impact_ranking.c',
   'notes.c',
   'preprocessing.c',
   'proposals.c',

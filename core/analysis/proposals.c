@@ -10,7 +10,7 @@ enum { SINGLE_SUSPECTS = 3, MOST_SUSPECTS = 400, EASILY_READ = 3 };
 #define WHOLE_SHARE_DB 15.0 /* the price of taking every multiply-accumulate out of int8 */
 #define MUCH_IN_INT8 0.25
 #define RUINED 4.0 /* relative noise beyond which more makes no difference */
-#define LEAST_PROMISE_DB 1.0
+#define LEAST_BOUND_DB 1.0
 
 #define CAUSE_ADDRESS(name) &qs_cause_##name,
 static const QsCause *const causes[] = {QS_CAUSES(CAUSE_ADDRESS)};
@@ -76,17 +76,19 @@ typedef struct {
     GPtrArray *changed;           /* for each of those, a bool per layer */
     bool *covered;                /* per layer: whether its noise may go */
     GArray *blamed;
-} Draft;
+} MergedFix;
 
-static void draft_add(Draft *draft, const QsConfig *config, const Match *match, const QsFix *fix)
+static void merge_fix(MergedFix *merged, const QsConfig *config, const Match *match,
+                      const QsFix *fix)
 {
     guint at = 0;
-    if (!g_ptr_array_find_with_equal_func(draft->assignments, fix->assignments, g_str_equal, &at)) {
-        at = draft->assignments->len;
-        g_ptr_array_add(draft->assignments, (char *)fix->assignments);
-        g_ptr_array_add(draft->changed, g_new0(bool, config->model->layer_count));
+    if (!g_ptr_array_find_with_equal_func(merged->assignments, fix->assignments, g_str_equal,
+                                          &at)) {
+        at = merged->assignments->len;
+        g_ptr_array_add(merged->assignments, (char *)fix->assignments);
+        g_ptr_array_add(merged->changed, g_new0(bool, config->model->layer_count));
     }
-    bool *changed = draft->changed->pdata[at];
+    bool *changed = merged->changed->pdata[at];
     for (guint i = 0; i < fix->layers->len; i++) {
         int layer = g_array_index(fix->layers, int, i);
         QsSettings edited = config->layers[layer];
@@ -94,15 +96,15 @@ static void draft_add(Draft *draft, const QsConfig *config, const Match *match, 
             !qs_settings_apply(&edited, fix->assignments, NULL) ||
             qs_settings_equal(&edited, &config->layers[layer]))
             continue;
-        changed[layer] = draft->covered[layer] = draft->covered[match->suspect] = true;
-        draft->diagnosis = draft->diagnosis ? draft->diagnosis : &match->diagnosis;
-        qs_group_add(draft->blamed, match->diagnosis.layer);
+        changed[layer] = merged->covered[layer] = merged->covered[match->suspect] = true;
+        merged->diagnosis = merged->diagnosis ? merged->diagnosis : &match->diagnosis;
+        qs_group_add(merged->blamed, match->diagnosis.layer);
     }
 }
 
 /* Of the multiply-accumulates, that a fix must leave in int8. Where one layer does most of them and
  * has a known fault, the user is better off hearing of it. */
-static double least_share(const Proposer *proposer, const Draft *draft, const QsConfig *config)
+static double least_share(const Proposer *proposer, const MergedFix *merged, const QsConfig *config)
 {
     const QsPlan *plan = proposer->known->plan;
     int lifted = 0;
@@ -110,33 +112,33 @@ static double least_share(const Proposer *proposer, const Draft *draft, const Qs
         lifted += plan->calibration->macs[i] > 0 &&
                   qs_settings_in_bytes(&plan->config->layers[i]) &&
                   !qs_settings_in_bytes(&config->layers[i]);
-    return draft->cause->is_fallback ? 2 * MUCH_IN_INT8 : lifted > 1 ? MUCH_IN_INT8 : 0.05;
+    return merged->cause->is_fallback ? 2 * MUCH_IN_INT8 : lifted > 1 ? MUCH_IN_INT8 : 0.05;
 }
 
 /* NULL if the target forbids it, or if it gives up int8: that is no fix, least of all without a
  * reason. */
-static QsProposal *spell(const Proposer *proposer, const Draft *draft, bool generous)
+static QsProposal *write_proposal(const Proposer *proposer, const MergedFix *merged, bool generous)
 {
     const QsPlan *plan = proposer->known->plan;
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    for (guint i = 0; i < draft->assignments->len; i++)
-        qs_fix_text_add(builder, plan->config, draft->changed->pdata[i],
-                        draft->assignments->pdata[i], generous);
+    for (guint i = 0; i < merged->assignments->len; i++)
+        qs_fix_text_add(builder, plan->config, merged->changed->pdata[i],
+                        merged->assignments->pdata[i], generous);
     g_auto(GStrv) fix = g_strv_builder_end(builder);
     g_autoptr(QsConfig) config = qs_config_copy(plan->config);
     if (!qs_config_apply_fix(config, fix, NULL) || !qs_config_check(config, NULL))
         return NULL;
     double lost_share = 0, price = price_of(proposer, config, fix, &lost_share);
-    if (lost_share > 0 && plan->int8_mac_share - lost_share < least_share(proposer, draft, config))
+    if (lost_share > 0 && plan->int8_mac_share - lost_share < least_share(proposer, merged, config))
         return NULL;
-    guint others = draft->blamed->len - 1;
+    guint others = merged->blamed->len - 1;
     QsProposal proposal = {
-        draft->cause,
-        draft->diagnosis->layer,
-        g_strdup(draft->diagnosis->message),
+        merged->cause,
+        merged->diagnosis->layer,
+        g_strdup(merged->diagnosis->message),
         others > 0 ? g_strdup_printf("%s; the fix covers %u more layer%s like it",
-                                     draft->diagnosis->evidence, others, others > 1 ? "s" : "")
-                   : g_strdup(draft->diagnosis->evidence),
+                                     merged->diagnosis->evidence, others, others > 1 ? "s" : "")
+                   : g_strdup(merged->diagnosis->evidence),
         g_steal_pointer(&fix),
         g_steal_pointer(&config),
         lost_share,
@@ -147,31 +149,32 @@ static QsProposal *spell(const Proposer *proposer, const Draft *draft, bool gene
 
 /* Adds a proposal unless it could not earn its price even if it took away all the noise of the
  * layers that it covers. */
-static void propose(Proposer *proposer, const Draft *draft)
+static void propose(Proposer *proposer, const MergedFix *merged)
 {
     double left = 1e-6 * proposer->total_blame;
     for (int i = 0; i < proposer->known->plan->model->layer_count; i++)
-        left += draft->covered[i] ? 0 : proposer->blame[i];
-    double hope = 10 * log10(proposer->total_blame / left);
+        left += merged->covered[i] ? 0 : proposer->blame[i];
+    double most_gain = 10 * log10(proposer->total_blame / left);
     /* Lifting many cheap operators costs nothing, and they often do more harm together than apart.
      */
-    if (draft->cause == &qs_cause_cheap_operator && draft->blamed->len > SINGLE_SUSPECTS)
-        hope = fmax(hope, QS_OPEN_HOPE_DB);
-    QsProposal *proposal = hope < LEAST_PROMISE_DB ? NULL : spell(proposer, draft, false);
-    if (!proposal || hope < LEAST_PROMISE_DB + proposal->price_db / 2 ||
+    if (merged->cause == &qs_cause_cheap_operator && merged->blamed->len > SINGLE_SUSPECTS)
+        most_gain = fmax(most_gain, QS_RELIABLE_BOUND_DB);
+    QsProposal *proposal =
+        most_gain < LEAST_BOUND_DB ? NULL : write_proposal(proposer, merged, false);
+    if (!proposal || most_gain < LEAST_BOUND_DB + proposal->price_db / 2 ||
         is_proposed(proposer, proposal->config)) {
         proposal_free(proposal);
         return;
     }
     guint length = g_strv_length(proposal->fix);
-    proposal->shorter = length > 2 * EASILY_READ ? spell(proposer, draft, true) : NULL;
+    proposal->shorter = length > 2 * EASILY_READ ? write_proposal(proposer, merged, true) : NULL;
     if (proposal->shorter && g_strv_length(proposal->shorter->fix) >= length)
         g_clear_pointer(&proposal->shorter, proposal_free);
     if (proposal->shorter) {
         proposal->price_db = fmin(proposal->price_db, proposal->shorter->price_db);
-        proposal->shorter->hope_db = hope;
+        proposal->shorter->most_gain_db = most_gain;
     }
-    proposal->hope_db = hope;
+    proposal->most_gain_db = most_gain;
     g_ptr_array_add(proposer->proposals, proposal);
 }
 
@@ -201,15 +204,15 @@ static void propose_together(Proposer *proposer, const QsCause *cause, const Mat
         g_autoptr(GPtrArray) changed = g_ptr_array_new_with_free_func(g_free);
         g_autofree bool *covered = g_new0(bool, config->model->layer_count);
         g_autoptr(GArray) blamed = qs_group_new();
-        Draft draft = {cause, NULL, assignments, changed, covered, blamed};
+        MergedFix merged = {cause, NULL, assignments, changed, covered, blamed};
         for (int i = 0; i < count; i++) {
             const QsFix *fix =
                 fix_like(&matches[i].diagnosis, richest->fixes[rank].assignments, rank);
             if (fix || cause->mixes_fixes)
-                draft_add(&draft, config, &matches[i], fix ? fix : &matches[i].diagnosis.fixes[0]);
+                merge_fix(&merged, config, &matches[i], fix ? fix : &matches[i].diagnosis.fixes[0]);
         }
-        if (draft.diagnosis && (!draft.diagnosis->needs_company || blamed->len > 1))
-            propose(proposer, &draft);
+        if (merged.diagnosis && (!merged.diagnosis->needs_company || blamed->len > 1))
+            propose(proposer, &merged);
     }
 }
 
@@ -256,7 +259,7 @@ static int more_blame_first(const void *a, const void *b, void *blame)
 static int more_promising_first(const void *a, const void *b)
 {
     const QsProposal *x = *(QsProposal *const *)a, *y = *(QsProposal *const *)b;
-    double first = x->hope_db - x->price_db, second = y->hope_db - y->price_db;
+    double first = x->most_gain_db - x->price_db, second = y->most_gain_db - y->price_db;
     return (first < second) - (first > second);
 }
 

@@ -3,8 +3,8 @@
 
 #include "core/analysis/causes/cause.h"
 
-/* Impacts rest on few samples, so a hope of this much or more is no upper bound. */
-#define QS_OPEN_HOPE_DB 3.0
+/* Impacts rest on few samples, so a most_gain_db of this much or more may well be exceeded. */
+#define QS_RELIABLE_BOUND_DB 3.0
 
 typedef struct QsProposal {
     const QsCause *cause;
@@ -14,7 +14,7 @@ typedef struct QsProposal {
     QsConfig *config;           /* with them */
     double lost_share;          /* of all multiply-accumulates, that it takes out of int8 */
     double price_db;            /* the gain that would only just be worth its cost */
-    double hope_db;             /* the gain if its layers lost all their noise */
+    double most_gain_db;        /* the gain if its layers lost all their noise */
     struct QsProposal *shorter; /* a long fix in fewer words, which change more layers; or NULL */
 } QsProposal;
 

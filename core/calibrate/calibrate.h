@@ -1,19 +1,8 @@
-/* Passes of the fp32 model over the calibration samples. Memory does not grow with their number. */
+/* Passes of the fp32 model over the calibration samples. */
 #pragma once
 
 #include "core/plan/fit.h"
-#include "core/run/stream_pool.h"
-
-typedef struct {
-    const QsStreamPool *pool;
-    const QsModel *model;
-    const QsDataset *dataset;
-    const QsProgress *progress;
-} QsPassSetup;
-
-/* Runs one sample past the observer. */
-bool qs_pass_sample(const QsPassSetup *setup, int worker, int sample, QsObserver observer,
-                    GError **error);
+#include "core/run/pass.h"
 
 /* Runs only the samples that earlier, which may be NULL, does not cover. */
 QsCalibration *qs_calibrate(const QsPassSetup *setup, const QsCalibration *earlier, GError **error);

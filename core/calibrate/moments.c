@@ -15,14 +15,14 @@ typedef struct {
     QsMoments **moments; /* per layer; those being gathered */
     int first, count;    /* the samples at hand */
     GArray **rows;       /* per sample at hand and layer: floats, a row for all groups at a time */
-} Pass;
+} MomentPass;
 
 typedef struct {
-    const Pass *pass;
+    const MomentPass *pass;
     int sample;
-} Feed;
+} MomentSample;
 
-static GArray **rows_of(const Pass *pass, int sample, int layer)
+static GArray **rows_of(const MomentPass *pass, int sample, int layer)
 {
     return &pass->rows[(int64_t)(sample - pass->first) * pass->setup->model->layer_count + layer];
 }
@@ -53,15 +53,15 @@ static QsTensor *arranged_data(const QsLayerRun *run, QsConvolution *convolution
 
 static bool take_rows(void *user, const QsLayerRun *run, GError **error)
 {
-    const Feed *feed = user;
-    const QsMoments *moments = feed->pass->moments[run->layer];
+    const MomentSample *from = user;
+    const QsMoments *moments = from->pass->moments[run->layer];
     if (!moments || run->outputs[0].unrounded->count == 0)
         return true;
     QsConvolution convolution = {0};
     g_autoptr(QsTensor) data = arranged_data(run, &convolution, error);
     if (!data)
         return false;
-    GArray **rows = rows_of(feed->pass, feed->sample, run->layer);
+    GArray **rows = rows_of(from->pass, from->sample, run->layer);
     if (!*rows)
         *rows = g_array_new(false, false, sizeof(float));
 
@@ -69,11 +69,11 @@ static bool take_rows(void *user, const QsLayerRun *run, GError **error)
     if (convolution.groups > 0)
         positions = run->outputs[0].unrounded->count / (convolution.groups * convolution.outputs);
     int64_t quota = MAX(ROWS_PER_COLUMN * moments->block, LEAST_ROWS / moments->groups);
-    quota = MAX(quota, LEAST_ROWS / 4) / feed->pass->setup->dataset->count + 1;
+    quota = MAX(quota, LEAST_ROWS / 4) / from->pass->setup->dataset->count + 1;
     int64_t taken = (*rows)->len / width, count = MIN(quota - taken, positions);
     g_array_set_size(*rows, (guint)((taken + count) * width));
     for (int64_t i = 0; i < count; i++) {
-        int64_t position = position_at(i, count, positions, feed->sample);
+        int64_t position = position_at(i, count, positions, from->sample);
         float *row = (float *)(*rows)->data + (taken + i) * width;
         for (int64_t group = 0; group < convolution.groups; group++)
             qs_conv_patches_at(&convolution, data->data, group, &position, 1,
@@ -84,13 +84,10 @@ static bool take_rows(void *user, const QsLayerRun *run, GError **error)
     return true;
 }
 
-static bool run_sample(void *user, int worker, int item, G_GNUC_UNUSED void **record,
-                       GError **error)
+static bool run_sample(void *pass, const QsSampleRun *run, GError **error)
 {
-    const Pass *pass = user;
-    Feed feed = {pass, pass->first + item};
-    QsObserver observer = {.after = take_rows, .user = &feed};
-    return qs_pass_sample(pass->setup, worker, feed.sample, observer, error);
+    MomentSample sample = {.pass = pass, .sample = run->sample};
+    return qs_sample_observe(run, (QsObserver){.after = take_rows, .user = &sample}, error);
 }
 
 static bool add_rows(QsMoments *moments, const GArray *rows, float *product, GError **error)
@@ -119,7 +116,7 @@ static bool add_rows(QsMoments *moments, const GArray *rows, float *product, GEr
 static bool add_layer(void *user, G_GNUC_UNUSED int worker, int layer, G_GNUC_UNUSED void **record,
                       GError **error)
 {
-    const Pass *pass = user;
+    const MomentPass *pass = user;
     QsMoments *moments = pass->moments[layer];
     if (!moments)
         return true;
@@ -132,15 +129,19 @@ static bool add_layer(void *user, G_GNUC_UNUSED int worker, int layer, G_GNUC_UN
     return qs_progress_check(pass->setup->progress, error);
 }
 
-static bool gather(Pass *pass, GError **error)
+static bool gather(MomentPass *pass, GError **error)
 {
     const QsPassSetup *setup = pass->setup;
     int workers = setup->pool->count, layers = setup->model->layer_count;
+    g_autofree int *indices = g_new(int, workers);
     bool done = true;
     for (; done && pass->first < setup->dataset->count; pass->first += pass->count) {
         qs_progress_advance(setup->progress, "fitting weights", pass->first, setup->dataset->count);
         pass->count = MIN(workers, setup->dataset->count - pass->first);
-        done = qs_job_run(&(QsJob){pass->count, workers, run_sample, .user = pass}, error) &&
+        for (int i = 0; i < pass->count; i++)
+            indices[i] = pass->first + i;
+        QsPass at_hand = {.samples = {indices, pass->count}, .run = run_sample, .user = pass};
+        done = qs_pass_run(setup, &at_hand, error) &&
                qs_job_run(&(QsJob){layers, workers, add_layer, .user = pass}, error);
         for (int64_t i = 0; i < (int64_t)pass->count * layers; i++)
             g_clear_pointer(&pass->rows[i], g_array_unref);
@@ -158,7 +159,7 @@ bool qs_gather_moments(const QsPassSetup *setup, const bool *wanted, QsFit *fit,
         if (wanted[i] && qs_layer_matrix(model, &model->layers[i], &matrix))
             moments[i] = qs_moments_new(&matrix);
     }
-    bool done = gather(&(Pass){setup, moments, .rows = rows}, error);
+    bool done = gather(&(MomentPass){setup, moments, .rows = rows}, error);
     for (int i = 0; i < model->layer_count; i++) {
         if (done && moments[i])
             fit->moments[i] = moments[i];

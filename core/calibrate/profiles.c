@@ -1,6 +1,5 @@
 /* Gathers each channel's histogram and moments, for the values that the remedies look at. */
 #include "core/base/channels.h"
-#include "core/base/parallel.h"
 #include "core/base/simd.h"
 #include "core/calibrate/calibrate.h"
 
@@ -15,14 +14,14 @@ typedef struct {
     pthread_mutex_t *locks;
     /* Sums are not, so each sample has a record: per value a count, its sums and its squares. */
     int64_t *offsets, record_length;
-} Pass;
+} ProfilePass;
 
 typedef struct {
-    const Pass *pass;
+    const ProfilePass *pass;
     double *record;
-} Feed;
+} ProfileSample;
 
-static void want_value(Pass *pass, int value)
+static void want_value(ProfilePass *pass, int value)
 {
     const QsValueStats *stats = &pass->calibration->values[value];
     QsProfile *profile = &pass->profiles[value];
@@ -36,7 +35,7 @@ static void want_value(Pass *pass, int value)
     pass->record_length += 1 + 2 * channels;
 }
 
-static void choose_values(Pass *pass)
+static void choose_values(ProfilePass *pass)
 {
     const QsModel *model = pass->setup->model;
     for (int i = 0; i < model->layer_count; i++) {
@@ -68,10 +67,11 @@ QS_VECTORIZED static void add_position(const float *values, int channels, const 
     }
 }
 
-static bool add_tensor(const Feed *feed, int value, const QsTensor *tensor, GError **error)
+static bool add_tensor(const ProfileSample *sample, int value, const QsTensor *tensor,
+                       GError **error)
 {
-    const QsValueStats *stats = &feed->pass->calibration->values[value];
-    const QsProfile *profile = &feed->pass->profiles[value];
+    const QsValueStats *stats = &sample->pass->calibration->values[value];
+    const QsProfile *profile = &sample->pass->profiles[value];
     int64_t channels = stats->channel_count;
     if (!profile->sums || tensor->count == 0 || tensor->shape.rank != stats->shape.rank ||
         tensor->shape.dims[stats->channel_axis] != channels)
@@ -90,15 +90,15 @@ static bool add_tensor(const Feed *feed, int value, const QsTensor *tensor, GErr
         float width = stats->channel_max[i] - stats->channel_min[i];
         gains[i] = width > 0 ? QS_PROFILE_BINS / width : 0;
     }
-    double *record = feed->record + feed->pass->offsets[value], *bins = profile->bins;
-    pthread_mutex_lock(&feed->pass->locks[value]);
+    double *record = sample->record + sample->pass->offsets[value], *bins = profile->bins;
+    pthread_mutex_lock(&sample->pass->locks[value]);
     for (int64_t at = 0; at < rows->count; at += channels, record[0]++) {
         const float *values = (const float *)rows->data + at;
         add_position(values, (int)channels, stats->channel_min, gains, record + 1, places);
         for (int64_t i = 0; i < channels; i++)
             bins[places[i]]++;
     }
-    pthread_mutex_unlock(&feed->pass->locks[value]);
+    pthread_mutex_unlock(&sample->pass->locks[value]);
     return true;
 }
 
@@ -111,17 +111,15 @@ static bool add_layer(void *user, const QsLayerRun *run, GError **error)
     return true;
 }
 
-static bool profile_sample(void *user, int worker, int sample, void **record, GError **error)
+static bool profile_sample(void *pass, const QsSampleRun *run, GError **error)
 {
-    const Pass *pass = user;
-    Feed feed = {pass, *record = g_new0(double, pass->record_length + 1)};
-    QsObserver observer = {.after = add_layer, .user = &feed};
-    return qs_pass_sample(pass->setup, worker, sample, observer, error);
+    ProfileSample sample = {.pass = pass, .record = run->record};
+    return qs_sample_observe(run, (QsObserver){.after = add_layer, .user = &sample}, error);
 }
 
-static bool merge_sample(void *user, int sample, void *record, G_GNUC_UNUSED GError **error)
+static void merge_sample(void *user, G_GNUC_UNUSED int sample, const void *record)
 {
-    const Pass *pass = user;
+    const ProfilePass *pass = user;
     for (int value = 0; value < pass->setup->model->graph->value_count; value++) {
         QsProfile *profile = &pass->profiles[value];
         if (!profile->sums)
@@ -131,9 +129,6 @@ static bool merge_sample(void *user, int sample, void *record, G_GNUC_UNUSED GEr
         for (int i = 0; i < 2 * pass->calibration->values[value].channel_count; i++)
             profile->sums[i] += part[1 + i];
     }
-    qs_progress_advance(pass->setup->progress, "profiling channels", sample + 1,
-                        pass->setup->dataset->count);
-    return true;
 }
 
 bool qs_gather_profiles(const QsPassSetup *setup, const QsCalibration *calibration, QsFit *fit,
@@ -144,11 +139,17 @@ bool qs_gather_profiles(const QsPassSetup *setup, const QsCalibration *calibrati
     g_autofree int64_t *offsets = g_new0(int64_t, value_count);
     for (int i = 0; i < value_count; i++)
         pthread_mutex_init(&locks[i], NULL);
-    Pass pass = {setup, calibration, g_new0(QsProfile, value_count), locks, offsets};
+    ProfilePass pass = {setup, calibration, g_new0(QsProfile, value_count), locks, offsets};
     choose_values(&pass);
-    QsJob job = {
-        setup->dataset->count, setup->pool->count, profile_sample, merge_sample, g_free, &pass};
-    if (!qs_job_run(&job, error)) {
+    QsPass all = {
+        .samples = {.count = setup->dataset->count},
+        .stage = "profiling channels",
+        .run = profile_sample,
+        .record_size = sizeof(double) * (size_t)(pass.record_length + 1),
+        .merge = merge_sample,
+        .user = &pass,
+    };
+    if (!qs_pass_run(setup, &all, error)) {
         qs_profiles_free(pass.profiles, value_count);
         return false;
     }

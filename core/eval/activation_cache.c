@@ -33,7 +33,7 @@ static void drop_traces(QsCachedSample *kept)
 static void drop_sample(QsCachedSample *kept)
 {
     g_clear_pointer(&kept->fp32_outputs, qs_reference_outputs_free);
-    g_clear_pointer(&kept->blank, qs_trace_free);
+    g_clear_pointer(&kept->inputs, qs_trace_free);
 }
 
 void qs_activation_cache_free(QsActivationCache *cache)
@@ -75,7 +75,7 @@ void qs_activation_cache_trim(QsActivationCache *cache, int sample)
     CacheSlot *place = &cache->places[sample];
     QsCachedSample *kept = &place->kept;
     int64_t small = (kept->fp32_outputs ? qs_reference_outputs_bytes(kept->fp32_outputs) : 0) +
-                    trace_bytes(kept->blank);
+                    trace_bytes(kept->inputs);
     int64_t large = trace_bytes(kept->reference) + trace_bytes(kept->mixed);
 
     pthread_mutex_lock(&cache->lock);

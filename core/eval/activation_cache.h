@@ -16,7 +16,7 @@ typedef struct {
 /* Any of these may be NULL. */
 typedef struct {
     QsReferenceOutputs *fp32_outputs;
-    QsTrace *blank; /* holds the decoded sample */
+    QsTrace *inputs; /* the decoded sample, with nothing computed */
     QsTrace *reference, *mixed;
     QsLayerFigures *figures;
 } QsCachedSample;

@@ -74,18 +74,3 @@ QsScore *qs_engine_score(QsEngine *engine, const QsPlan *base, QsPlan *const *pl
     return qs_evaluator_try(engine->evaluator, &round, progress, error) ? g_steal_pointer(&scores)
                                                                         : NULL;
 }
-
-double qs_inference_work(const QsCalibration *calibration)
-{
-    /* What writing an element, and starting a layer, take in the time of a multiplication. */
-    const double per_element = 30, per_layer = 1e5;
-    const QsModel *model = calibration->model;
-    double work = 0;
-    for (int i = 0; i < model->layer_count; i++) {
-        work += calibration->macs[i] + per_layer;
-        for (int k = 0; k < model->layers[i].output_count; k++)
-            work += per_element *
-                    (double)qs_shape_count(&calibration->values[model->layers[i].outputs[k]].shape);
-    }
-    return work;
-}

@@ -46,7 +46,3 @@ QsPlan *qs_engine_plan(QsEngine *engine, const QsConfig *config, const QsProgres
  * lies downstream of where it differs from base. The caller frees them. */
 QsScore *qs_engine_score(QsEngine *engine, const QsPlan *base, QsPlan *const *plans, int count,
                          QsSamples samples, const QsProgress *progress, GError **error);
-
-/* A rough price of one fp32 inference, in multiply-accumulates. Work is rationed by this and never
- * by the clock, so that results repeat. */
-double qs_inference_work(const QsCalibration *calibration);

@@ -79,10 +79,21 @@ QsKey qs_trial_key(const QsModel *model, const QsTrial *trial)
     return key;
 }
 
-QsCachedSample *qs_evaluator_fetch(const QsEvaluator *evaluator, int sample, GError **error)
+static QsTrace **decoded_sample(const void *cache, int sample)
 {
-    QsCachedSample *kept = qs_activation_cache_at(evaluator->cache, sample);
-    if (!kept->blank)
-        kept->blank = qs_trace_of_sample(evaluator->model, evaluator->dataset, sample, error);
-    return kept->blank ? kept : NULL;
+    return &qs_activation_cache_at(cache, sample)->inputs;
+}
+
+bool qs_evaluator_pass(const QsEvaluator *evaluator, const QsPass *pass, const QsProgress *progress,
+                       GError **error)
+{
+    QsPassSetup setup = {
+        .pool = evaluator->pool,
+        .model = evaluator->model,
+        .dataset = evaluator->dataset,
+        .progress = progress,
+        .decoded = decoded_sample,
+        .cache = evaluator->cache,
+    };
+    return qs_pass_run(&setup, pass, error);
 }

@@ -5,7 +5,7 @@
 #include "core/eval/activation_cache.h"
 #include "core/eval/own_error.h"
 #include "core/eval/score_cache.h"
-#include "core/run/stream_pool.h"
+#include "core/run/pass.h"
 
 typedef struct {
     const QsModel *model;
@@ -30,9 +30,13 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsEvaluator, qs_evaluator_free)
 QsResult *qs_evaluator_report(const QsEvaluator *evaluator, const QsPlan *plan,
                               const QsScore *scores);
 
-/* Own and total error of every layer, and the outputs. sample_scores, unless NULL, has room for the
- * judge's scores of every sample. Sends partial results if progress takes them. */
-QsResult *qs_evaluator_measure(QsEvaluator *evaluator, const QsPlan *plan, QsScore *sample_scores,
+/* Runs a pass over its samples, which it keeps decoded for as long as the cache has room. */
+bool qs_evaluator_pass(const QsEvaluator *evaluator, const QsPass *pass, const QsProgress *progress,
+                       GError **error);
+
+/* Own and total error of every layer, and the outputs. Sends partial results if progress takes
+ * them. */
+QsResult *qs_evaluator_measure(QsEvaluator *evaluator, const QsPlan *plan,
                                const QsProgress *progress, GError **error);
 
 /* A variant of the model, of which only the outputs are judged. */
@@ -40,21 +44,12 @@ typedef struct {
     const QsPlan *plan;             /* NULL for the model's own floats */
     const QsLayerPlan *replacement; /* of one layer's plan, or NULL */
     int replaced_layer;
-    QsScore *scores; /* the judge's; each sample's are added to them */
+    QsScore *scores;        /* the judge's; each sample's are added to them */
+    QsScore *sample_scores; /* NULL, or room for those of each sample of the round */
 } QsTrial;
 
 /* Equal for trials that give the same outputs. */
 QsKey qs_trial_key(const QsModel *model, const QsTrial *trial);
-
-typedef struct {
-    const int *indices; /* NULL for the first count */
-    int count;
-} QsSamples;
-
-static inline int qs_samples_at(QsSamples samples, int position)
-{
-    return samples.indices ? samples.indices[position] : position;
-}
 
 /* How many of the samples each scene of the dataset has. The caller frees them. */
 int *qs_scene_sizes(const QsDataset *dataset, QsSamples samples);
@@ -72,22 +67,21 @@ typedef struct {
 bool qs_evaluator_try(QsEvaluator *evaluator, const QsRound *round, const QsProgress *progress,
                       GError **error);
 
-/* Shows chosen layers of the fp32 run to a visitor, whose user is a QsProbeSums. */
-typedef struct {
-    void *user;
-    QsLoss *losses;
-} QsProbeSums;
+/* The judge's scores of the plan on each of the samples, one sample after another. They are mostly
+ * known from an earlier run. The caller frees them. */
+QsScore *qs_evaluator_sample_scores(QsEvaluator *evaluator, const QsPlan *plan, QsSamples samples,
+                                    const QsProgress *progress, GError **error);
 
+/* Experiments on chosen layers, with the fp32 run's inputs. */
 typedef struct {
     const bool *wanted; /* per layer */
     QsSamples samples;
-    QsLayerVisitor visitor;
-    QsProbeSums sums; /* the visitor gets zeroed losses for each sample, which are added to these */
+    /* Gets each wanted layer as fp32 ran it, and loss_count zeroed losses of that sample. */
+    bool (*visit)(const void *user, const QsLayerRun *reference, QsLoss *losses, GError **error);
+    const void *user;
+    QsLoss *losses; /* each sample's are added to these */
     int loss_count;
 } QsLayerProbe;
 
-bool qs_evaluator_probe(QsEvaluator *evaluator, const QsLayerProbe *probe,
-                        const QsProgress *progress, GError **error);
-
-/* For the above: makes sure that kept->blank is there. */
-QsCachedSample *qs_evaluator_fetch(const QsEvaluator *evaluator, int sample, GError **error);
+bool qs_evaluator_probe(QsEvaluator *evaluator, const QsLayerProbe *probe, const QsProgress *progress,
+                        GError **error);

@@ -21,6 +21,38 @@ static bool visit_reference(void *user, const QsLayerRun *run, GError **error)
     return !own->key || qs_own_run(run, own, &walk->task->own[run->layer], NULL, error);
 }
 
+static bool visit_inner(void *user, const QsLayerRun *run, GError **error)
+{
+    return run->model->layers[run->layer].block == 0 || visit_reference(user, run, error);
+}
+
+/* Brings a layer of block 0 up to date in the fp32 trace, and visits it whether or not it had to be
+ * computed. With inner, the layers of its blocks are run again to be visited too. */
+static bool step_reference(Walk *walk, int index, bool inner, GError **error)
+{
+    const QsLayer *layer = &walk->model->layers[index];
+    QsTrace *reference = walk->kept->reference;
+    QsRunSpec spec = {.execution = &walk->task->run->execution,
+                      .observer = {.after = inner ? visit_inner : NULL, .user = walk}};
+    if (!qs_trace_step(reference, &spec, index, inner, error))
+        return false;
+    g_autofree QsActivation *slots =
+        g_new(QsActivation, layer->operand_count + layer->output_count + 1);
+    for (int i = 0; i < layer->operand_count; i++)
+        slots[i] = *qs_trace_value(reference, layer->operands[i].value);
+    for (int i = 0; i < layer->output_count; i++)
+        slots[layer->operand_count + i] = *qs_trace_value(reference, layer->outputs[i]);
+    /* An input has no operands, so its output also serves as its sample. */
+    QsLayerRun run = {
+        .model = walk->model,
+        .layer = index,
+        .execution = spec.execution,
+        .operands = slots,
+        .outputs = slots + layer->operand_count,
+    };
+    return visit_reference(walk, &run, error);
+}
+
 static void expect(void *user, QsLayerRun *run)
 {
     const Walk *walk = user;
@@ -69,7 +101,7 @@ static bool step(Walk *walk, int layer, GError **error)
     const QsLockstep *task = walk->task;
     QsCachedSample *kept = walk->kept;
     QsLayerFigures *figures = &kept->figures[layer];
-    QsRunSpec spec = {task->plan, .donor = kept->reference, .execution = &task->execution};
+    QsRunSpec spec = {task->plan, .donor = kept->reference, .execution = &task->run->execution};
     QsKey key = qs_trace_wanted_key(kept->mixed, &spec, layer);
     bool is_stale = !figures->known || figures->key != key, shows_inner = is_stale;
     int first = layer;
@@ -81,8 +113,7 @@ static bool step(Walk *walk, int layer, GError **error)
     }
     /* Where all before it is float too, the mixed run is the reference. */
     bool computes = is_stale && (key != 0 || first < layer);
-    bool done = qs_reference_step(kept->reference, &task->execution, layer, shows_inner,
-                                  visit_reference, walk, error) &&
+    bool done = step_reference(walk, layer, shows_inner && first < layer, error) &&
                 qs_trace_step(kept->mixed, &spec, layer, computes, error);
     for (int inner = first; inner < layer; inner++)
         g_queue_clear_full(&walk->waiting[inner], (GDestroyNotify)qs_tensor_unref);
@@ -110,8 +141,8 @@ static bool walk_model(Walk *walk, bool keeps, GError **error)
     memcpy(task->figures, kept->figures, sizeof *task->figures * (size_t)walk->model->layer_count);
     if (!kept->fp32_outputs)
         kept->fp32_outputs =
-            qs_reference_outputs_new(judge, &task->evaluator->dataset->samples[task->sample],
-                                     kept->reference, &task->execution, error);
+            qs_reference_outputs_new(judge, &task->evaluator->dataset->samples[task->run->sample],
+                                     kept->reference, &task->run->execution, error);
     return kept->fp32_outputs && qs_judge_score(judge, kept->fp32_outputs, kept->mixed,
                                                 &(QsRunSpec){task->plan}, task->scores, error);
 }
@@ -120,15 +151,13 @@ bool qs_lockstep_run(const QsLockstep *lockstep, GError **error)
 {
     const QsEvaluator *evaluator = lockstep->evaluator;
     const QsModel *model = evaluator->model;
-    QsCachedSample *kept = qs_evaluator_fetch(evaluator, lockstep->sample, error);
-    if (!kept)
-        return false;
+    QsCachedSample *kept = qs_activation_cache_at(evaluator->cache, lockstep->run->sample);
     bool keeps =
-        evaluator->keeps && qs_activation_cache_has_room(evaluator->cache, lockstep->sample);
+        evaluator->keeps && qs_activation_cache_has_room(evaluator->cache, lockstep->run->sample);
     if (!kept->reference)
-        kept->reference = qs_trace_new_sibling(kept->blank);
+        kept->reference = qs_trace_new_sibling(kept->inputs);
     if (!kept->mixed)
-        kept->mixed = qs_trace_new_sibling(kept->blank);
+        kept->mixed = qs_trace_new_sibling(kept->inputs);
     if (!kept->figures)
         kept->figures = g_new0(QsLayerFigures, model->layer_count);
 
@@ -141,8 +170,8 @@ bool qs_lockstep_run(const QsLockstep *lockstep, GError **error)
     }
     if (!evaluator->keeps) {
         g_clear_pointer(&kept->fp32_outputs, qs_reference_outputs_free);
-        g_clear_pointer(&kept->blank, qs_trace_free);
+        g_clear_pointer(&kept->inputs, qs_trace_free);
     }
-    qs_activation_cache_trim(evaluator->cache, lockstep->sample);
-    return done || qs_name_failed_sample(evaluator->dataset, lockstep->sample, error);
+    qs_activation_cache_trim(evaluator->cache, lockstep->run->sample);
+    return done;
 }

@@ -8,8 +8,7 @@ typedef struct {
     const QsEvaluator *evaluator;
     const QsPlan *plan;
     const QsLayerPlan *own_plans; /* per layer; the key is 0 where no own error is wanted */
-    QsExecution execution;
-    int sample;
+    const QsSampleRun *run;       /* of qs_evaluator_pass */
 
     /* Filled in. */
     QsLoss *own;             /* per layer; zero on entry */

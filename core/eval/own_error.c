@@ -60,38 +60,3 @@ bool qs_own_run(const QsLayerRun *reference, const QsLayerPlan *own, QsLoss *los
         qs_activation_clear(&outputs[i]);
     return done;
 }
-
-typedef struct {
-    QsLayerVisitor visitor;
-    void *user;
-} Visit;
-
-static bool show_inner(void *user, const QsLayerRun *run, GError **error)
-{
-    const Visit *visit = user;
-    return run->model->layers[run->layer].block == 0 || visit->visitor(visit->user, run, error);
-}
-
-bool qs_reference_step(QsTrace *reference, const QsExecution *execution, int index, bool inner,
-                       QsLayerVisitor visitor, void *user, GError **error)
-{
-    const QsModel *model = qs_trace_model(reference);
-    const QsLayer *layer = &model->layers[index];
-    Visit visit = {visitor, user};
-    inner &= index > 0 && model->layers[index - 1].top == index;
-    QsRunSpec spec = {.execution = execution,
-                      .observer = {.after = inner ? show_inner : NULL, .user = &visit}};
-    if (!qs_trace_step(reference, &spec, index, inner, error))
-        return false;
-
-    g_autofree QsActivation *slots =
-        g_new(QsActivation, layer->operand_count + layer->output_count + 1);
-    for (int i = 0; i < layer->operand_count; i++)
-        slots[i] = *qs_trace_value(reference, layer->operands[i].value);
-    for (int i = 0; i < layer->output_count; i++)
-        slots[layer->operand_count + i] = *qs_trace_value(reference, layer->outputs[i]);
-    /* An input has no operands, so its output also serves as its sample. */
-    QsLayerRun run = {model, index, .execution = execution, .operands = slots,
-                      .outputs = slots + layer->operand_count};
-    return visitor(user, &run, error);
-}

@@ -15,10 +15,3 @@ void qs_own_plan_clear(QsLayerPlan *own);
  * output, in the model's own units, goes to *output unless that is NULL. */
 bool qs_own_run(const QsLayerRun *reference, const QsLayerPlan *own, QsLoss *loss,
                 QsTensor **output, GError **error);
-
-typedef bool (*QsLayerVisitor)(void *user, const QsLayerRun *reference, GError **error);
-
-/* Brings a layer of block 0 up to date in a trace of the fp32 model, and shows it to the visitor.
- * With inner, the layers of its blocks are run again to be shown too. */
-bool qs_reference_step(QsTrace *reference, const QsExecution *execution, int index, bool inner,
-                       QsLayerVisitor visitor, void *user, GError **error);

@@ -1,74 +1,64 @@
-#include "core/base/parallel.h"
 #include "core/eval/evaluator.h"
 
 typedef struct {
-    QsEvaluator *evaluator;
+    const QsEvaluator *evaluator;
     const QsLayerProbe *probe;
-    const QsProgress *progress;
-    bool *has_wanted; /* per layer of block 0: it or one inside it is wanted */
-    int last;
-} Pass;
+    const bool *forced; /* per layer of block 0: it or one inside it is wanted */
+    int end;            /* the layer after the last of those */
+    QsLoss *losses;     /* of the sample at hand */
+} Probing;
 
-typedef struct {
-    const QsLayerProbe *probe;
-    QsProbeSums sums;
-} Stop;
-
-static bool show(void *user, const QsLayerRun *reference, GError **error)
+static bool visit_wanted(void *user, const QsLayerRun *reference, GError **error)
 {
-    Stop *stop = user;
-    return !stop->probe->wanted[reference->layer] ||
-           stop->probe->visitor(&stop->sums, reference, error);
+    const Probing *probing = user;
+    const QsLayerProbe *probe = probing->probe;
+    return !probe->wanted[reference->layer] ||
+           probe->visit(probe->user, reference, probing->losses, error);
 }
 
-static bool probe_sample(void *user, int worker, int item, void **record, GError **error)
+static bool probe_sample(void *user, const QsSampleRun *run, GError **error)
 {
-    const Pass *pass = user;
-    const QsEvaluator *evaluator = pass->evaluator;
-    int sample = qs_samples_at(pass->probe->samples, item);
-    QsCachedSample *kept = qs_evaluator_fetch(evaluator, sample, error);
-    if (!kept)
-        return false;
-    Stop stop = {pass->probe,
-                 {pass->probe->sums.user, g_new0(QsLoss, pass->probe->loss_count + 1)}};
-    *record = stop.sums.losses;
-    QsExecution execution = qs_stream_pool_execution(evaluator->pool, worker, pass->progress);
-    g_autoptr(QsTrace) lean = kept->reference ? NULL : qs_trace_new_sibling(kept->blank);
-    const QsSchedule *schedule = &evaluator->model->schedules[0];
-    bool done = true;
-    for (int i = 0; done && i < schedule->count && schedule->layers[i] <= pass->last; i++) {
-        int layer = schedule->layers[i];
-        done = qs_reference_step(lean ? lean : kept->reference, &execution, layer,
-                                 pass->has_wanted[layer], show, &stop, error);
-        if (lean)
-            qs_trace_release(lean, layer, evaluator->judge->last_uses);
-    }
-    qs_activation_cache_trim(evaluator->cache, sample);
-    return done || qs_name_failed_sample(evaluator->dataset, sample, error);
+    Probing probing = *(const Probing *)user;
+    probing.losses = run->record;
+    QsActivationCache *cache = probing.evaluator->cache;
+    QsRunSpec spec = {
+        .donor = qs_activation_cache_at(cache, run->sample)->reference,
+        .execution = &run->execution,
+        .observer = {.after = visit_wanted, .user = &probing},
+        .forced = probing.forced,
+        .end = probing.end,
+    };
+    g_autoptr(QsTrace) trace = qs_trace_new_sibling(run->inputs);
+    bool done = qs_trace_run(trace, &spec, probing.evaluator->judge->last_uses, error);
+    qs_activation_cache_trim(cache, run->sample);
+    return done;
 }
 
-static bool merge_sample(void *user, G_GNUC_UNUSED int item, void *record,
-                         G_GNUC_UNUSED GError **error)
+static void add_losses(void *user, G_GNUC_UNUSED int sample, const void *record)
 {
-    const QsLayerProbe *probe = ((const Pass *)user)->probe;
+    const QsLayerProbe *probe = ((const Probing *)user)->probe;
     for (int i = 0; i < probe->loss_count; i++)
-        qs_loss_add(&probe->sums.losses[i], ((const QsLoss *)record)[i]);
-    return true;
+        qs_loss_add(&probe->losses[i], ((const QsLoss *)record)[i]);
 }
 
-bool qs_evaluator_probe(QsEvaluator *evaluator, const QsLayerProbe *probe,
-                        const QsProgress *progress, GError **error)
+bool qs_evaluator_probe(QsEvaluator *evaluator, const QsLayerProbe *probe, const QsProgress *progress,
+                        GError **error)
 {
     const QsModel *model = evaluator->model;
-    g_autofree bool *has_wanted = g_new0(bool, model->layer_count);
-    Pass pass = {evaluator, probe, progress, has_wanted, QS_NONE};
+    g_autofree bool *forced = g_new0(bool, model->layer_count);
+    Probing probing = {.evaluator = evaluator, .probe = probe, .forced = forced};
     for (int i = 0; i < model->layer_count; i++) {
         if (probe->wanted[i]) {
-            pass.last = model->layers[i].top;
-            has_wanted[pass.last] = true;
+            forced[model->layers[i].top] = true;
+            probing.end = model->layers[i].top + 1;
         }
     }
-    QsJob job = {
-        probe->samples.count, evaluator->pool->count, probe_sample, merge_sample, g_free, &pass};
-    return pass.last == QS_NONE || qs_job_run(&job, error);
+    QsPass pass = {
+        .samples = probe->samples,
+        .run = probe_sample,
+        .record_size = sizeof(QsLoss) * (size_t)probe->loss_count,
+        .merge = add_losses,
+        .user = &probing,
+    };
+    return probing.end == 0 || qs_evaluator_pass(evaluator, &pass, progress, error);
 }

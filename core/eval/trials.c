@@ -1,7 +1,7 @@
 /* Samples are taken a few at a time: first each one's base, then every trial on each. So all cores
  * have work even with one sample. */
-#include "core/base/parallel.h"
 #include "core/eval/evaluator.h"
+#include <string.h>
 
 enum { LEAN_PER_WORKER = 4 }; /* samples at hand when no base is held */
 
@@ -13,7 +13,7 @@ typedef struct {
     int first, count;  /* among the round's samples */
     const QsKey *keys; /* per trial */
     QsScore *scores;   /* per trial and sample at hand */
-    bool *known;       /* likewise */
+    int *unknown;      /* the places among those that the score cache could not fill */
     const int *scene_sizes;
 } Batch;
 
@@ -25,8 +25,8 @@ static bool find_fp32_outputs(const Batch *batch, int sample, QsCachedSample *ke
     if (kept->fp32_outputs && !is_base)
         return true;
     if (is_base && !kept->reference)
-        kept->reference = qs_trace_new_sibling(kept->blank);
-    g_autoptr(QsTrace) lean = kept->reference ? NULL : qs_trace_new_sibling(kept->blank);
+        kept->reference = qs_trace_new_sibling(kept->inputs);
+    g_autoptr(QsTrace) lean = kept->reference ? NULL : qs_trace_new_sibling(kept->inputs);
     QsTrace *reference = lean ? lean : kept->reference;
     if (!qs_trace_run(reference, &(QsRunSpec){.execution = execution},
                       lean ? judge->last_uses : NULL, error))
@@ -37,72 +37,93 @@ static bool find_fp32_outputs(const Batch *batch, int sample, QsCachedSample *ke
     return kept->fp32_outputs != NULL;
 }
 
-static bool prepare(void *user, int worker, int item, G_GNUC_UNUSED void **record, GError **error)
+static bool run_base(void *user, const QsSampleRun *run, GError **error)
 {
     const Batch *batch = user;
-    bool needed = false;
-    for (int trial = 0; trial < batch->round->trial_count; trial++)
-        needed |= !batch->known[trial * batch->count + item];
-    if (!needed)
-        return true;
-    int sample = qs_samples_at(batch->round->samples, batch->first + item);
-    QsCachedSample *kept = qs_evaluator_fetch(batch->evaluator, sample, error);
-    if (!kept)
-        return false;
-    QsExecution execution =
-        qs_stream_pool_execution(batch->evaluator->pool, worker, batch->progress);
+    QsCachedSample *kept = qs_activation_cache_at(batch->evaluator->cache, run->sample);
     if (batch->shares_base && batch->round->base && !kept->mixed)
-        kept->mixed = qs_trace_new_sibling(kept->blank);
-    QsRunSpec spec = {batch->round->base, .donor = kept->reference, .execution = &execution};
-    return (find_fp32_outputs(batch, sample, kept, &execution, error) &&
-            (!spec.plan || !kept->mixed || qs_trace_run(kept->mixed, &spec, NULL, error))) ||
-           qs_name_failed_sample(batch->evaluator->dataset, sample, error);
+        kept->mixed = qs_trace_new_sibling(run->inputs);
+    QsRunSpec spec = {
+        .plan = batch->round->base, .donor = kept->reference, .execution = &run->execution};
+    return find_fp32_outputs(batch, run->sample, kept, &run->execution, error) &&
+           (!spec.plan || !kept->mixed || qs_trace_run(kept->mixed, &spec, NULL, error));
 }
 
-static bool run_trial(void *user, int worker, int item, G_GNUC_UNUSED void **record, GError **error)
+static bool run_trial(void *user, const QsSampleRun *run, GError **error)
 {
     const Batch *batch = user;
-    if (batch->known[item])
-        return true;
-    const QsEvaluator *evaluator = batch->evaluator;
+    const QsJudge *judge = batch->evaluator->judge;
+    int item = batch->unknown[run->position];
     const QsTrial *trial = &batch->round->trials[item / batch->count];
-    int sample = qs_samples_at(batch->round->samples, batch->first + item % batch->count);
-    const QsCachedSample *kept = qs_activation_cache_at(evaluator->cache, sample);
-    QsExecution execution = qs_stream_pool_execution(evaluator->pool, worker, batch->progress);
-    QsRunSpec spec = {trial->plan, trial->replacement, trial->replaced_layer,
-                      batch->round->base && kept->mixed ? kept->mixed : kept->reference,
-                      &execution};
-    g_autoptr(QsTrace) trace = qs_trace_new_sibling(kept->blank);
-    QsScore *scores = batch->scores + (int64_t)item * evaluator->judge->count;
-    return (qs_trace_run(trace, &spec, evaluator->judge->last_uses, error) &&
-            qs_judge_score(evaluator->judge, kept->fp32_outputs, trace, &spec, scores, error)) ||
-           qs_name_failed_sample(evaluator->dataset, sample, error);
+    const QsCachedSample *kept = qs_activation_cache_at(batch->evaluator->cache, run->sample);
+    QsRunSpec spec = {
+        .plan = trial->plan,
+        .replacement = trial->replacement,
+        .replaced_layer = trial->replaced_layer,
+        .donor = batch->round->base && kept->mixed ? kept->mixed : kept->reference,
+        .execution = &run->execution,
+    };
+    g_autoptr(QsTrace) trace = qs_trace_new_sibling(run->inputs);
+    return qs_trace_run(trace, &spec, judge->last_uses, error) &&
+           qs_judge_score(judge, kept->fp32_outputs, trace, &spec,
+                          batch->scores + (int64_t)item * judge->count, error);
 }
 
-static QsKey outcome_key(const Batch *batch, int item)
+static int sample_of(const Batch *batch, int item)
 {
-    int sample = qs_samples_at(batch->round->samples, batch->first + item % batch->count);
-    return qs_score_cache_key(batch->keys[item / batch->count], sample);
+    return qs_samples_at(batch->round->samples, batch->first + item % batch->count);
+}
+
+static QsKey score_key(const Batch *batch, int item)
+{
+    return qs_score_cache_key(batch->keys[item / batch->count], sample_of(batch, item));
+}
+
+/* Fills the batch's scores from the score cache, and runs the trials that it lacks. */
+static bool score_batch(Batch *batch, GError **error)
+{
+    const QsEvaluator *evaluator = batch->evaluator;
+    int items = batch->round->trial_count * batch->count, width = evaluator->judge->count;
+    g_autofree int *unknown = batch->unknown = g_new(int, items);
+    g_autofree int *trial_samples = g_new(int, items);
+    g_autofree int *base_samples = g_new(int, batch->count);
+    g_autofree bool *needs_base = g_new0(bool, batch->count);
+    QsPass bases = {.samples = {base_samples}, .run = run_base, .user = batch};
+    QsPass trials = {.samples = {trial_samples}, .run = run_trial, .user = batch};
+    for (int i = 0; i < items; i++) {
+        if (qs_score_cache_get(evaluator->score_cache, score_key(batch, i),
+                               batch->scores + (int64_t)i * width))
+            continue;
+        unknown[trials.samples.count] = i;
+        trial_samples[trials.samples.count++] = sample_of(batch, i);
+        needs_base[i % batch->count] = true;
+    }
+    for (int i = 0; i < batch->count; i++)
+        if (needs_base[i])
+            base_samples[bases.samples.count++] = sample_of(batch, i);
+    if (!qs_evaluator_pass(evaluator, &bases, batch->progress, error) ||
+        !qs_evaluator_pass(evaluator, &trials, batch->progress, error))
+        return false;
+    for (int i = 0; i < trials.samples.count; i++)
+        qs_score_cache_put(evaluator->score_cache, score_key(batch, unknown[i]),
+                           batch->scores + (int64_t)unknown[i] * width);
+    return true;
 }
 
 static bool run_batch(Batch *batch, GError **error)
 {
     const QsEvaluator *evaluator = batch->evaluator;
     const QsRound *round = batch->round;
-    int workers = evaluator->pool->count, items = round->trial_count * batch->count;
-    int width = evaluator->judge->count;
-    for (int i = 0; i < items; i++)
-        batch->known[i] = qs_score_cache_get(evaluator->score_cache, outcome_key(batch, i),
-                                             batch->scores + (int64_t)i * width);
-    bool done = qs_job_run(&(QsJob){batch->count, workers, prepare, .user = batch}, error) &&
-                qs_job_run(&(QsJob){items, workers, run_trial, .user = batch}, error);
-    for (int i = 0; done && i < items; i++) {
-        const QsScore *scores = batch->scores + (int64_t)i * width;
-        int sample = qs_samples_at(round->samples, batch->first + i % batch->count);
-        qs_scores_add_alike(round->trials[i / batch->count].scores, scores, width,
-                            batch->scene_sizes[evaluator->dataset->samples[sample].scene]);
-        if (!batch->known[i])
-            qs_score_cache_put(evaluator->score_cache, outcome_key(batch, i), scores);
+    size_t width = (size_t)evaluator->judge->count;
+    bool done = score_batch(batch, error);
+    for (int i = 0; done && i < round->trial_count * batch->count; i++) {
+        const QsTrial *trial = &round->trials[i / batch->count];
+        const QsScore *scores = batch->scores + i * width;
+        int scene = evaluator->dataset->samples[sample_of(batch, i)].scene;
+        qs_scores_add_alike(trial->scores, scores, (int)width, batch->scene_sizes[scene]);
+        if (trial->sample_scores)
+            memcpy(trial->sample_scores + (batch->first + i % batch->count) * width, scores,
+                   sizeof *scores * width);
     }
     for (int i = 0; i < batch->count; i++) {
         int sample = qs_samples_at(round->samples, batch->first + i);
@@ -132,15 +153,19 @@ bool qs_evaluator_try(QsEvaluator *evaluator, const QsRound *round, const QsProg
     int at_once = shares_base ? evaluator->bases_in_budget : LEAN_PER_WORKER * workers;
     size_t items = (size_t)MIN(at_once, total) * round->trial_count;
     g_autofree QsScore *scores = g_new(QsScore, items * evaluator->judge->count);
-    g_autofree bool *known = g_new(bool, items);
     g_autofree QsKey *keys = g_new(QsKey, round->trial_count);
     for (int i = 0; i < round->trial_count; i++)
         keys[i] = qs_trial_key(evaluator->model, &round->trials[i]);
     g_autofree int *scene_sizes = qs_scene_sizes(evaluator->dataset, round->samples);
-    Batch batch = {evaluator,      round,
-                   progress,       shares_base,
-                   .keys = keys,   .scores = scores,
-                   .known = known, .scene_sizes = scene_sizes};
+    Batch batch = {
+        .evaluator = evaluator,
+        .round = round,
+        .progress = progress,
+        .shares_base = shares_base,
+        .keys = keys,
+        .scores = scores,
+        .scene_sizes = scene_sizes,
+    };
     for (; batch.first < total && round->trial_count > 0; batch.first += batch.count) {
         batch.count = MIN(at_once, total - batch.first);
         if (round->stage)
@@ -149,4 +174,15 @@ bool qs_evaluator_try(QsEvaluator *evaluator, const QsRound *round, const QsProg
             return false;
     }
     return true;
+}
+
+QsScore *qs_evaluator_sample_scores(QsEvaluator *evaluator, const QsPlan *plan, QsSamples samples,
+                                    const QsProgress *progress, GError **error)
+{
+    size_t width = (size_t)evaluator->judge->count;
+    g_autofree QsScore *sums = g_new0(QsScore, width);
+    g_autofree QsScore *each = g_new(QsScore, MAX(samples.count, 1) * width);
+    QsTrial trial = {.plan = plan, .scores = sums, .sample_scores = each};
+    QsRound round = {.base = plan, .trials = &trial, .trial_count = 1, .samples = samples};
+    return qs_evaluator_try(evaluator, &round, progress, error) ? g_steal_pointer(&each) : NULL;
 }

@@ -8,6 +8,7 @@ core_sources += files(
   'look_up.c',
   'multiply.c',
   'nodes.c',
+  'pass.c',
   'recurrent_state.c',
   'stream_pool.c',
   'timing.c',

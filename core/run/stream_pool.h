@@ -1,8 +1,7 @@
 /* One single-threaded stream per core. Each works on a sample of its own. */
 #pragma once
 
-#include "core/data/dataset.h"
-#include "core/run/trace.h"
+#include "core/run/layer_run.h"
 
 typedef struct {
     int count;
@@ -17,10 +16,3 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsStreamPool, qs_stream_pool_free)
 
 QsExecution qs_stream_pool_execution(const QsStreamPool *pool, int worker,
                                      const QsProgress *progress);
-
-/* A trace of the sample, with nothing computed. */
-QsTrace *qs_trace_of_sample(const QsModel *model, const QsDataset *dataset, int sample,
-                            GError **error);
-
-/* For an error from running the sample: names it, and offers to leave it out. Yields false. */
-bool qs_name_failed_sample(const QsDataset *dataset, int sample, GError **error);

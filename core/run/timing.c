@@ -1,7 +1,7 @@
 #include "core/run/timing.h"
 
 #include "core/dnn/stream.h"
-#include "core/run/stream_pool.h"
+#include "core/run/pass.h"
 
 #include <math.h>
 

@@ -270,10 +270,13 @@ bool qs_trace_run(QsTrace *trace, const QsRunSpec *spec, const int *last_uses, G
 {
     const QsSchedule *schedule = &trace->model->schedules[0];
     for (int i = 0; i < schedule->count; i++) {
-        if (!qs_trace_step(trace, spec, schedule->layers[i], false, error))
+        int layer = schedule->layers[i];
+        if (spec->end > 0 && layer >= spec->end)
+            break;
+        if (!qs_trace_step(trace, spec, layer, spec->forced && spec->forced[layer], error))
             return false;
         if (last_uses)
-            qs_trace_release(trace, schedule->layers[i], last_uses);
+            qs_trace_release(trace, layer, last_uses);
     }
     return true;
 }

@@ -27,6 +27,9 @@ typedef struct {
     const QsTrace *donor; /* or NULL; it has kept its values */
     const QsExecution *execution;
     QsObserver observer;
+    /* For qs_trace_run. */
+    const bool *forced; /* NULL, or per layer: compute it even if its outputs are at hand */
+    int end;            /* the layer to stop before; 0 runs them all */
 } QsRunSpec;
 
 /* Per value, the last layer of block 0 that needs it: INT_MAX for what is judged at the end.

@@ -1,19 +1,18 @@
 #include "core/search/ranking.h"
 
 #include <math.h>
-#include <string.h>
 
 double qs_robust_noise(const QsJudge *judge, const QsScore *scores)
 {
     bool any_in_headline = judge->judged[qs_judge_worst(judge, scores)].in_headline;
-    double impact = 0;
+    double noise = 0;
     for (int i = 0; i < judge->count; i++) {
         QsLoss loss = scores[i].loss;
         loss.noise = sqrt(loss.noise / MAX(scores[i].samples, 1)) * scores[i].noise_roots;
         if (judge->judged[i].in_headline == any_in_headline)
-            impact += pow(qs_loss_l2(loss), 2);
+            noise += pow(qs_loss_l2(loss), 2);
     }
-    return impact;
+    return noise;
 }
 
 double qs_robust_sqnr_db(const QsJudge *judge, const QsScore *scores)
@@ -48,21 +47,13 @@ int *qs_noisiest_first(const QsJudge *judge, const QsScore *sample_scores, int c
     return order;
 }
 
-int *qs_rank_samples(QsEngine *engine, QsPlan *plan, QsSamples samples, const QsProgress *progress,
-                     GError **error)
+int *qs_rank_samples(QsEngine *engine, const QsPlan *plan, QsSamples samples,
+                     const QsProgress *progress, GError **error)
 {
-    const QsJudge *judge = engine->evaluator->judge;
-    size_t width = (size_t)judge->count;
-    g_autofree QsScore *sample_scores = g_new(QsScore, samples.count * width);
-    for (int i = 0; i < samples.count; i++) {
-        QsSamples one = {&(int){qs_samples_at(samples, i)}, 1};
-        g_autofree QsScore *scores = qs_engine_score(engine, plan, &plan, 1, one, progress, error);
-        if (!scores)
-            return NULL;
-        memcpy(sample_scores + i * width, scores, sizeof *scores * width);
-    }
-    int *order = qs_noisiest_first(judge, sample_scores, samples.count);
-    for (int i = 0; i < samples.count; i++)
+    g_autofree QsScore *scores =
+        qs_evaluator_sample_scores(engine->evaluator, plan, samples, progress, error);
+    int *order = scores ? qs_noisiest_first(engine->evaluator->judge, scores, samples.count) : NULL;
+    for (int i = 0; order && i < samples.count; i++)
         order[i] = qs_samples_at(samples, order[i]);
     return order;
 }

@@ -14,5 +14,5 @@ double qs_robust_sqnr_db(const QsJudge *judge, const QsScore *scores);
 int *qs_noisiest_first(const QsJudge *judge, const QsScore *sample_scores, int count);
 
 /* The indices of the samples in that order, under a plan. The caller frees it. */
-int *qs_rank_samples(QsEngine *engine, QsPlan *plan, QsSamples samples, const QsProgress *progress,
-                     GError **error);
+int *qs_rank_samples(QsEngine *engine, const QsPlan *plan, QsSamples samples,
+                     const QsProgress *progress, GError **error);

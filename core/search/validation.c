@@ -1,11 +1,15 @@
 #include "core/search/validation.h"
 
+#include "core/search/impact.h"
 #include "core/search/ranking.h"
 
 #include <math.h>
 
-enum { LEAST_TO_SPLIT = 4, LEAST_JUDGED = 32, MOST_FITTED = 256 };
-#define EVALUATION_WORK 2e10
+enum {
+    LEAST_TO_SPLIT = 4, /* scenes: a range fitted to a single one says nothing of others */
+    LEAST_JUDGED = 32,  /* samples, however slow the model; fewer cannot tell half a decibel */
+    MOST_FITTED = 256,  /* samples; ranges and remedies barely move with more */
+};
 /* Each fold holds its own rounded weights, so a model with more than this gets only one. */
 #define MOST_WEIGHTS_TWICE 4e7
 
@@ -31,18 +35,18 @@ static int *spread(QsSamples samples, int most, int *count)
     return indices;
 }
 
-/* Deals the samples' scenes in turn into so many hands. Returns the samples of one hand, or with
+/* Puts the samples' scenes in turn into so many parts. Returns the samples of one part, or with
  * others those of all the rest. */
-static int *deal(const QsDataset *dataset, QsSamples samples, int hands, int hand, bool others,
-                 int *count)
+static int *split_scenes(const QsDataset *dataset, QsSamples samples, int parts, int part,
+                         bool others, int *count)
 {
     g_autofree int *turns = g_new0(int, dataset->scene_count); /* from 1 */
-    int *indices = g_new(int, samples.count), dealt = 0;
+    int *indices = g_new(int, samples.count), seen = 0;
     *count = 0;
     for (int i = 0; i < samples.count; i++) {
         int sample = qs_samples_at(samples, i), *turn = &turns[dataset->samples[sample].scene];
-        *turn = *turn ? *turn : ++dealt;
-        if (((*turn - 1) % hands == hand) != others)
+        *turn = *turn ? *turn : ++seen;
+        if (((*turn - 1) % parts == part) != others)
             indices[(*count)++] = sample;
     }
     return indices;
@@ -50,7 +54,8 @@ static int *deal(const QsDataset *dataset, QsSamples samples, int hands, int han
 
 static int *spread_half(const QsDataset *dataset, int half, int most, int *count)
 {
-    g_autofree int *all = deal(dataset, (QsSamples){NULL, dataset->count}, 2, half, false, count);
+    g_autofree int *all =
+        split_scenes(dataset, (QsSamples){NULL, dataset->count}, 2, half, false, count);
     return spread((QsSamples){all, *count}, most, count);
 }
 
@@ -93,10 +98,10 @@ QsValidation *qs_validation_new(QsEngine *engine, bool every_sample, const QsPro
                                 GError **error)
 {
     g_autoptr(QsValidation) validation = g_new(QsValidation, 1);
-    *validation = (QsValidation){engine, progress};
+    *validation = (QsValidation){.engine = engine, .progress = progress, .keeps = true};
     int total = engine->evaluator->dataset->count;
     double affordable =
-        fmax(EVALUATION_WORK / qs_inference_work(engine->calibration), LEAST_JUDGED);
+        fmax(qs_budget_inferences(engine->calibration, QS_WORK_VALIDATION), LEAST_JUDGED);
     int most = every_sample ? total : (int)fmin(affordable, total);
     if (engine->evaluator->held_out || engine->evaluator->dataset->scene_count < LEAST_TO_SPLIT) {
         QsFold *fold = &validation->folds[validation->fold_count++];
@@ -114,19 +119,30 @@ QsValidation *qs_validation_new(QsEngine *engine, bool every_sample, const QsPro
     return g_steal_pointer(&validation);
 }
 
+QsValidation *qs_validation_as_reported(QsEngine *engine, const QsProgress *progress)
+{
+    QsValidation *validation = g_new(QsValidation, 1);
+    *validation = (QsValidation){.engine = engine, .progress = progress, .fold_count = 1};
+    QsFold *fold = validation->folds;
+    int total = engine->evaluator->dataset->count;
+    fold->engine = engine;
+    fold->samples = spread((QsSamples){.count = total}, total, &fold->count);
+    return validation;
+}
+
 void qs_validation_reserve(QsValidation *validation)
 {
     if (validation->distinct_samples < QS_LEAST_EVIDENCE)
         return;
     /* A third, or half where a third would be only a handful. */
-    int hands = validation->distinct_samples < 3 * QS_LEAST_EVIDENCE ? 2 : 3;
+    int parts = validation->distinct_samples < 3 * QS_LEAST_EVIDENCE ? 2 : 3;
     const QsDataset *dataset = validation->engine->evaluator->dataset;
     for (QsFold *fold = validation->folds; fold < validation->folds + validation->fold_count;
          fold++) {
         g_autofree int *indices = fold->samples;
         QsSamples all = {indices, fold->count};
-        fold->reserved = deal(dataset, all, hands, 1, false, &fold->reserved_count);
-        fold->samples = deal(dataset, all, hands, 1, true, &fold->count);
+        fold->reserved = split_scenes(dataset, all, parts, 1, false, &fold->reserved_count);
+        fold->samples = split_scenes(dataset, all, parts, 1, true, &fold->count);
     }
 }
 
@@ -149,7 +165,13 @@ void qs_validation_free(QsValidation *validation)
 static bool add_scores(const QsValidation *validation, const QsPlan *plan, QsSamples samples,
                        QsScore *scores, GError **error)
 {
-    QsRound round = {plan, &(QsTrial){plan, .scores = scores}, 1, samples, .keeps = true};
+    QsRound round = {
+        .base = plan,
+        .trials = &(QsTrial){.plan = plan, .scores = scores},
+        .trial_count = 1,
+        .samples = samples,
+        .keeps = validation->keeps,
+    };
     return samples.count == 0 ||
            qs_evaluator_try(validation->engine->evaluator, &round, validation->progress, error);
 }
@@ -199,74 +221,57 @@ bool qs_validation_sort_samples(QsValidation *validation, const QsEvaluation *ev
     return true;
 }
 
-static bool try_alone_in_fold(const QsValidation *validation, const QsFold *fold,
-                              const QsConfig *config, QsRound *round, GError **error)
-{
-    const QsModel *model = config->model;
-    g_autoptr(QsPlan) plan = qs_engine_plan(fold->engine, config, validation->progress, error);
-    g_autofree QsLayerPlan *alone = g_new(QsLayerPlan, round->trial_count);
-    int made = 0;
-    bool done = plan != NULL;
-    for (; done && made < round->trial_count; made++) {
-        round->trials[made].replacement = &alone[made];
-        done = qs_planner_alone(fold->engine->planner, plan, fold->engine->parts.imported,
-                                round->trials[made].replaced_layer, &alone[made], error);
-    }
-    done =
-        done && qs_evaluator_try(validation->engine->evaluator, round, validation->progress, error);
-    for (int i = 0; i < made; i++)
-        qs_layer_plan_clear(&alone[i], &model->layers[round->trials[i].replaced_layer]);
-    return done;
-}
-
 /* Half of the first so many samples: a fold's, or with one fold every other scene. */
 static int *take_half(const QsValidation *validation, int half, int samples, int *count)
 {
     const QsFold *fold = &validation->folds[half % validation->fold_count];
     const QsDataset *dataset = validation->engine->evaluator->dataset;
     QsSamples all = {fold->samples, fold->count};
-    int hands = validation->fold_count == 1 ? 2 : 1;
-    int *indices = deal(dataset, all, hands, half % hands, false, count);
+    int parts = validation->fold_count == 1 ? 2 : 1;
+    int *indices = split_scenes(dataset, all, parts, half % parts, false, count);
     if (*count == 0) /* one scene has no other half */
         indices[0] = fold->samples[0];
     *count = CLAMP(samples / 2, 1, MAX(*count, 1));
     return indices;
 }
 
-bool qs_validation_try_alone(const QsValidation *validation, const QsConfig *config,
-                             const bool *wanted, int samples, QsImpact *impacts, GError **error)
+bool qs_validation_impacts(const QsValidation *validation, const QsConfig *config,
+                           const bool *wanted, int samples, QsImpact *impacts, GError **error)
 {
-    const QsJudge *judge = validation->engine->evaluator->judge;
-    size_t layers = (size_t)config->model->layer_count, width = (size_t)judge->count;
-    g_autofree QsScore *sums = g_new0(QsScore, layers * width);
-    g_autofree QsTrial *trials = g_new(QsTrial, layers);
-    for (int half = 0; half < 2; half++) {
-        g_autofree QsScore *scores = g_new0(QsScore, layers * width);
-        QsRound round = {.trials = trials, .keeps = true};
-        g_autofree int *indices = take_half(validation, half, samples, &round.samples.count);
-        round.samples.indices = indices;
-        for (size_t i = 0; i < layers; i++)
-            if (wanted[i])
-                trials[round.trial_count++] = (QsTrial){NULL, NULL, (int)i, scores + i * width};
-        if (round.trial_count > 0 &&
-            !try_alone_in_fold(validation, &validation->folds[half % validation->fold_count],
-                               config, &round, error))
+    QsEvaluator *evaluator = validation->engine->evaluator;
+    const QsJudge *judge = evaluator->judge;
+    size_t layer_count = (size_t)config->model->layer_count, width = (size_t)judge->count;
+    g_autofree int *layers = g_new(int, layer_count);
+    QsImpactRequest request = {.layers = layers, .keeps = true};
+    for (size_t i = 0; i < layer_count; i++)
+        if (wanted[i])
+            layers[request.layer_count++] = (int)i;
+    g_autofree QsScore *sums = g_new0(QsScore, layer_count * width);
+    for (int half = 0; half < 2 && request.layer_count > 0; half++) {
+        g_autofree QsScore *scores = g_new0(QsScore, layer_count * width);
+        g_autofree int *indices = take_half(validation, half, samples, &request.samples.count);
+        request.samples.indices = indices;
+        request.engine = validation->folds[half % validation->fold_count].engine;
+        g_autoptr(QsPlan) plan =
+            qs_engine_plan(request.engine, config, validation->progress, error);
+        request.plan = plan;
+        if (!plan || !qs_impact_measure(evaluator, &request, scores, validation->progress, error))
             return false;
-        for (int i = 0; i < round.trial_count; i++) {
-            size_t layer = (size_t)trials[i].replaced_layer;
-            qs_scores_add(sums + layer * width, trials[i].scores, judge->count);
-            impacts[layer].halves[half] = qs_robust_noise(judge, trials[i].scores);
-            impacts[layer].whole = qs_robust_noise(judge, sums + layer * width);
+        for (int i = 0; i < request.layer_count; i++) {
+            size_t at = layers[i] * width;
+            qs_scores_add(sums + at, scores + at, judge->count);
+            impacts[layers[i]].halves[half] = qs_robust_noise(judge, scores + at);
+            impacts[layers[i]].whole = qs_robust_noise(judge, sums + at);
         }
     }
     return true;
 }
 
-double qs_validation_affordable(const QsValidation *validation, const bool *wanted, double work)
+double qs_validation_affordable(const QsValidation *validation, const bool *wanted, QsWork stage)
 {
-    int count = validation->engine->model->layer_count;
-    double inferences = 0;
-    for (int i = 0; i < count; i++)
-        inferences += wanted[i] ? 1 - (double)i / count : 0;
-    return fmin(work / qs_inference_work(validation->engine->calibration) / inferences, INT_MAX);
+    const QsEngine *engine = validation->engine;
+    double cost = 0;
+    for (int i = 0; i < engine->model->layer_count; i++)
+        cost += wanted[i] ? qs_impact_cost(engine->model, i) : 0;
+    return fmin(qs_budget_inferences(engine->calibration, stage) / cost, INT_MAX);
 }

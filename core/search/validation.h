@@ -4,6 +4,7 @@
 #pragma once
 
 #include "core/eval/engine.h"
+#include "core/search/budget.h"
 
 enum {
     QS_MAX_FOLDS = 2,
@@ -22,6 +23,7 @@ typedef struct {
 typedef struct {
     QsEngine *engine; /* its evaluator measures the plans of every fold */
     const QsProgress *progress;
+    bool keeps; /* as in QsRound */
     QsFold folds[QS_MAX_FOLDS];
     int fold_count;
     int fitted_samples, judged_samples;
@@ -35,8 +37,8 @@ typedef struct {
     QsScore *scores;          /* on all the samples judged */
     QsScore *reserved_scores; /* on the reserved ones; NULL if there are none */
     double sqnr_db;
-    /* What choices go by, without the reserved samples: the merit, and the SQNR's standard error.
-     */
+    /* What choices go by, without the reserved samples: the robust SQNR, and the SQNR's
+     * standard error. */
     double robust_db, error_db;
 } QsEvaluation;
 
@@ -46,6 +48,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsEvaluation, qs_evaluation_free)
 /* With every_sample, no sample is passed over to save time. */
 QsValidation *qs_validation_new(QsEngine *engine, bool every_sample, const QsProgress *progress,
                                 GError **error);
+/* Judges as a report does: on every sample, with no split. */
+QsValidation *qs_validation_as_reported(QsEngine *engine, const QsProgress *progress);
 /* Sets some of the samples aside, if there are enough, so that no remedy or order of lifts is
  * chosen on them. */
 void qs_validation_reserve(QsValidation *validation);
@@ -55,19 +59,18 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsValidation, qs_validation_free)
 QsEvaluation *qs_validation_try(const QsValidation *validation, const QsConfig *config,
                                 GError **error);
 
-/* Puts the samples that suffer most under the verdict's config first. */
+/* Puts the samples that suffer most under that config first. */
 bool qs_validation_sort_samples(QsValidation *validation, const QsEvaluation *evaluation,
                                 GError **error);
 
-/* Of all the samples tried, and of each half of them. */
+/* A layer's impact as qs_robust_noise: on all the samples tried, and on each half of them. */
 typedef struct {
     double whole, halves[2];
 } QsImpact;
 
-/* Sets the burden that each wanted layer puts on the outputs when it alone is quantized as in the
- * config, from about so many samples. */
-bool qs_validation_try_alone(const QsValidation *validation, const QsConfig *config,
-                             const bool *wanted, int samples, QsImpact *impacts, GError **error);
+/* Sets the impact of each wanted layer under the config, from about so many samples. */
+bool qs_validation_impacts(const QsValidation *validation, const QsConfig *config,
+                           const bool *wanted, int samples, QsImpact *impacts, GError **error);
 
-/* How many samples so much work, in multiply-accumulates, buys for such a trial. */
-double qs_validation_affordable(const QsValidation *validation, const bool *wanted, double work);
+/* How many samples the stage's budget buys for that. */
+double qs_validation_affordable(const QsValidation *validation, const bool *wanted, QsWork stage);

@@ -6,12 +6,11 @@
 #define SAME_DB 0.1
 #define STEADY_DB 0.5
 #define RUNNER_UP_DB 1.5
-#define MOST_WOBBLE_WORK 1e11
 enum { MOST_FINALISTS = 4 };
 
-static QsTried *tried_at(const QsTuner *search, guint index)
+static QsTried *tried_at(const QsTuner *tuner, guint index)
 {
-    return &g_array_index(search->tried, QsTried, index);
+    return &g_array_index(tuner->tried, QsTried, index);
 }
 
 static bool is_settled(const QsTried *tried)
@@ -19,12 +18,12 @@ static bool is_settled(const QsTried *tried)
     return !isnan(tried->point.fitted_sqnr_db);
 }
 
-static double least_share(const QsTuner *search)
+static double least_share(const QsTuner *tuner)
 {
-    double least = search->request->options.goals.min_int8_share, most = 0;
-    for (guint i = 0; i < search->tried->len; i++)
-        if (!tried_at(search, i)->is_waypoint)
-            most = fmax(most, tried_at(search, i)->point.int8_mac_share);
+    double least = tuner->request->options.goals.min_int8_share, most = 0;
+    for (guint i = 0; i < tuner->tried->len; i++)
+        if (!tried_at(tuner, i)->is_waypoint)
+            most = fmax(most, tried_at(tuner, i)->point.int8_mac_share);
     return isnan(least) ? 0 : fmin(least, most) - 1e-9;
 }
 
@@ -35,13 +34,13 @@ static int grade(const QsTried *tried)
 
 /* Among those settled, or those not: the cheapest that is safe; failing that, the most accurate
  * that keeps the share. NULL if there is none. */
-static QsTried *choose(const QsTuner *search, bool settled)
+static QsTried *choose(const QsTuner *tuner, bool settled)
 {
     g_autoptr(GPtrArray) entrants = g_ptr_array_new();
     QsTried *best = NULL;
-    double share = least_share(search);
-    for (guint i = 0; i < search->tried->len; i++) {
-        QsTried *tried = tried_at(search, i);
+    double share = least_share(tuner);
+    for (guint i = 0; i < tuner->tried->len; i++) {
+        QsTried *tried = tried_at(tuner, i);
         if (tried->is_waypoint || is_settled(tried) != settled ||
             tried->point.int8_mac_share < share)
             continue;
@@ -65,22 +64,22 @@ static QsTried *choose(const QsTuner *search, bool settled)
 
 /* How far the point's fitted figure moves when sums are made in floats. In a deep model a last bit
  * can flip codes, and a figure that hangs on that is one that no other runtime repeats. */
-static bool measure_wobble(const QsTuner *search, const QsTried *tried, double *wobble_db,
+static bool measure_wobble(const QsTuner *tuner, const QsTried *tried, double *wobble_db,
                            GError **error)
 {
-    QsEngineParts parts = search->engine->parts;
+    QsEngineParts parts = tuner->engine->parts;
     QsStreamPool pool = *parts.pool;
     pool.float_sums = true;
     parts.pool = &pool;
-    if (search->engine->evaluator->held_out)
+    if (tuner->engine->evaluator->held_out)
         parts.evaluation_set = parts.calibration_set;
     parts.memory = 0;
-    g_autoptr(QsEngine) in_floats = qs_engine_new(&parts, search->engine->calibration);
+    g_autoptr(QsEngine) in_floats = qs_engine_new(&parts, tuner->engine->calibration);
     g_autoptr(QsPlan) plan =
-        qs_engine_plan(search->engine, tried->point.config, search->progress, error);
+        qs_engine_plan(tuner->engine, tried->point.config, tuner->progress, error);
     QsSamples all = {NULL, parts.evaluation_set->count};
     g_autofree QsScore *scores =
-        plan ? qs_engine_score(in_floats, plan, &plan, 1, all, search->progress, error) : NULL;
+        plan ? qs_engine_score(in_floats, plan, &plan, 1, all, tuner->progress, error) : NULL;
     if (scores)
         *wobble_db = fabs(qs_judge_sqnr_db(in_floats->evaluator->judge, scores) -
                           tried->point.fitted_sqnr_db);
@@ -89,30 +88,29 @@ static bool measure_wobble(const QsTuner *search, const QsTried *tried, double *
 
 /* Only a missed goal or a wobbling figure moves on to another point. Taking the best of several by
  * their fitted figures would pick a lucky rounding. */
-bool qs_tuner_settle(QsTuner *search, GError **error)
+bool qs_tuner_settle(QsTuner *tuner, GError **error)
 {
-    bool checks_wobble =
-        qs_inference_work(search->engine->calibration) * search->engine->calibration->sample_count <
-        MOST_WOBBLE_WORK;
+    bool checks_wobble = tuner->engine->calibration->sample_count <
+                         qs_budget_inferences(tuner->engine->calibration, QS_WORK_STABILITY);
     double worth_trying_db = -INFINITY;
     for (int i = 0; i < MOST_FINALISTS; i++) {
-        const QsTried *held = choose(search, true);
-        QsTried *next = choose(search, false);
+        const QsTried *held = choose(tuner, true);
+        QsTried *next = choose(tuner, false);
         if (!next ||
             (held && held->is_safe ? !next->is_safe || next->point.cost >= held->point.cost
                                    : !next->is_safe && next->standing_db < worth_trying_db))
             break;
-        qs_progress_advance(search->progress, "checking the choice", i, MOST_FINALISTS);
+        qs_progress_advance(tuner->progress, "checking the choice", i, MOST_FINALISTS);
         double judged_db = next->standing_db, wobble_db = 0;
-        if (!qs_tuner_measure_fitted(search, next, error) ||
-            (checks_wobble && !next->is_safe && !measure_wobble(search, next, &wobble_db, error)))
+        if (!qs_tuner_measure_fitted(tuner, next, error) ||
+            (checks_wobble && !next->is_safe && !measure_wobble(tuner, next, &wobble_db, error)))
             return false;
         bool is_steady = wobble_db < STEADY_DB;
         worth_trying_db = is_steady ? INFINITY : fmax(worth_trying_db, judged_db - RUNNER_UP_DB);
         next->standing_db -= is_steady ? 0 : RUNNER_UP_DB + wobble_db;
     }
-    QsTried *start = tried_at(search, 0);
-    return is_settled(start) || qs_tuner_measure_fitted(search, start, error);
+    QsTried *start = tried_at(tuner, 0);
+    return is_settled(start) || qs_tuner_measure_fitted(tuner, start, error);
 }
 
 static int cheaper_first(const void *a, const void *b)
@@ -125,35 +123,35 @@ static int cheaper_first(const void *a, const void *b)
 }
 
 /* Too few samples are no fault of a config, so they do not sway the choice. */
-static char **missed_in_the_end(const QsTuner *search, const QsTried *chosen)
+static char **missed_in_the_end(const QsTuner *tuner, const QsTried *chosen)
 {
     g_autoptr(GStrvBuilder) missed = g_strv_builder_new();
     g_strv_builder_addv(missed, (const char **)chosen->missed);
-    if (qs_tuner_wants_accuracy(search) && search->distinct_samples < QS_LEAST_EVIDENCE) {
+    if (qs_tuner_wants_accuracy(tuner) && tuner->distinct_samples < QS_LEAST_EVIDENCE) {
         g_autofree char *sentence = g_strdup_printf(
             "a goal takes %d distinct held-out samples to judge, and there were %d; add samples "
             "that are not near-copies, or give --eval others",
-            QS_LEAST_EVIDENCE, search->distinct_samples);
+            QS_LEAST_EVIDENCE, tuner->distinct_samples);
         g_strv_builder_add(missed, sentence);
     }
     return g_strv_builder_end(missed);
 }
 
-QsTuning *qs_tuner_curve(const QsTuner *search)
+QsTuning *qs_tuner_curve(const QsTuner *tuner)
 {
-    const QsTried *chosen = choose(search, true), *start = tried_at(search, 0);
-    const QsTried *unsettled = search->is_over ? NULL : choose(search, false);
+    const QsTried *chosen = choose(tuner, true), *start = tried_at(tuner, 0);
+    const QsTried *unsettled = tuner->is_over ? NULL : choose(tuner, false);
     if (!chosen || (unsettled && !chosen->is_safe))
-        chosen = unsettled ? unsettled : choose(search, false);
+        chosen = unsettled ? unsettled : choose(tuner, false);
     chosen = chosen ? chosen : start;
     g_autoptr(GPtrArray) sorted = g_ptr_array_new();
-    for (guint i = 1; i < search->tried->len; i++)
-        g_ptr_array_add(sorted, (void *)tried_at(search, i));
+    for (guint i = 1; i < tuner->tried->len; i++)
+        g_ptr_array_add(sorted, (void *)tried_at(tuner, i));
     g_ptr_array_sort(sorted, cheaper_first);
-    g_autofree QsTunePoint *points = g_new(QsTunePoint, search->tried->len);
-    g_auto(GStrv) missed = missed_in_the_end(search, chosen);
+    g_autofree QsTunePoint *points = g_new(QsTunePoint, tuner->tried->len);
+    g_auto(GStrv) missed = missed_in_the_end(tuner, chosen);
     QsTuning borrowed = {
-        points, 1, 0, search->request->options.cost, search->fitted_samples, search->judged_samples,
+        points, 1, 0, tuner->request->options.cost, tuner->fitted_samples, tuner->judged_samples,
         missed};
     points[0] = start->point;
     double reached = -INFINITY;

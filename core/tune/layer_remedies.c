@@ -6,8 +6,6 @@
 #include <math.h>
 
 enum { MOST_CHOICES = 4, LEAST_SAMPLES = 8, LEAST_SITES = 4 };
-#define SWEEP_WORK 4e10
-#define REFINING_WORK 3e11
 #define LEADING_SHARE 0.9
 #define WORTHWHILE 0.8 /* of a layer's burden */
 
@@ -21,7 +19,7 @@ static const char *const rows[][MOST_CHOICES] = {
 };
 
 typedef struct {
-    QsTuner *search;
+    QsTuner *tuner;
     const QsModel *model;
     bool *wanted;
     QsImpact *impacts; /* per layer, under the choices so far */
@@ -63,11 +61,11 @@ void qs_align_kinds(const QsSearchSpace *space, QsConfig *config)
 static bool sweep(const Refiner *refiner, const QsConfig *config, const bool *wanted,
                   QsImpact *impacts, GError **error)
 {
-    const QsTuner *search = refiner->search;
-    g_autoptr(QsConfig) lifted = qs_with_cheap_lifted(&search->space, config);
-    qs_align_kinds(&search->space, lifted);
-    return qs_validation_try_alone(search->validation, lifted, wanted, refiner->samples, impacts,
-                                   error);
+    const QsTuner *tuner = refiner->tuner;
+    g_autoptr(QsConfig) lifted = qs_with_cheap_lifted(&tuner->space, config);
+    qs_align_kinds(&tuner->space, lifted);
+    return qs_validation_impacts(tuner->validation, lifted, wanted, refiner->samples, impacts,
+                                 error);
 }
 
 static QsImpact *sum_by_site(const Refiner *refiner, const QsImpact *impacts)
@@ -99,7 +97,7 @@ static bool try_choice(Refiner *refiner, QsConfig *config, const char *choice, G
     g_autofree bool *changed = g_new(bool, count);
     g_autofree QsImpact *impacts = g_memdup2(refiner->impacts, sizeof *impacts * (size_t)count);
     for (int i = 0; i < count; i++)
-        changed[i] = refiner->wanted[i] && qs_space_set(&refiner->search->space, trial, i, choice);
+        changed[i] = refiner->wanted[i] && qs_space_set(&refiner->tuner->space, trial, i, choice);
     if (!sweep(refiner, trial, changed, impacts, error))
         return false;
     g_autofree QsImpact *before = sum_by_site(refiner, refiner->impacts);
@@ -138,20 +136,21 @@ static void keep_leaders(Refiner *refiner)
             refiner->wanted[i] |= all[i] && site_of(refiner->model, i) == worst;
         held += sums[worst].whole;
         sums[worst].whole = 0;
-        affordable = qs_validation_affordable(refiner->search->validation, refiner->wanted,
-                                              REFINING_WORK / (trials + 1));
+        affordable = qs_validation_affordable(refiner->tuner->validation, refiner->wanted,
+                                              QS_WORK_LAYER_TRIALS) /
+                     (trials + 1);
     }
     refiner->samples = (int)fmin(fmax(affordable, LEAST_SAMPLES), INT_MAX);
 }
 
 static bool choose(Refiner *refiner, QsConfig *config, GError **error)
 {
-    const QsTuner *search = refiner->search;
+    const QsTuner *tuner = refiner->tuner;
     for (int i = 0; i < refiner->model->layer_count; i++)
         refiner->wanted[i] = qs_layer_is_heavy(&refiner->model->layers[i]) &&
                              qs_settings_is_integer(&config->layers[i]);
-    refiner->samples =
-        (int)fmax(qs_validation_affordable(search->validation, refiner->wanted, SWEEP_WORK), 2);
+    refiner->samples = (int)fmax(
+        qs_validation_affordable(tuner->validation, refiner->wanted, QS_WORK_LAYER_SWEEP), 2);
     if (!sweep(refiner, config, refiner->wanted, refiner->impacts, error))
         return false;
     keep_leaders(refiner);
@@ -159,7 +158,7 @@ static bool choose(Refiner *refiner, QsConfig *config, GError **error)
         return false;
     for (int row = 0; row < (int)G_N_ELEMENTS(rows); row++) {
         for (int i = 0; i < MOST_CHOICES && rows[row][i]; i++) {
-            qs_progress_advance(search->progress, "refining layers", row * MOST_CHOICES + i,
+            qs_progress_advance(tuner->progress, "refining layers", row * MOST_CHOICES + i,
                                 G_N_ELEMENTS(rows) * MOST_CHOICES);
             if (!try_choice(refiner, config, rows[row][i], error))
                 return false;
@@ -168,21 +167,22 @@ static bool choose(Refiner *refiner, QsConfig *config, GError **error)
     return true;
 }
 
-bool qs_refine_layers(QsTuner *search, QsEvaluation **lifted, GError **error)
+bool qs_refine_layers(QsTuner *tuner, QsGreedy *lifted, GError **error)
 {
-    const QsModel *model = search->base->model;
+    const QsModel *model = tuner->base->model;
     g_autofree bool *wanted = g_new0(bool, model->layer_count);
     g_autofree QsImpact *impacts = g_new0(QsImpact, model->layer_count);
-    g_autoptr(QsConfig) config = qs_config_copy(search->base);
-    if (!qs_validation_sort_samples(search->validation, *lifted, error) ||
-        !choose(&(Refiner){search, model, wanted, impacts}, config, error))
+    g_autoptr(QsConfig) config = qs_config_copy(tuner->base);
+    if (!qs_validation_sort_samples(tuner->validation, lifted->best, error) ||
+        !choose(&(Refiner){tuner, model, wanted, impacts}, config, error))
         return false;
-    qs_align_kinds(&search->space, config);
-    g_autoptr(QsConfig) trial = qs_with_cheap_lifted(&search->space, config);
-    g_autoptr(QsEvaluation) evaluation =
-        qs_tuner_try(search, trial, "remedies chosen by layer", error);
-    if (!evaluation)
-        return false;
-    qs_tuner_adopt_if(search, config, 0.1, &evaluation, lifted);
-    return true;
+    qs_align_kinds(&tuner->space, config);
+    /* Each choice has been tested already, so together they need only not lose. */
+    QsTuneStep step = {
+        .config = config,
+        .label = "remedies chosen by layer",
+        .least_gain_db = 0.1,
+        .lifts_cheap = true,
+    };
+    return qs_tuner_step(tuner, lifted, &step, error);
 }

@@ -4,7 +4,6 @@
 
 #include <math.h>
 
-#define SWEEP_WORK 6e10
 #define TRACE_SHARE 0.002 /* of all burden; a layer below it is not tried at each width */
 #define LEAST_PRICE 1e-9
 
@@ -14,7 +13,7 @@ static const char *const widths[] = {("activation_bits=16," QS_WIDE_RANGES),
 enum { WIDTHS = G_N_ELEMENTS(widths), IN_FLOAT = WIDTHS - 1 };
 
 typedef struct {
-    const QsTuner *search;
+    const QsTuner *tuner;
     int count; /* layers */
     int samples;
     double total_macs, total_impact;
@@ -27,27 +26,26 @@ static QsImpact *left_at(const Rungs *rungs, int width)
     return rungs->left + (size_t)width * rungs->count;
 }
 
-static bool keeps_all_in_int8(const QsTuner *search)
+static bool keeps_all_in_int8(const QsTuner *tuner)
 {
-    return search->request->options.goals.min_int8_share >= 1;
+    return tuner->request->options.goals.min_int8_share >= 1;
 }
 
 static bool is_open(const Rungs *rungs, int layer, int width)
 {
-    const QsTuner *search = rungs->search;
-    QsSettings settings = search->base->layers[layer];
-    if (!qs_layer_is_heavy(&search->base->model->layers[layer]))
-        return g_strcmp0(qs_lift_for_cheap(&search->space, search->base, layer), widths[width]) ==
-               0;
+    const QsTuner *tuner = rungs->tuner;
+    QsSettings settings = tuner->base->layers[layer];
+    if (!qs_layer_is_heavy(&tuner->base->model->layers[layer]))
+        return g_strcmp0(qs_lift_for_cheap(&tuner->space, tuner->base, layer), widths[width]) == 0;
     return qs_settings_is_integer(&settings) &&
-           !(keeps_all_in_int8(search) && search->engine->calibration->macs[layer] > 0) &&
-           qs_space_edit(&search->space, layer, &settings, widths[width]);
+           !(keeps_all_in_int8(tuner) && tuner->engine->calibration->macs[layer] > 0) &&
+           qs_space_edit(&tuner->space, layer, &settings, widths[width]);
 }
 
 static bool measure_width(const Rungs *rungs, int width, GError **error)
 {
-    const QsTuner *search = rungs->search;
-    g_autoptr(QsConfig) config = qs_config_copy(search->base);
+    const QsTuner *tuner = rungs->tuner;
+    g_autoptr(QsConfig) config = qs_config_copy(tuner->base);
     g_autofree bool *wanted = g_new0(bool, rungs->count);
     QsImpact *left = left_at(rungs, width);
     for (int i = 0; i < rungs->count; i++) {
@@ -59,28 +57,29 @@ static bool measure_width(const Rungs *rungs, int width, GError **error)
                         : width == IN_FLOAT                 ? 0
                                                             : rungs->impacts[i].whole * 1e-3;
         if (wanted[i])
-            qs_space_set(&search->space, config, i, widths[width]);
+            qs_space_set(&tuner->space, config, i, widths[width]);
     }
-    return qs_validation_try_alone(search->validation, config, wanted, rungs->samples, left, error);
+    return qs_validation_impacts(tuner->validation, config, wanted, rungs->samples, left, error);
 }
 
 static bool measure(Rungs *rungs, GError **error)
 {
-    const QsTuner *search = rungs->search;
+    const QsTuner *tuner = rungs->tuner;
     g_autofree bool *wanted = g_new0(bool, rungs->count);
     for (int i = 0; i < rungs->count; i++)
         for (int width = 0; width < WIDTHS; width++)
             wanted[i] |= is_open(rungs, i, width);
-    rungs->samples = (int)fmax(qs_validation_affordable(search->validation, wanted, SWEEP_WORK), 2);
-    if (!qs_validation_try_alone(search->validation, search->base, wanted, rungs->samples,
-                                 rungs->impacts, error))
+    rungs->samples =
+        (int)fmax(qs_validation_affordable(tuner->validation, wanted, QS_WORK_LIFT_SWEEP), 2);
+    if (!qs_validation_impacts(tuner->validation, tuner->base, wanted, rungs->samples,
+                               rungs->impacts, error))
         return false;
     for (int i = 0; i < rungs->count; i++) {
         rungs->total_impact += rungs->impacts[i].whole;
-        rungs->total_macs += search->engine->calibration->macs[i];
+        rungs->total_macs += tuner->engine->calibration->macs[i];
     }
     for (int width = 0; width < WIDTHS; width++) {
-        qs_progress_advance(search->progress, "weighing lifts", width + 1, WIDTHS + 1);
+        qs_progress_advance(tuner->progress, "weighing lifts", width + 1, WIDTHS + 1);
         if (!measure_width(rungs, width, error))
             return false;
     }
@@ -95,24 +94,24 @@ static double yield(const QsLift *lift)
 /* Adds the lower convex hull of the layer's widths, so that yields fall from lift to lift. */
 static void add_lifts(const Rungs *rungs, int layer, GArray *lifts)
 {
-    const QsTuner *search = rungs->search;
+    const QsTuner *tuner = rungs->tuner;
     bool by_share =
-        !qs_tuner_wants_accuracy(search) && !isnan(search->request->options.goals.min_int8_share);
-    QsSettings now = search->base->layers[layer];
+        !qs_tuner_wants_accuracy(tuner) && !isnan(tuner->request->options.goals.min_int8_share);
+    QsSettings now = tuner->base->layers[layer];
     double impact = rungs->impacts[layer].whole;
-    double share = search->engine->calibration->macs[layer] / fmax(rungs->total_macs, 1);
+    double share = tuner->engine->calibration->macs[layer] / fmax(rungs->total_macs, 1);
     for (;; share = 0) {
         QsLift best = {.gain = 0};
         for (int width = 0; width < WIDTHS; width++) {
-            QsLift lift = {layer, now, search->base->layers[layer],
+            QsLift lift = {layer, now, tuner->base->layers[layer],
                            impact - left_at(rungs, width)[layer].whole, .lost_share = share};
             if (!(lift.gain > 0))
                 continue;
-            qs_space_edit(&search->space, layer, &lift.to, widths[width]);
+            qs_space_edit(&tuner->space, layer, &lift.to, widths[width]);
             /* With only a share to keep, the share is all that a lift spends. */
             lift.price = by_share ? share
-                                  : qs_layer_price(search->prices, layer, &lift.to) -
-                                        qs_layer_price(search->prices, layer, &now);
+                                  : qs_layer_price(tuner->prices, layer, &lift.to) -
+                                        qs_layer_price(tuner->prices, layer, &now);
             if (yield(&lift) > yield(&best))
                 best = lift;
         }
@@ -144,21 +143,21 @@ static void keep_share(GArray *lifts, int layer_count, double spare)
     g_array_set_size(lifts, kept);
 }
 
-GArray *qs_build_lifts(const QsTuner *search, GError **error)
+GArray *qs_build_lifts(const QsTuner *tuner, GError **error)
 {
-    int count = search->base->model->layer_count;
+    int count = tuner->base->model->layer_count;
     g_autofree QsImpact *impacts = g_new0(QsImpact, (size_t)count * (WIDTHS + 1));
-    Rungs rungs = {search, count, .impacts = impacts, .left = impacts + count};
-    qs_progress_advance(search->progress, "weighing lifts", 0, WIDTHS + 1);
+    Rungs rungs = {tuner, count, .impacts = impacts, .left = impacts + count};
+    qs_progress_advance(tuner->progress, "weighing lifts", 0, WIDTHS + 1);
     g_autoptr(QsPlan) plan =
-        qs_engine_plan(search->validation->folds[0].engine, search->base, search->progress, error);
+        qs_engine_plan(tuner->validation->folds[0].engine, tuner->base, tuner->progress, error);
     if (!plan || !measure(&rungs, error))
         return NULL;
     GArray *lifts = g_array_new(false, false, sizeof(QsLift));
     for (int i = 0; i < count; i++)
         add_lifts(&rungs, i, lifts);
     g_array_sort(lifts, higher_yield_first);
-    double least_share = search->request->options.goals.min_int8_share;
+    double least_share = tuner->request->options.goals.min_int8_share;
     if (!isnan(least_share))
         keep_share(lifts, count, plan->int8_mac_share - least_share);
     return lifts;

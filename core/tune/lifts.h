@@ -13,4 +13,4 @@ typedef struct {
 
 /* Of QsLift, starting from the search's base. A layer's lifts follow on from one another. With a
  * least share of int8, none is listed that would break it. */
-GArray *qs_build_lifts(const QsTuner *search, GError **error);
+GArray *qs_build_lifts(const QsTuner *tuner, GError **error);

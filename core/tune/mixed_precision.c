@@ -9,7 +9,7 @@ enum { CURVE_POINTS = 8, MOST_TAKEN_BACK = 6 };
 #define PETTY_PRICE 5e-4 /* of the fp32 model; not worth a trial to save */
 
 typedef struct {
-    QsTuner *search;
+    QsTuner *tuner;
     GArray *lifts;
     bool *taken;         /* per lift */
     double heavy_impact; /* what is left when all the cheap layers are lifted */
@@ -38,21 +38,21 @@ static double free_gain_left(const Climb *climb)
 
 static bool try_taken(const Climb *climb, bool *content, GError **error)
 {
-    g_autoptr(QsConfig) config = qs_config_copy(climb->search->base);
+    g_autoptr(QsConfig) config = qs_config_copy(climb->tuner->base);
     int lifted = 0;
     for (guint i = 0; i < climb->lifts->len; i++) {
         const QsLift *lift = lift_at(climb, i);
         if (!climb->taken[i])
             continue;
         lifted += qs_settings_equal(&config->layers[lift->layer],
-                                    &climb->search->base->layers[lift->layer]);
+                                    &climb->tuner->base->layers[lift->layer]);
         config->layers[lift->layer] = lift->to;
     }
     g_autofree char *label = lifted == 0 ? g_strdup("remedies")
                                          : g_strdup_printf("remedies, %d layer%s lifted", lifted,
                                                            lifted == 1 ? "" : "s");
     g_autoptr(QsEvaluation) evaluation =
-        qs_tuner_try_goals(climb->search, config, label, content, error);
+        qs_tuner_try_goals(climb->tuner, config, label, content, error);
     return evaluation != NULL;
 }
 
@@ -78,7 +78,7 @@ static bool take_back(const Climb *climb, GError **error)
     for (int tries = 0, rung; tries < MOST_TAKEN_BACK; tries++) {
         if ((rung = most_doubtful(climb, looked_at)) < 0)
             break;
-        qs_progress_advance(climb->search->progress, "taking lifts back", tries, MOST_TAKEN_BACK);
+        qs_progress_advance(climb->tuner->progress, "taking lifts back", tries, MOST_TAKEN_BACK);
         bool content;
         looked_at[rung] = true;
         climb->taken[rung] = false;
@@ -105,7 +105,7 @@ static bool meet_goals(const Climb *climb, GError **error)
         if (enough <= climb->lifts->len && enough - failing <= enough / 4 &&
             price_between(climb, failing + 1, enough) < PETTY_PRICE)
             break;
-        qs_progress_advance(climb->search->progress, "lifting layers", step++, steps);
+        qs_progress_advance(climb->tuner->progress, "lifting layers", step++, steps);
         guint middle = (failing + enough) / 2;
         bool content;
         take_first(climb, middle);
@@ -127,15 +127,15 @@ static bool trace_curve(const Climb *climb, GError **error)
         left += lift_at(climb, i)->gain;
     double next = left / 2;
     bool was_early = true, overspent = false;
-    bool may_spend = !isnan(climb->search->request->options.goals.min_int8_share);
+    bool may_spend = !isnan(climb->tuner->request->options.goals.min_int8_share);
     for (guint i = 0, points = 0; i <= count; i++) {
         take_first(climb, i);
         bool is_early = free_gain_left(climb) > PETTY_GAIN * climb->heavy_impact;
         if (i == count || is_early != was_early || (left <= next && points < CURVE_POINTS)) {
-            qs_progress_advance(climb->search->progress, "tracing the curve", (int)i, (int)count);
+            qs_progress_advance(climb->tuner->progress, "tracing the curve", (int)i, (int)count);
             if (!try_taken(climb, &(bool){false}, error))
                 return false;
-            qs_tuner_latest(climb->search)->is_waypoint = is_early || overspent;
+            qs_tuner_latest(climb->tuner)->is_waypoint = is_early || overspent;
             next = left / 3;
             points++;
         }
@@ -146,12 +146,12 @@ static bool trace_curve(const Climb *climb, GError **error)
     return true;
 }
 
-bool qs_spend_precision(QsTuner *search, const QsEvaluation *lifted, GError **error)
+bool qs_spend_precision(QsTuner *tuner, const QsEvaluation *lifted, GError **error)
 {
-    g_autoptr(GArray) lifts = qs_build_lifts(search, error);
+    g_autoptr(GArray) lifts = qs_build_lifts(tuner, error);
     if (!lifts)
         return false;
     g_autofree bool *taken = g_new0(bool, lifts->len + 1);
-    Climb climb = {search, lifts, taken, pow(10, -lifted->robust_db / 10)};
-    return qs_tuner_wants_accuracy(search) ? meet_goals(&climb, error) : trace_curve(&climb, error);
+    Climb climb = {tuner, lifts, taken, pow(10, -lifted->robust_db / 10)};
+    return qs_tuner_wants_accuracy(tuner) ? meet_goals(&climb, error) : trace_curve(&climb, error);
 }

@@ -4,18 +4,18 @@
 
 #include <math.h>
 
-bool qs_tuner_wants_accuracy(const QsTuner *search)
+bool qs_tuner_wants_accuracy(const QsTuner *tuner)
 {
-    const QsGoals *goals = &search->request->options.goals;
+    const QsGoals *goals = &tuner->request->options.goals;
     return !isnan(goals->min_sqnr_db) || !isnan(goals->min_agreement) ||
            !isnan(goals->max_accuracy_drop);
 }
 
 /* Without reserved samples, that of all. */
-static double reserved_db(const QsTuner *search, const QsEvaluation *evaluation)
+static double reserved_db(const QsTuner *tuner, const QsEvaluation *evaluation)
 {
     return evaluation->reserved_scores
-               ? qs_judge_sqnr_db(search->engine->evaluator->judge, evaluation->reserved_scores)
+               ? qs_judge_sqnr_db(tuner->engine->evaluator->judge, evaluation->reserved_scores)
                : evaluation->sqnr_db;
 }
 
@@ -23,22 +23,21 @@ static double reserved_db(const QsTuner *search, const QsEvaluation *evaluation)
  * search's luck, but so few that an interval of their own mostly says which hard samples they drew.
  * So the interval is that of all, less the gain on the start that the reserved ones do not confirm.
  */
-static double cautious_db(const QsTuner *search, const QsEvaluation *evaluation,
-                          const QsResult *all)
+static double cautious_db(const QsTuner *tuner, const QsEvaluation *evaluation, const QsResult *all)
 {
-    double reserved = reserved_db(search, evaluation);
-    double gain = evaluation->sqnr_db - search->start_db;
-    double confirmed = reserved - search->start_reserved_db;
+    double reserved = reserved_db(tuner, evaluation);
+    double gain = evaluation->sqnr_db - tuner->start_db;
+    double confirmed = reserved - tuner->start_reserved_db;
     return fmin(all->sqnr_db_low - fmax(gain - confirmed, 0), reserved);
 }
 
-static char **missed_by(const QsTuner *search, const QsEvaluation *evaluation, GError **error)
+static char **missed_by(const QsTuner *tuner, const QsEvaluation *evaluation, GError **error)
 {
-    const QsGoals *goals = &search->request->options.goals;
+    const QsGoals *goals = &tuner->request->options.goals;
     g_autoptr(QsResult) all =
-        qs_evaluator_report(search->engine->evaluator, evaluation->plans[0], evaluation->scores);
+        qs_evaluator_report(tuner->engine->evaluator, evaluation->plans[0], evaluation->scores);
     g_auto(GStrv) missed = qs_goals_missed(goals, all, error);
-    double cautious = cautious_db(search, evaluation, all);
+    double cautious = cautious_db(tuner, evaluation, all);
     if (!missed || *missed || !(cautious < goals->min_sqnr_db))
         return g_steal_pointer(&missed);
     g_autofree char *doubt = g_strdup_printf(
@@ -48,50 +47,56 @@ static char **missed_by(const QsTuner *search, const QsEvaluation *evaluation, G
     return g_strdupv((char *[]){doubt, NULL});
 }
 
-QsEvaluation *qs_tuner_try(QsTuner *search, const QsConfig *config, const char *label,
-                           GError **error)
+static void save_progress(const QsTuner *tuner)
 {
-    g_autoptr(QsEvaluation) evaluation = qs_validation_try(search->validation, config, error);
-    if (evaluation && search->tried->len == 0) {
-        search->start_db = evaluation->sqnr_db;
-        search->start_reserved_db = reserved_db(search, evaluation);
+    if (tuner->request->checkpoint)
+        tuner->request->checkpoint(tuner->request->user);
+}
+
+static bool add_point(QsTuner *tuner, const QsEvaluation *evaluation, const char *label,
+                      GError **error)
+{
+    if (tuner->tried->len == 0) {
+        tuner->start_db = evaluation->sqnr_db;
+        tuner->start_reserved_db = reserved_db(tuner, evaluation);
     }
-    char **missed = evaluation ? missed_by(search, evaluation, error) : NULL;
+    char **missed = missed_by(tuner, evaluation, error);
     if (!missed)
-        return NULL;
+        return false;
     QsTried tried = {
-        {qs_config_copy(config), g_strdup(label),
-         qs_plan_price(search->prices, evaluation->plans[0]), evaluation->plans[0]->int8_mac_share,
-         evaluation->sqnr_db, NAN},
-        (evaluation->sqnr_db + evaluation->robust_db) / 2,
-        missed,
-        .is_safe = qs_tuner_wants_accuracy(search) && !*missed,
+        .point = {.config = qs_config_copy(evaluation->config),
+                  .label = g_strdup(label),
+                  .cost = qs_plan_price(tuner->prices, evaluation->plans[0]),
+                  .int8_mac_share = evaluation->plans[0]->int8_mac_share,
+                  .sqnr_db = evaluation->sqnr_db,
+                  .fitted_sqnr_db = NAN},
+        .standing_db = (evaluation->sqnr_db + evaluation->robust_db) / 2,
+        .missed = missed,
+        .is_safe = qs_tuner_wants_accuracy(tuner) && !*missed,
     };
-    g_array_append_val(search->tried, tried);
-    if (search->request->checkpoint)
-        search->request->checkpoint(search->request->user);
-    if (search->progress->partial_tuning) {
-        g_autoptr(QsTuning) tuning = qs_tuner_curve(search);
-        search->progress->partial_tuning(search->progress->user, tuning);
+    g_array_append_val(tuner->tried, tried);
+    if (tuner->progress->partial_tuning) {
+        g_autoptr(QsTuning) tuning = qs_tuner_curve(tuner);
+        tuner->progress->partial_tuning(tuner->progress->user, tuning);
     }
-    return g_steal_pointer(&evaluation);
+    return true;
 }
 
 /* A fit to half the samples clips more than the real one will, and the real one never clips its own
  * samples, so the two figures together say more than either. */
-bool qs_tuner_measure_fitted(const QsTuner *search, QsTried *tried, GError **error)
+bool qs_tuner_measure_fitted(const QsTuner *tuner, QsTried *tried, GError **error)
 {
-    QsEngine *engine = search->engine;
+    QsEngine *engine = tuner->engine;
     QsEngineParts parts = engine->parts;
     parts.evaluation_set = parts.calibration_set;
     parts.memory = 0;
     g_autoptr(QsEngine) own =
         engine->evaluator->held_out ? qs_engine_new(&parts, engine->calibration) : NULL;
     QsEngine *measuring = own ? own : engine;
-    g_autoptr(QsPlan) plan = qs_engine_plan(engine, tried->point.config, search->progress, error);
+    g_autoptr(QsPlan) plan = qs_engine_plan(engine, tried->point.config, tuner->progress, error);
     QsSamples all = {NULL, measuring->evaluator->dataset->count};
     g_autofree QsScore *scores =
-        plan ? qs_engine_score(measuring, plan, &plan, 1, all, search->progress, error) : NULL;
+        plan ? qs_engine_score(measuring, plan, &plan, 1, all, tuner->progress, error) : NULL;
     if (!scores)
         return false;
     g_autoptr(QsResult) result = qs_evaluator_report(measuring->evaluator, plan, scores);
@@ -101,7 +106,7 @@ bool qs_tuner_measure_fitted(const QsTuner *search, QsTried *tried, GError **err
     double merit = qs_robust_sqnr_db(measuring->evaluator->judge, scores);
     tried->standing_db = tried->standing_db / 2 + (result->sqnr_db + merit) / 4;
     /* A report with the same gates must pass too. */
-    g_auto(GStrv) missed = qs_goals_missed(&search->request->options.goals, result, error);
+    g_auto(GStrv) missed = qs_goals_missed(&tuner->request->options.goals, result, error);
     if (missed && *missed && !*tried->missed) {
         g_strfreev(tried->missed);
         tried->missed = g_strdupv(missed);
@@ -110,34 +115,41 @@ bool qs_tuner_measure_fitted(const QsTuner *search, QsTried *tried, GError **err
     return missed != NULL;
 }
 
-QsTried *qs_tuner_latest(const QsTuner *search)
+QsTried *qs_tuner_latest(const QsTuner *tuner)
 {
-    return &g_array_index(search->tried, QsTried, search->tried->len - 1);
+    return &g_array_index(tuner->tried, QsTried, tuner->tried->len - 1);
 }
 
-QsEvaluation *qs_tuner_try_goals(QsTuner *search, const QsConfig *config, const char *label,
+QsEvaluation *qs_tuner_try_goals(QsTuner *tuner, const QsConfig *config, const char *label,
                                  bool *met, GError **error)
 {
-    g_autoptr(QsEvaluation) evaluation = qs_tuner_try(search, config, label, error);
-    QsTried *tried = evaluation ? qs_tuner_latest(search) : NULL;
-    if (!tried || (tried->is_safe && !search->engine->evaluator->held_out &&
-                   !qs_tuner_measure_fitted(search, tried, error)))
+    g_autoptr(QsEvaluation) evaluation = qs_validation_try(tuner->validation, config, error);
+    save_progress(tuner);
+    QsTried *tried =
+        evaluation && add_point(tuner, evaluation, label, error) ? qs_tuner_latest(tuner) : NULL;
+    if (!tried || (tried->is_safe && !tuner->engine->evaluator->held_out &&
+                   !qs_tuner_measure_fitted(tuner, tried, error)))
         return NULL;
     *met = tried->is_safe;
     return g_steal_pointer(&evaluation);
 }
 
-void qs_tuner_adopt_if(QsTuner *search, const QsConfig *config, double least_gain_db,
-                       QsEvaluation **evaluation, QsEvaluation **best)
+bool qs_tuner_step(QsTuner *tuner, QsGreedy *greedy, const QsTuneStep *step, GError **error)
 {
-    if (least_gain_db > 0 && *best)
-        least_gain_db *= 1 + 2 * fmin((*best)->error_db, 1);
-    if (*best && (*evaluation)->robust_db < (*best)->robust_db + least_gain_db) {
-        g_array_set_size(search->tried, search->tried->len - 1);
-        return;
-    }
-    qs_config_free(search->base);
-    search->base = qs_config_copy(config);
-    qs_evaluation_free(*best);
-    *best = g_steal_pointer(evaluation);
+    QsLeastGain least = {.robust_db = step->least_gain_db, .sqnr_db = -INFINITY};
+    /* Where the samples disagree, chance gains more: up to three times as much is asked. */
+    if (least.robust_db > 0 && greedy->best)
+        least.robust_db *= 1 + 2 * fmin(greedy->best->error_db, 1);
+    g_autoptr(QsConfig) judged = step->lifts_cheap
+                                     ? qs_with_cheap_lifted(&tuner->space, step->config)
+                                     : qs_config_copy(step->config);
+    bool adopted = false;
+    if (!qs_greedy_step(greedy, judged, least, &adopted, error))
+        return false;
+    save_progress(tuner);
+    if (!adopted)
+        return true;
+    qs_config_free(tuner->base);
+    tuner->base = qs_config_copy(step->config);
+    return add_point(tuner, greedy->best, step->label, error);
 }

@@ -22,55 +22,54 @@ static const Remedy remedies[] = {
 };
 
 /* Sums that saturate in 16 bits swamp every other error. */
-static bool may_saturate(const QsTuner *search)
+static bool may_saturate(const QsTuner *tuner)
 {
-    return search->base->target->saturates_pairs || search->engine->parts.pool->native_kernels;
+    return tuner->base->target->saturates_pairs || tuner->engine->parts.pool->native_kernels;
 }
 
-static void unround_outputs(const QsTuner *search, QsConfig *config)
+static void unround_outputs(const QsTuner *tuner, QsConfig *config)
 {
     const QsModel *model = config->model;
-    if (!(search->space.precisions >> QS_PRECISION_FP32 & 1))
+    if (!(tuner->space.precisions >> QS_PRECISION_FP32 & 1))
         return;
     for (int i = 0; i < model->output_count; i++) {
         int producer = model->links[model->outputs[i].value].producer;
         if (producer != QS_NONE && model->layers[producer].role != QS_ROLE_MOVER &&
             qs_settings_is_integer(&config->layers[producer]))
-            qs_space_set(&search->space, config, producer, "dequantize_output=true");
+            qs_space_set(&tuner->space, config, producer, "dequantize_output=true");
     }
 }
 
-/* The config becomes the base if it is better. */
-static bool consider(QsTuner *search, const QsConfig *config, const Remedy *remedy,
-                     QsEvaluation **best, GError **error)
+static bool consider(QsTuner *tuner, const QsConfig *config, const Remedy *remedy, QsGreedy *lifted,
+                     GError **error)
 {
-    g_autoptr(QsConfig) lifted = qs_with_cheap_lifted(&search->space, config);
-    g_autoptr(QsEvaluation) evaluation = qs_tuner_try(search, lifted, remedy->label, error);
-    if (!evaluation)
-        return false;
-    qs_tuner_adopt_if(search, config, remedy->least_gain_db, &evaluation, best);
-    return true;
+    QsTuneStep step = {
+        .config = config,
+        .label = remedy->label,
+        .least_gain_db = remedy->least_gain_db,
+        .lifts_cheap = true,
+    };
+    return qs_tuner_step(tuner, lifted, &step, error);
 }
 
-static bool consider_edit(QsTuner *search, const Remedy *remedy, QsEvaluation **best,
-                          GError **error)
+static bool consider_edit(QsTuner *tuner, const Remedy *remedy, QsGreedy *lifted, GError **error)
 {
-    g_autoptr(QsConfig) config = qs_config_copy(search->base);
-    return !qs_space_set_all(&search->space, config, true, remedy->assignments) ||
-           consider(search, config, remedy, best, error);
+    g_autoptr(QsConfig) config = qs_config_copy(tuner->base);
+    return !qs_space_set_all(&tuner->space, config, true, remedy->assignments) ||
+           consider(tuner, config, remedy, lifted, error);
 }
 
-bool qs_choose_recipe(QsTuner *search, QsEvaluation **lifted, GError **error)
+bool qs_choose_remedies(QsTuner *tuner, QsGreedy *lifted, GError **error)
 {
-    g_autoptr(QsConfig) first = qs_config_copy(search->base);
-    unround_outputs(search, first);
-    if (!consider(search, first, &(Remedy){"cheap layers lifted"}, lifted, error) ||
-        (may_saturate(search) &&
-         !consider_edit(search, &(Remedy){"7-bit weights", "weight_bits=7"}, lifted, error)))
+    g_autoptr(QsConfig) first = qs_config_copy(tuner->base);
+    unround_outputs(tuner, first);
+    if (!consider(tuner, first, &(Remedy){"cheap layers lifted"}, lifted, error) ||
+        (may_saturate(tuner) &&
+         !consider_edit(tuner, &(Remedy){"7-bit weights", "weight_bits=7"}, lifted, error)))
         return false;
     for (size_t i = 0; i < G_N_ELEMENTS(remedies); i++) {
-        qs_progress_advance(search->progress, "trying remedies", (int)i, G_N_ELEMENTS(remedies));
-        if (!consider_edit(search, &remedies[i], lifted, error))
+        qs_progress_advance(tuner->progress, "trying remedies", (int)i, G_N_ELEMENTS(remedies));
+        if (!consider_edit(tuner, &remedies[i], lifted, error))
             return false;
     }
     return true;

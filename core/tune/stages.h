@@ -1,7 +1,7 @@
 /* What the stages of a search share. */
 #pragma once
 
-#include "core/search/validation.h"
+#include "core/search/greedy.h"
 #include "core/tune/costs.h"
 #include "core/tune/space.h"
 #include "core/tune/tune.h"
@@ -29,34 +29,36 @@ typedef struct {
     bool is_safe;     /* it meets the goals with room for the luck of the samples */
 } QsTried;
 
-bool qs_tuner_wants_accuracy(const QsTuner *search);
+bool qs_tuner_wants_accuracy(const QsTuner *tuner);
 
-/* Judges a config and adds it to what was tried. */
-QsEvaluation *qs_tuner_try(QsTuner *search, const QsConfig *config, const char *label,
-                           GError **error);
-/* The same, and whether there are accuracy goals that it safely meets. */
-QsEvaluation *qs_tuner_try_goals(QsTuner *search, const QsConfig *config, const char *label,
+/* Judges a config, adds it to what was tried, and says whether it safely meets accuracy goals. */
+QsEvaluation *qs_tuner_try_goals(QsTuner *tuner, const QsConfig *config, const char *label,
                                  bool *met, GError **error);
 /* Measures it as it would ship, fitted to all the calibration samples, on those samples. */
-bool qs_tuner_measure_fitted(const QsTuner *search, QsTried *tried, GError **error);
+bool qs_tuner_measure_fitted(const QsTuner *tuner, QsTried *tried, GError **error);
 
 /* Does that for the likeliest choices, and for the start. */
-bool qs_tuner_settle(QsTuner *search, GError **error);
+bool qs_tuner_settle(QsTuner *tuner, GError **error);
 
 /* The trade-off curve of what was tried, with the point that suits the goals chosen. */
-QsTuning *qs_tuner_curve(const QsTuner *search);
+QsTuning *qs_tuner_curve(const QsTuner *tuner);
 
-QsTried *qs_tuner_latest(const QsTuner *search);
-/* If the latest verdict gains this much on *best, it replaces that and config becomes the base;
- * otherwise it is forgotten. A gain above 0 is raised where the samples disagree. */
-void qs_tuner_adopt_if(QsTuner *search, const QsConfig *config, double least_gain_db,
-                       QsEvaluation **evaluation, QsEvaluation **best);
+QsTried *qs_tuner_latest(const QsTuner *tuner);
 
-/* The stages, in order. The first two improve base, and leave in *lifted its verdict with the cheap
- * layers lifted. */
-bool qs_choose_recipe(QsTuner *search, QsEvaluation **lifted, GError **error);
-bool qs_refine_layers(QsTuner *search, QsEvaluation **lifted, GError **error);
-bool qs_spend_precision(QsTuner *search, const QsEvaluation *lifted, GError **error);
+typedef struct {
+    const QsConfig *config;
+    const char *label;
+    double least_gain_db; /* in robust SQNR */
+    bool lifts_cheap;     /* judge it with the cheap layers in float, where they hide nothing */
+} QsTuneStep;
+
+/* A step of the greedy search. A config that is adopted becomes the base, and a point. */
+bool qs_tuner_step(QsTuner *tuner, QsGreedy *greedy, const QsTuneStep *step, GError **error);
+
+/* The stages, in order. The first two improve the base, as judged with the cheap layers lifted. */
+bool qs_choose_remedies(QsTuner *tuner, QsGreedy *lifted, GError **error);
+bool qs_refine_layers(QsTuner *tuner, QsGreedy *lifted, GError **error);
+bool qs_spend_precision(QsTuner *tuner, const QsEvaluation *lifted, GError **error);
 
 /* Makes each producer round its output by the kind that its multiplying reader asks for. */
 void qs_align_kinds(const QsSearchSpace *space, QsConfig *config);

@@ -128,7 +128,7 @@ static QsResult *measure(QsEngine *engine, const QsConfig *config)
 {
     GError *error = NULL;
     g_autoptr(QsPlan) plan = plan_of(engine, config);
-    return checked(qs_evaluator_measure(engine->evaluator, plan, NULL, NULL, &error), &error);
+    return checked(qs_evaluator_measure(engine->evaluator, plan, NULL, &error), &error);
 }
 
 static QsResult *measure_cold(const Fixture *fixture, const QsConfig *config)
@@ -237,7 +237,7 @@ static void a_cancelled_run_changes_no_later_result(void **state)
     for (int step = 1; step < TOGGLES; step += 2) {
         QsProgress progress = {.advanced = cancel, .user = &progress};
         g_autoptr(QsPlan) plan = plan_of(engine, configs->pdata[step]);
-        qs_result_unref(qs_evaluator_measure(engine->evaluator, plan, NULL, &progress, NULL));
+        qs_result_unref(qs_evaluator_measure(engine->evaluator, plan, &progress, NULL));
         assert_true(progress.cancelled);
         g_autoptr(QsResult) cold = measure_cold(fixture, configs->pdata[step - 1]);
         g_autoptr(QsResult) warm = measure(engine, configs->pdata[step - 1]);

@@ -1,16 +1,15 @@
-/* Impact: the error of the model's outputs when only one layer is quantized. */
+/* Finds the layers of most impact within a budget, by successive halving: every layer is tried on a
+ * few samples, and each later round doubles them for the layers that may still be among the worst.
+ */
 #pragma once
 
 #include "core/eval/engine.h"
 
-/* In multiply-accumulates: about a quarter of a second of one core. */
-#define QS_QUICK_IMPACT_WORK 1.5e10
+/* How many of the worst layers a report names, and so must be ranked well. */
+enum { QS_LEADING_LAYERS = 5 };
 
 typedef struct {
-    const QsScore *sample_scores; /* of the result's mixed run */
-    /* About what the first round may cost; after it, samples go to the layers whose place among the
-     * worst is uncertain. INFINITY measures every layer on every sample. */
-    double work;
+    double inferences;  /* about what the first round may cost; INFINITY measures everything */
     const bool *wanted; /* per layer; NULL for all */
 } QsImpactScope;
 

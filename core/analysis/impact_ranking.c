@@ -1,0 +1,197 @@
+/* A few samples often hold most of a model's error, so the noisiest in the mixed run go first. A
+ * layer's noise on them is scaled to the whole set by the share of the mixed run's noise that they
+ * hold. */
+#include "core/analysis/impact_ranking.h"
+
+#include "core/search/impact.h"
+#include "core/search/ranking.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    SETTLED_SAMPLES = 8, /* at these, ONE_SAMPLE_MARGIN_DB has shrunk to about 2 dB */
+    SHOWN_AT_ONCE = 24,  /* a screenful of layers between partial results */
+    RUNNERS_UP = 3, /* kept beside the leaders however small the budget, lest one be misplaced */
+};
+/* Few samples underrate their own spread, so one is taken to be off by a factor of 2 in L2. */
+static const double ONE_SAMPLE_MARGIN_DB = 6;
+
+typedef struct {
+    QsEngine *engine;
+    QsResult *result;
+    const QsProgress *progress;
+    const QsJudge *judge;
+    const int *order;             /* the samples, noisiest first */
+    const QsScore *sample_scores; /* of the mixed run */
+    QsScore *mixed_all, *mixed_used;
+    QsScore *scores;    /* per layer of the model */
+    double *margins_db; /* likewise: how far its impact may be off */
+    int *layers;        /* being measured; those still in the running come first */
+    int count, active;
+    int used; /* samples */
+} Ranking;
+
+static void estimate(const Ranking *ranking, int layer)
+{
+    const QsJudge *judge = ranking->judge;
+    const QsScore *scores = ranking->scores + (int64_t)layer * judge->count;
+    g_autofree QsScore *scaled = g_memdup2(scores, sizeof *scores * (size_t)judge->count);
+    for (int i = 0; ranking->used < ranking->result->samples && i < judge->count; i++) {
+        QsLoss all = ranking->mixed_all[i].loss, used = ranking->mixed_used[i].loss;
+        if (used.noise > 0 && all.noise < QS_TOTAL_LOSS)
+            scaled[i].loss = (QsLoss){.noise = scaled[i].loss.noise * (all.noise / used.noise),
+                                      .signal = all.signal};
+    }
+    int worst = qs_judge_worst(judge, scaled);
+    ranking->margins_db[layer] =
+        fmax(2 * qs_score_error_db(&scores[worst]), ONE_SAMPLE_MARGIN_DB / sqrt(ranking->used));
+    ranking->result->layers[layer].impact = scaled[worst].loss;
+    ranking->result->layers[layer].impact_samples = ranking->used;
+}
+
+/* Takes the active layers up to this many samples. */
+static bool run_round(Ranking *ranking, int until, GError **error)
+{
+    const QsProgress *progress = ranking->progress;
+    int width = ranking->judge->count;
+    QsImpactRequest request = {
+        .engine = ranking->engine,
+        .plan = ranking->result->plan,
+        .samples = {ranking->order + ranking->used, until - ranking->used},
+        .stage = "measuring impact",
+    };
+    for (; ranking->used < until; ranking->used++)
+        qs_scores_add(ranking->mixed_used,
+                      ranking->sample_scores + (int64_t)ranking->order[ranking->used] * width,
+                      width);
+    bool shows = progress && progress->partial_result;
+    int batch = shows ? SHOWN_AT_ONCE : ranking->active;
+    for (int first = 0; first < ranking->active; first += batch) {
+        request.layers = ranking->layers + first;
+        request.layer_count = MIN(batch, ranking->active - first);
+        if (!qs_impact_measure(ranking->engine->evaluator, &request, ranking->scores, progress,
+                               error))
+            return false;
+        for (int i = 0; i < request.layer_count; i++)
+            estimate(ranking, request.layers[i]);
+        g_autoptr(QsResult) partial = shows ? qs_result_copy(ranking->result) : NULL;
+        if (shows)
+            progress->partial_result(progress->user, partial);
+    }
+    return true;
+}
+
+static double impact_db(const QsResult *result, int layer)
+{
+    return qs_loss_sqnr_db(result->layers[layer].impact);
+}
+
+static int worse_first(const void *a, const void *b, void *result)
+{
+    int first = *(const int *)a, second = *(const int *)b;
+    double x = impact_db(result, first), y = impact_db(result, second);
+    return x == y ? first - second : (x > y) - (x < y);
+}
+
+/* Leaves the leaders active, and at most this many that might yet displace one. */
+static void narrow(Ranking *ranking, int most)
+{
+    int *layers = ranking->layers;
+    qsort_r(layers, (size_t)ranking->active, sizeof *layers, worse_first, ranking->result);
+    int kept = MIN(QS_LEADING_LAYERS, ranking->active);
+    double bar = impact_db(ranking->result, layers[kept - 1]);
+    for (int i = kept; i < ranking->active && kept < most; i++)
+        if (impact_db(ranking->result, layers[i]) - ranking->margins_db[layers[i]] < bar)
+            layers[kept++] = layers[i];
+    ranking->active = kept;
+}
+
+static bool run_rounds(Ranking *ranking, double inferences, GError **error)
+{
+    int total = ranking->result->samples;
+    /* On average, half of the model lies downstream of a layer. */
+    double trials = 2 * inferences, samples = trials / ranking->count;
+    /* A second sample gives a spread, and is worth overrunning the budget up to twenty times. */
+    int least = samples > 0.1 ? 2 : 1;
+    if (!run_round(ranking, (int)fmin(fmax(samples, least), total), error))
+        return false;
+    /* Each later round gets half of the budget, or a quarter of what the first really took. */
+    double per_round = fmax(trials, (double)ranking->count * ranking->used / 2) / 2;
+    while (ranking->used < total) {
+        int more = MIN(ranking->used, total - ranking->used);
+        double room = per_round / more; /* in layers */
+        narrow(ranking, (int)fmin(fmax(room, QS_LEADING_LAYERS + RUNNERS_UP), ranking->count));
+        bool is_settled = ranking->active <= QS_LEADING_LAYERS || room < QS_LEADING_LAYERS;
+        /* While the leaders cost under a quarter of a round, more samples are too cheap to skip. */
+        if (is_settled && ranking->used >= SETTLED_SAMPLES && room < 4 * QS_LEADING_LAYERS)
+            break;
+        if (!run_round(ranking, ranking->used + more, error))
+            return false;
+    }
+    return true;
+}
+
+static bool list_layers(Ranking *ranking, const bool *wanted, GError **error)
+{
+    const QsModel *model = ranking->engine->model;
+    QsResult *result = ranking->result;
+    for (int row = 0; row < model->row_count; row++) {
+        int layer = model->rows[row];
+        bool exists = false;
+        if (wanted && !wanted[layer])
+            continue;
+        if (!qs_impact_exists(ranking->engine, result->plan, layer, &exists, error))
+            return false;
+        if (exists) {
+            ranking->layers[ranking->count++] = layer;
+        } else {
+            result->layers[layer].impact = (QsLoss){0};
+            result->layers[layer].impact_samples = result->samples;
+        }
+    }
+    ranking->active = ranking->count;
+    return true;
+}
+
+bool qs_measure_impact(QsEngine *engine, QsResult *result, const QsImpactScope *scope,
+                       const QsProgress *progress, GError **error)
+{
+    const QsJudge *judge = engine->evaluator->judge;
+    size_t width = (size_t)judge->count, layer_count = (size_t)engine->model->layer_count;
+    g_autofree QsScore *sample_scores = qs_evaluator_sample_scores(
+        engine->evaluator, result->plan, (QsSamples){.count = result->samples}, progress, error);
+    if (!sample_scores)
+        return false;
+    g_autofree int *order = qs_noisiest_first(judge, sample_scores, result->samples);
+    g_autofree QsScore *scores = g_new0(QsScore, (layer_count + 2) * width);
+    g_autofree double *margins_db = g_new(double, layer_count);
+    g_autofree int *layers = g_new(int, layer_count);
+    Ranking ranking = {
+        .engine = engine,
+        .result = result,
+        .progress = progress,
+        .judge = judge,
+        .order = order,
+        .sample_scores = sample_scores,
+        .mixed_all = scores,
+        .mixed_used = scores + width,
+        .scores = scores + 2 * width,
+        .margins_db = margins_db,
+        .layers = layers,
+    };
+    for (int i = 0; i < result->samples; i++)
+        qs_scores_add(ranking.mixed_all, sample_scores + i * width, judge->count);
+    return list_layers(&ranking, scope->wanted, error) &&
+           (ranking.count == 0 || run_rounds(&ranking, scope->inferences, error));
+}
+
+GArray *qs_rank_by_impact(const QsResult *result)
+{
+    GArray *ranked = g_array_new(false, false, sizeof(int));
+    for (int i = 0; i < result->plan->model->layer_count; i++)
+        if (result->layers[i].impact.noise > 0)
+            g_array_append_val(ranked, i);
+    g_array_sort_with_data(ranked, worse_first, (void *)result);
+    return ranked;
+}

@@ -1,0 +1,33 @@
+#include "core/search/budget.h"
+
+/* Roughly what one core gets through in a second of oneDNN's fp32 convolutions. */
+static const double MACS_PER_SECOND = 6e10;
+
+/* In such seconds. They follow from how long a user will wait: the detail screen answers a key, a
+ * quick report takes about a second more than its errors, and a search takes tens of seconds. */
+static const double SECONDS[] = {
+    [QS_WORK_DETAIL] = 1.0 / 15, [QS_WORK_IMPACT] = 0.25,        [QS_WORK_FINDINGS] = 0.5,
+    [QS_WORK_REMEASURE] = 5,     [QS_WORK_VALIDATION] = 1.0 / 3, [QS_WORK_LAYER_SWEEP] = 2.0 / 3,
+    [QS_WORK_LAYER_TRIALS] = 5,  [QS_WORK_LIFT_SWEEP] = 1,       [QS_WORK_STABILITY] = 5.0 / 3,
+};
+
+static double inference_macs(const QsCalibration *calibration)
+{
+    /* Small layers are bound by memory and by their set-up, so those count too, each as the
+     * multiply-accumulates that take as long: half a nanosecond, and two microseconds. */
+    const double per_element = 30, per_layer = 1e5;
+    const QsModel *model = calibration->model;
+    double macs = 0;
+    for (int i = 0; i < model->layer_count; i++) {
+        macs += calibration->macs[i] + per_layer;
+        for (int k = 0; k < model->layers[i].output_count; k++)
+            macs += per_element *
+                    (double)qs_shape_count(&calibration->values[model->layers[i].outputs[k]].shape);
+    }
+    return macs;
+}
+
+double qs_budget_inferences(const QsCalibration *calibration, QsWork stage)
+{
+    return SECONDS[stage] * MACS_PER_SECOND / inference_macs(calibration);
+}
