@@ -5,9 +5,9 @@
 #include "core/base/parallel.h"
 #include "core/dnn/stream.h"
 #include "core/eval/imported_run.h"
-#include "core/eval/readback.h"
 #include "core/onnx/prequantized/against.h"
 #include "core/onnx/read/import.h"
+#include "core/runtime/readback.h"
 
 #include <string.h>
 

@@ -18,7 +18,7 @@ struct QsStudy {
     char *imported_path;
 };
 
-/* Checks the config, and makes the inputs and the bench those that it asks for. */
+/* Checks the config, and makes the inputs and the engine those that it asks for. */
 bool qs_study_prepare(QsStudy *study, const QsConfig *config, const QsProgress *progress,
                       GError **error);
 

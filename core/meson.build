@@ -9,8 +9,8 @@ parts = [
   'ops',
   'model',
   'protobuf',
-  'onnx/read',
   'data',
+  'onnx/read',
   'quant',
   'integer',
   'plan',
@@ -21,9 +21,9 @@ parts = [
   'onnx/write',
   'onnx/prequantized',
   'onnx/requantize',
-  'runtime',
   'search',
   'analysis',
+  'runtime',
   'tune',
 ]
 foreach part : parts

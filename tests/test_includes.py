@@ -1,6 +1,7 @@
 """Includes point one way, and each third-party header has one home."""
 
 import re
+from collections import Counter
 from fnmatch import fnmatch
 
 import pytest
@@ -43,8 +44,8 @@ HOMES = {
     "libexif/*": ["core/data/*"],
     "openssl/*": ["core/base/sha256.c"],
     "png.h": ["core/data/image_png.c"],
-    "protobuf-c/*": ["core/onnx/*"],
-    "core/protobuf/onnx.pb-c.h": ["core/onnx/*"],
+    "protobuf-c/*": ["core/protobuf/*", "core/onnx/*"],
+    "core/protobuf/onnx.pb-c.h": ["core/protobuf/*", "core/onnx/*"],
     "sqlite3.h": ["storage/database/*"],
     "stb_*.h": ["core/data/*"],
     "xxhash.h": ["core/base/key.c"],
@@ -103,6 +104,41 @@ def test_includes_point_one_way(includes):
         for file, headers in includes.items()
         for header in headers
         if header in includes and part(header) not in {part(file), *USES[part(file)]}
+    ]
+
+
+def test_core_includes_only_the_layers_below(includes):
+    layers = re.findall(r"^  '(.+)',$", (ROOT / "core/meson.build").read_text(), re.M)
+
+    def level(path):
+        return next(i for i, layer in enumerate(layers) if path.startswith(f"core/{layer}/"))
+
+    assert not [
+        (file, header)
+        for file, headers in includes.items()
+        if part(file) == "core"
+        for header in headers
+        if part(header) == "core" and level(header) > level(file)
+    ]
+
+
+def test_a_type_name_has_one_meaning(includes):
+    names = Counter(
+        name
+        for file in includes
+        for name in re.findall(r"^(?:}|typedef .*}) (\w+);$", (ROOT / file).read_text(), re.M)
+    )
+    assert names
+    assert not [name for name, count in names.items() if count > 1]
+
+
+def test_only_operators_know_the_products_by_name(includes):
+    # ONNX's readers and writers deal in the names that files hold.
+    assert not [
+        file
+        for file in includes
+        if not matches(file, ["core/ops/*", "core/onnx/*"])
+        and re.search(r'"(Conv|ConvTranspose|Gemm|MatMul)"', (ROOT / file).read_text())
     ]
 
 

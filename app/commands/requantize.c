@@ -1,7 +1,7 @@
+#include "core/onnx/requantize/requantize.h"
 #include "app/arguments.h"
 #include "app/console.h"
 #include "app/output.h"
-#include "core/onnx/write/export.h"
 
 static QsExit requantize(const QsArguments *arguments, GError **error)
 {

@@ -1,5 +1,7 @@
 #include "core/calibrate/calibrate.h"
 
+#include "core/calibrate/collector.h"
+
 typedef struct {
     QsCollector *collector;
     const QsSampleRun *run;

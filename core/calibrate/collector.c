@@ -1,6 +1,6 @@
 /* Workers count each tensor privately, then add it to its value's one record under that record's
  * lock. Counts are integers and the rest are extremes, so the order of arrival leaves no trace. */
-#include "core/quant/calibration.h"
+#include "core/calibrate/collector.h"
 
 #include "core/quant/channel_axis.h"
 #include "core/quant/histogram.h"

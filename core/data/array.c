@@ -1,6 +1,6 @@
 #include "core/data/array.h"
 
-#include "core/onnx/read/import.h"
+#include "core/protobuf/tensor_file.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -46,8 +46,8 @@ static bool probe(QsStream *stream)
 
 bool qs_dnn_codes_are_exact(QsStream *stream)
 {
-    static atomic_int verdict = UNKNOWN;
-    if (verdict == UNKNOWN)
-        verdict = probe(stream) ? EXACT : INEXACT;
-    return verdict == EXACT;
+    static atomic_int outcome = UNKNOWN;
+    if (outcome == UNKNOWN)
+        outcome = probe(stream) ? EXACT : INEXACT;
+    return outcome == EXACT;
 }

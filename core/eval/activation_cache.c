@@ -4,7 +4,7 @@
 
 typedef struct {
     QsCachedSample kept;
-    int64_t small, large; /* bytes of the truth and the sample, and of the traces */
+    int64_t small, large; /* bytes of the sample and its fp32 outputs, and of the traces */
 } CacheSlot;
 
 struct QsActivationCache {
@@ -51,7 +51,8 @@ QsCachedSample *qs_activation_cache_at(const QsActivationCache *cache, int sampl
     return &cache->places[sample].kept;
 }
 
-/* Truths save the most work for their size, so traces leave them an eighth of the budget. */
+/* The fp32 outputs save the most work for their size, so traces leave them an eighth of the budget.
+ */
 static int64_t room_for_traces(const QsActivationCache *cache)
 {
     return cache->budget - cache->reserved - MAX(cache->small, cache->budget / 8) - cache->large;

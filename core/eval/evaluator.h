@@ -83,5 +83,5 @@ typedef struct {
     int loss_count;
 } QsLayerProbe;
 
-bool qs_evaluator_probe(QsEvaluator *evaluator, const QsLayerProbe *probe, const QsProgress *progress,
-                        GError **error);
+bool qs_evaluator_probe(QsEvaluator *evaluator, const QsLayerProbe *probe,
+                        const QsProgress *progress, GError **error);

@@ -8,7 +8,6 @@ core_sources += files(
   'measure.c',
   'own_error.c',
   'probe.c',
-  'readback.c',
   'score_cache.c',
   'trials.c',
 )

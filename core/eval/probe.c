@@ -41,8 +41,8 @@ static void add_losses(void *user, G_GNUC_UNUSED int sample, const void *record)
         qs_loss_add(&probe->losses[i], ((const QsLoss *)record)[i]);
 }
 
-bool qs_evaluator_probe(QsEvaluator *evaluator, const QsLayerProbe *probe, const QsProgress *progress,
-                        GError **error)
+bool qs_evaluator_probe(QsEvaluator *evaluator, const QsLayerProbe *probe,
+                        const QsProgress *progress, GError **error)
 {
     const QsModel *model = evaluator->model;
     g_autofree bool *forced = g_new0(bool, model->layer_count);

@@ -18,9 +18,8 @@ struct QsReferenceOutputs {
 static int class_axis(const QsCalibration *calibration, int value)
 {
     static const char *const endings[] = {
-        "Gemm",    "MatMul",        "Conv",       "Add",  "GlobalAveragePool", "AveragePool",
-        "Sigmoid", "GlobalMaxPool", "ReduceMean", "Relu", "Softmax",           "LogSoftmax",
-        NULL};
+        "Add",  "GlobalAveragePool", "AveragePool", "Sigmoid", "GlobalMaxPool", "ReduceMean",
+        "Relu", "Softmax",           "LogSoftmax",  NULL};
     const QsModel *model = calibration->model;
     const QsShape *shape = &calibration->values[value].shape;
     int producer = model->links[value].producer;
@@ -37,7 +36,8 @@ static int class_axis(const QsCalibration *calibration, int value)
     /* A Softmax that is written out in a form of its own ends in a Div. */
     const QsDistribution *seen = &calibration->values[value].distribution;
     bool is_share = g_str_equal(layer->op_type, "Div") && seen->min >= 0 && seen->max <= 1.001F;
-    if (is_vector && (is_share || g_strv_contains(endings, layer->op_type)))
+    if (is_vector && (is_share || layer->product.form != QS_PRODUCT_NONE ||
+                      g_strv_contains(endings, layer->op_type)))
         return axis;
     int64_t softmax_axis = node ? qs_node_int(node, "axis", -1) : -1;
     bool ends_in_softmax = g_str_has_suffix(layer->op_type, "Softmax") &&

@@ -18,7 +18,7 @@ typedef struct {
     int count;
     QsParts *parts;  /* per measured tensor */
     int *class_axes; /* likewise; QS_NONE unless it holds class scores */
-    int *last_uses;  /* as qs_last_uses, but keeping all that a truth is made from */
+    int *last_uses;  /* as qs_last_uses, but keeping all that the reference outputs need */
 } QsJudge;
 
 QsJudge *qs_judge_new(const QsCalibration *calibration);

@@ -14,15 +14,15 @@ enum {
 typedef struct {
     float *data;
     int64_t count, width, inner;
-} Rows;
+} SelectedRows;
 
-static Rows rows_of(const QsTensor *tensor, int axis)
+static SelectedRows rows_of(const QsTensor *tensor, int axis)
 {
     QsChannels fields = qs_channels_of(tensor, axis < tensor->shape.rank ? axis : QS_NONE);
-    return (Rows){tensor->data, fields.outer * fields.inner, fields.count, fields.inner};
+    return (SelectedRows){tensor->data, fields.outer * fields.inner, fields.count, fields.inner};
 }
 
-static float *cell(const Rows *rows, int64_t row, int64_t field)
+static float *cell(const SelectedRows *rows, int64_t row, int64_t field)
 {
     return rows->data + (row / rows->inner * rows->width + field) * rows->inner + row % rows->inner;
 }
@@ -45,7 +45,7 @@ static int nearer_first(const void *a, const void *b)
 }
 
 /* Each field counts by its own size, so that scores have a say beside pixels. */
-static double *field_weights(const Rows *rows)
+static double *field_weights(const SelectedRows *rows)
 {
     double *weights = g_new0(double, rows->width);
     for (int64_t field = 0; field < rows->width; field++) {
@@ -59,7 +59,8 @@ static double *field_weights(const Rows *rows)
     return weights;
 }
 
-static Pair nearest(const Rows *got, const Rows *wanted, int64_t row, const double *weights)
+static Pair nearest(const SelectedRows *got, const SelectedRows *wanted, int64_t row,
+                    const double *weights)
 {
     Pair best = {.row = row, .partner = QS_NONE, .distance = INFINITY};
     const float *own = cell(wanted, row, 0);
@@ -81,8 +82,8 @@ QsTensor *qs_rows_align(const QsTensor *actual, const QsTensor *expected, int ax
     QsTensor *aligned = qs_tensor_new(QS_FLOAT32, &expected->shape, error);
     if (!aligned || expected->count == 0)
         return aligned;
-    Rows got = rows_of(actual, axis), wanted = rows_of(expected, axis);
-    Rows made = rows_of(aligned, axis);
+    SelectedRows got = rows_of(actual, axis), wanted = rows_of(expected, axis);
+    SelectedRows made = rows_of(aligned, axis);
     int64_t step = 1 + (int64_t)((double)wanted.count * (double)actual->count / MOST_WORK);
     int64_t count = (wanted.count + step - 1) / step;
     g_autofree double *weights = field_weights(&wanted);
@@ -111,7 +112,7 @@ static int ascending(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-static QsKey *sorted_keys(const Rows *rows)
+static QsKey *sorted_keys(const SelectedRows *rows)
 {
     QsKey *keys = g_new0(QsKey, rows->count + 1);
     for (int64_t row = 0; row < rows->count; row++)
@@ -123,7 +124,7 @@ static QsKey *sorted_keys(const Rows *rows)
 
 int64_t qs_rows_missing(const QsTensor *actual, const QsTensor *expected, int axis)
 {
-    Rows got = rows_of(actual, axis), wanted = rows_of(expected, axis);
+    SelectedRows got = rows_of(actual, axis), wanted = rows_of(expected, axis);
     g_autofree QsKey *theirs = sorted_keys(&got), *own = sorted_keys(&wanted);
     int64_t missing = wanted.count;
     for (int64_t i = 0, k = 0; i < wanted.count && k < got.count;) {

@@ -12,7 +12,7 @@ typedef struct {
 typedef struct {
     float score;
     int64_t index;
-} Candidate;
+} ScoredBox;
 
 typedef struct {
     int64_t batch, class, box;
@@ -58,7 +58,7 @@ static float overlap(const Box *a, const Box *b)
 
 static int best_first(const void *first, const void *second)
 {
-    const Candidate *a = first, *b = second;
+    const ScoredBox *a = first, *b = second;
     if (a->score != b->score)
         return a->score > b->score ? -1 : 1;
     return (a->index > b->index) - (a->index < b->index);
@@ -81,12 +81,12 @@ static bool pick_class(Suppression *job, Pick pick, const float *scores, GError 
     g_array_set_size(job->kept, 0);
     for (int64_t i = 0; i < job->box_count; i++)
         if (has_floor ? scores[i] > job->score_floor : !isnan(scores[i]))
-            g_array_append_vals(job->candidates, &(Candidate){scores[i], i}, 1);
+            g_array_append_vals(job->candidates, &(ScoredBox){scores[i], i}, 1);
     g_array_sort(job->candidates, best_first);
     for (guint i = 0; i < job->candidates->len && job->kept->len < job->max_kept; i++) {
         if (!qs_progress_check(job->call->progress, error))
             return false;
-        pick.box = g_array_index(job->candidates, Candidate, i).index;
+        pick.box = g_array_index(job->candidates, ScoredBox, i).index;
         Box box = read_box(boxes + pick.box * 4, job->centered);
         if (is_suppressed(job, &box))
             continue;
@@ -119,7 +119,7 @@ static bool run_suppression(const QsCall *call, GError **error)
     if (!check_inputs(call, error))
         return false;
     const QsTensor *scores = call->inputs[SCORES], *max_kept = qs_call_input(call, MAX_KEPT);
-    g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(Candidate));
+    g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(ScoredBox));
     g_autoptr(GArray) kept = g_array_new(false, false, sizeof(Box));
     g_autoptr(GArray) picks = g_array_new(false, false, sizeof(Pick));
     Suppression job = {

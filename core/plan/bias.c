@@ -1,4 +1,5 @@
-/* The bias of a quantized multiplying layer: its correction, and its int32 codes. */
+/* The bias of a quantized multiplying layer: its int32 codes, and bias correction (Nagel et al.,
+ * 2019), which takes away the mean error that rounding leaves in each output channel. */
 #include "core/plan/constants.h"
 #include "core/plan/profile.h"
 

@@ -1,5 +1,6 @@
 /* Puts equalization's factors into the graph: folded into the layer that makes a tensor wherever
- * that changes nothing else, and otherwise as a Mul of the reader's own. */
+ * that changes nothing else, which is cross-layer equalization (Nagel et al., 2019), and otherwise
+ * as a Mul of the reader's own. */
 #include "core/plan/draft.h"
 #include "core/plan/smoothing.h"
 

@@ -1,4 +1,7 @@
-/* With H the second moments of a layer's inputs, a row of weight errors e costs e H e' at the
+/* Error-compensated weight rounding, after GPTQ (Frantar et al., 2022). The second moments are kept
+ * in diagonal blocks, so that memory is linear in the layer's width.
+ *
+ * With H the second moments of a layer's inputs, a row of weight errors e costs e H e' at the
  * output. Write H = (I + A) D (I + A)', A strictly upper triangular. Rounding the columns in order,
  * each after adding the errors of those before it weighted by A, leaves only D times each column's
  * own rounding error: all that later columns can make up for is made up for. */

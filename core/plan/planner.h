@@ -16,7 +16,7 @@ bool qs_config_equalizes(const QsConfig *config, int layer);
 bool qs_config_needs_profiles(const QsConfig *config);
 bool qs_config_needs_moments(const QsConfig *config, int layer);
 
-/* given is NULL unless the config names a model to go by. */
+/* imported is NULL unless the config names a model to go by. */
 QsPlan *qs_planner_plan(QsPlanner *planner, const QsConfig *config, const QsImported *imported,
                         GError **error);
 

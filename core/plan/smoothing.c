@@ -1,4 +1,7 @@
-/* A channel's factor is weight_reach^pull / data_reach^strength. A strength of 1 gives every
+/* Per-channel factors that move range from a layer's data into its weights, as in SmoothQuant (Xiao
+ * et al., 2022), but with the exponents chosen per layer.
+ *
+ * A channel's factor is weight_reach^pull / data_reach^strength. A strength of 1 gives every
  * channel of the data the whole grid; pull does the same for the weights. Of a few such pairs, the
  * one wins whose rounding noise at the layer's output, worked out from the measured moments, is
  * least. */

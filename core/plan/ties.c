@@ -14,10 +14,10 @@ typedef struct {
     QsWeightMatrix matrix;
     const float *own, *theirs;
     double *output_gains, *input_gains;
-} Comparison;
+} WeightComparison;
 
 /* Moves one side's gains to their least-squares values, and returns the squared error left. */
-static double fit_side(const Comparison *comparison, bool of_inputs)
+static double fit_side(const WeightComparison *comparison, bool of_inputs)
 {
     const QsWeightMatrix *matrix = &comparison->matrix;
     int64_t count = of_inputs ? qs_matrix_inputs(matrix) : qs_matrix_outputs(matrix);
@@ -45,7 +45,7 @@ static double fit_side(const Comparison *comparison, bool of_inputs)
     return left;
 }
 
-static double error_after_fitting(Comparison comparison)
+static double error_after_fitting(WeightComparison comparison)
 {
     int64_t inputs = qs_matrix_inputs(&comparison.matrix);
     g_autofree double *gains = g_new(double, inputs + qs_matrix_outputs(&comparison.matrix));
@@ -60,7 +60,7 @@ static double error_after_fitting(Comparison comparison)
 }
 
 /* The squared difference, less what clipping and rounding to the codes, if any, account for. */
-static double unexplained_error(const Comparison *comparison, const QsWeights *codes)
+static double unexplained_error(const WeightComparison *comparison, const QsWeights *codes)
 {
     const QsWeightMatrix *matrix = &comparison->matrix;
     int64_t length = matrix->channels * matrix->taps;
@@ -85,7 +85,7 @@ static bool has_rescaled_weights(const QsImported *imported, int index)
 {
     const QsLayer *layer = &imported->model->layers[index];
     const QsImportedLayer *matched = &imported->layers[index];
-    Comparison comparison;
+    WeightComparison comparison;
     if (!matched->outputs || !qs_layer_matrix(imported->model, layer, &comparison.matrix))
         return false;
     const QsWeights *codes = matched->constants[1];

@@ -17,7 +17,7 @@ typedef struct {
     bool *before_softmax; /* per value: only layers that carry a mask lie between it and one */
     bool *from_input;     /* per value: it depends on an input's values, not only on its shape */
     QsUnscalable *found;
-} Finder;
+} MaskFinder;
 
 static bool is_any(const QsLayer *layer, const char *const *op_types)
 {
@@ -34,13 +34,13 @@ static bool carries_mask(const QsLayer *layer)
 }
 
 /* Max and Clip are how an exporter keeps a sum of masks finite. */
-static bool leads_mask_to_softmax(const Finder *finder, const QsLayer *layer)
+static bool leads_mask_to_softmax(const MaskFinder *finder, const QsLayer *layer)
 {
     return layer->output_count > 0 && finder->before_softmax[layer->outputs[0]] &&
            (carries_mask(layer) || is_any(layer, QS_OPS("Max", "Clip")));
 }
 
-static void trace_softmaxes(const Finder *finder)
+static void trace_softmaxes(const MaskFinder *finder)
 {
     for (int index = finder->model->layer_count - 1; index >= 0; index--) {
         const QsLayer *layer = &finder->model->layers[index];
@@ -52,7 +52,7 @@ static void trace_softmaxes(const Finder *finder)
     }
 }
 
-static const QsDistribution *seen_of(const Finder *finder, int value)
+static const QsDistribution *seen_of(const MaskFinder *finder, int value)
 {
     return &finder->calibration->values[value].distribution;
 }
@@ -72,14 +72,14 @@ static bool is_flag(const QsDistribution *seen)
 typedef struct {
     float min, max;
     bool has_zero;
-} Span;
+} ValueRange;
 
 /* All zero for anything but a constant of floats. */
-static Span span_of(const QsTensor *constant)
+static ValueRange span_of(const QsTensor *constant)
 {
     if (!constant || constant->type != QS_FLOAT32)
-        return (Span){0};
-    Span span = {.min = INFINITY, .max = -INFINITY};
+        return (ValueRange){0};
+    ValueRange span = {.min = INFINITY, .max = -INFINITY};
     const float *numbers = constant->data;
     for (int64_t i = 0; i < constant->count; i++) {
         span.min = fminf(span.min, numbers[i]);
@@ -90,7 +90,7 @@ static Span span_of(const QsTensor *constant)
 }
 
 /* Whether one of the layer's constants is the number that a mask adds. */
-static bool makes_mask(const Finder *finder, const QsLayer *layer)
+static bool makes_mask(const MaskFinder *finder, const QsLayer *layer)
 {
     const QsNode *node = qs_layer_node(finder->model, layer);
     if (!node || layer->output_count == 0)
@@ -100,7 +100,7 @@ static bool makes_mask(const Finder *finder, const QsLayer *layer)
     if (before_softmax && span_of(node->bias).min <= -MASK_DEPTH)
         return true;
     for (int i = 0; carries_mask(layer) && i < node->input_count; i++) {
-        Span span = span_of(qs_node_constant(finder->model->graph, node, i));
+        ValueRange span = span_of(qs_node_constant(finder->model->graph, node, i));
         if (qs_node_is(node, "Mul")) {
             if (fmaxf(-span.min, span.max) >= depth &&
                 is_flag(seen_of(finder, node->inputs[1 - i])))
@@ -117,7 +117,7 @@ static bool makes_mask(const Finder *finder, const QsLayer *layer)
     return false;
 }
 
-static bool never_varied(const Finder *finder, int value)
+static bool never_varied(const MaskFinder *finder, int value)
 {
     const QsDistribution *seen = seen_of(finder, value);
     return finder->from_input[value] && seen->count > 0 && seen->min == seen->max;
@@ -126,7 +126,7 @@ static bool never_varied(const Finder *finder, int value)
 /* For a mask that comes ready made. Its number stands apart from the scores, and the gap is sought
  * below half of the lowest value since two masks may have been summed. One that was all zero has
  * hidden nothing yet. */
-static bool looks_like_mask(const Finder *finder, int value)
+static bool looks_like_mask(const MaskFinder *finder, int value)
 {
     const QsDistribution *seen = seen_of(finder, value);
     return finder->before_softmax[value] &&
@@ -136,7 +136,7 @@ static bool looks_like_mask(const Finder *finder, int value)
              has_none_between(seen, 0.45 * seen->min, 0.2 * seen->min)));
 }
 
-static void classify_outputs(const Finder *finder, const QsLayer *layer)
+static void classify_outputs(const MaskFinder *finder, const QsLayer *layer)
 {
     bool from_input = layer->role == QS_ROLE_INPUT, reads_varied = from_input, reads_mask = false;
     for (int i = 0; i < layer->operand_count; i++) {
@@ -167,7 +167,7 @@ QsUnscalable *qs_find_unscalable(const QsCalibration *calibration)
     int count = model->graph->value_count;
     g_autofree bool *before_softmax = g_new0(bool, count);
     g_autofree bool *from_input = g_new0(bool, count);
-    Finder finder = {
+    MaskFinder finder = {
         .calibration = calibration,
         .model = model,
         .before_softmax = before_softmax,

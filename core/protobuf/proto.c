@@ -2,7 +2,7 @@
 #include "core/protobuf/proto.h"
 
 #include "core/base/parallel.h"
-#include "core/onnx/read/import.h"
+#include "core/protobuf/tensor_file.h"
 #include "core/protobuf/wire.h"
 
 #include <errno.h>
@@ -211,4 +211,12 @@ QsTensor *qs_onnx_read_tensor(const char *path, char **name, GError **error)
     if (proto)
         onnx__tensor_proto__free_unpacked(proto, NULL);
     return tensor;
+}
+
+Onnx__AttributeProto *qs_proto_attribute(const Onnx__NodeProto *node, const char *name)
+{
+    for (size_t i = 0; i < node->n_attribute; i++)
+        if (g_strcmp0(node->attribute[i]->name, name) == 0)
+            return node->attribute[i];
+    return NULL;
 }

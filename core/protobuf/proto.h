@@ -36,6 +36,9 @@ bool qs_onnx_check_type(int number, GError **error);
 bool qs_onnx_tensor_size(const Onnx__TensorProto *proto, QsShape *shape, size_t *size,
                          GError **error);
 
+/* NULL where the node has none of that name. */
+Onnx__AttributeProto *qs_proto_attribute(const Onnx__NodeProto *node, const char *name);
+
 /* An absent string reads as empty. */
 static inline const char *qs_onnx_text(const char *text)
 {

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-/* A magnitude's depth is how many floats lie above it in the histogram's octaves. Its rung is the
+/* A magnitude's depth is how many floats lie above it in the histogram's octaves. Its bin is the
  * depth shifted by its tier's amount, plus the offset that makes the tiers meet. */
 enum {
     MANTISSA_BITS = 23,
@@ -14,10 +14,10 @@ enum {
     FINE_SHIFT = 15,
     MEDIUM_SHIFT = 17,
     COARSE_SHIFT = 19,
-    FIRST_MEDIUM_RUNG = 3 * 256,
-    FIRST_COARSE_RUNG = FIRST_MEDIUM_RUNG + 4 * 64,
-    MEDIUM_OFFSET = FIRST_MEDIUM_RUNG - 3 * 64,
-    COARSE_OFFSET = FIRST_COARSE_RUNG - 7 * 16,
+    FIRST_MEDIUM_BIN = 3 * 256,
+    FIRST_COARSE_BIN = FIRST_MEDIUM_BIN + 4 * 64,
+    MEDIUM_OFFSET = FIRST_MEDIUM_BIN - 3 * 64,
+    COARSE_OFFSET = FIRST_COARSE_BIN - 7 * 16,
     MAX_LENGTH = 2 * (COARSE_OFFSET + 255 * 16),
 };
 
@@ -55,21 +55,21 @@ QS_INLINE int32_t ceiling_of(int top)
     return ((top + 1) << MANTISSA_BITS) - 1;
 }
 
-QS_INLINE int32_t rung_of(int32_t depth)
+QS_INLINE int32_t bin_of(int32_t depth)
 {
     int32_t fine = depth >> FINE_SHIFT, medium = (depth >> MEDIUM_SHIFT) + MEDIUM_OFFSET;
     int32_t finer = MIN(fine, medium), coarse = (depth >> COARSE_SHIFT) + COARSE_OFFSET;
     return MIN(finer, coarse);
 }
 
-/* The bits of the rung's largest magnitude; -1 for the rung after the last. */
-static int32_t rung_ceiling(int top, int rung)
+/* The bits of the bin's largest magnitude; -1 for the bin after the last. */
+static int32_t bin_ceiling(int top, int bin)
 {
-    if (rung < FIRST_MEDIUM_RUNG)
-        return ceiling_of(top) - (rung << FINE_SHIFT);
-    if (rung < FIRST_COARSE_RUNG)
-        return ceiling_of(top) - ((rung - MEDIUM_OFFSET) << MEDIUM_SHIFT);
-    return ceiling_of(top) - ((rung - COARSE_OFFSET) << COARSE_SHIFT);
+    if (bin < FIRST_MEDIUM_BIN)
+        return ceiling_of(top) - (bin << FINE_SHIFT);
+    if (bin < FIRST_COARSE_BIN)
+        return ceiling_of(top) - ((bin - MEDIUM_OFFSET) << MEDIUM_SHIFT);
+    return ceiling_of(top) - ((bin - COARSE_OFFSET) << COARSE_SHIFT);
 }
 
 int qs_histogram_top(QsExtremes extremes)
@@ -91,7 +91,7 @@ QS_VECTORIZED static int32_t find_slots(const float *values, int count, int32_t 
     int32_t last = 0;
     for (int i = 0; i < count; i++) {
         int32_t bits = bits_of(values[i]), magnitude = bits & INT32_MAX;
-        int32_t slot = FIRST_BIN_SLOT + 2 * rung_of(ceiling - magnitude) - (bits >> 31);
+        int32_t slot = FIRST_BIN_SLOT + 2 * bin_of(ceiling - magnitude) - (bits >> 31);
         int32_t zero = -(magnitude == 0), non_finite = -(magnitude >= INFINITE_BITS);
         slot = (slot & ~(zero | non_finite)) | (i & (ZERO_SLOTS - 1) & zero) |
                (NON_FINITE_SLOT & non_finite);
@@ -158,9 +158,9 @@ static void lengthen(QsHistogram *histogram, int length)
 
 static void add_count(QsHistogram *histogram, int32_t magnitude, int negative, uint64_t count)
 {
-    int rung = rung_of(ceiling_of(histogram->top) - magnitude);
-    lengthen(histogram, 2 * rung + 2);
-    histogram->counts[2 * rung + negative] += count;
+    int bin = bin_of(ceiling_of(histogram->top) - magnitude);
+    lengthen(histogram, 2 * bin + 2);
+    histogram->counts[2 * bin + negative] += count;
 }
 
 QS_VECTORIZED static void add_counts(uint64_t *restrict to, const uint64_t *from, int length)
@@ -181,7 +181,7 @@ static void absorb(QsHistogram *histogram, const QsHistogram *other)
     }
     for (int i = other->length - 1; i >= 0; i--)
         if (other->counts[i] > 0)
-            add_count(histogram, rung_ceiling(other->top, i / 2), i % 2, other->counts[i]);
+            add_count(histogram, bin_ceiling(other->top, i / 2), i % 2, other->counts[i]);
 }
 
 void qs_histogram_merge(QsHistogram *histogram, const QsHistogram *other)
@@ -211,8 +211,8 @@ static void append_bin(QsDistribution *distribution, const QsHistogram *histogra
 {
     if (histogram->counts[index] == 0)
         return;
-    float outer = float_of(rung_ceiling(histogram->top, index / 2) + 1);
-    float inner = float_of(rung_ceiling(histogram->top, index / 2 + 1) + 1);
+    float outer = float_of(bin_ceiling(histogram->top, index / 2) + 1);
+    float inner = float_of(bin_ceiling(histogram->top, index / 2 + 1) + 1);
     QsBin bin = {
         .low = fmaxf(index % 2 ? -outer : inner, distribution->min),
         .high = fminf(index % 2 ? -inner : outer, distribution->max),

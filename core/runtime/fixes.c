@@ -24,14 +24,15 @@ static const Fix fixes[] = {
 typedef struct {
     QsPlan *plan;
     double simulated_db, actual_db;
-} Figures;
+} FixFigures;
 
-static bool agree(const Figures *figures)
+static bool agree(const FixFigures *figures)
 {
     return !qs_departs(figures->actual_db, figures->simulated_db);
 }
 
-static bool simulate(QsEngine *engine, Figures *figures, const QsProgress *progress, GError **error)
+static bool simulate(QsEngine *engine, FixFigures *figures, const QsProgress *progress,
+                     GError **error)
 {
     QsSamples all = {.count = engine->evaluator->dataset->count};
     g_autofree QsScore *scores =
@@ -59,7 +60,7 @@ static QsConfig *apply(const QsPlan *plan, const Fix *fix, int departed, bool *c
 }
 
 /* Gives the finding the mildest fix that no later one clearly beats, and moves figures on to it. */
-static bool find_fix(QsRunner *runner, QsEngine *engine, Figures *figures, QsFinding *finding,
+static bool find_fix(QsRunner *runner, QsEngine *engine, FixFigures *figures, QsFinding *finding,
                      GError **error)
 {
     g_autoptr(QsPlan) start = qs_plan_ref(figures->plan);
@@ -91,7 +92,7 @@ static bool find_fix(QsRunner *runner, QsEngine *engine, Figures *figures, QsFin
     return true;
 }
 
-static bool explain(QsResult *result, QsRunner *runner, QsEngine *engine, Figures *figures,
+static bool explain(QsResult *result, QsRunner *runner, QsEngine *engine, FixFigures *figures,
                     GError **error)
 {
     if (!simulate(engine, figures, runner->progress, error))
@@ -120,8 +121,8 @@ static bool explain(QsResult *result, QsRunner *runner, QsEngine *engine, Figure
 
 bool qs_deployed_explain(QsDeployed *deployed, QsRunner *runner, QsEngine *engine, GError **error)
 {
-    Figures figures = {.plan = qs_plan_ref(deployed->result->plan),
-                       .actual_db = deployed->result->sqnr_db};
+    FixFigures figures = {.plan = qs_plan_ref(deployed->result->plan),
+                          .actual_db = deployed->result->sqnr_db};
     bool done = explain(deployed->result, runner, engine, &figures, error);
     qs_plan_unref(figures.plan);
     return done;

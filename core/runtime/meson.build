@@ -22,5 +22,6 @@ core_sources += files(
   'process.c',
   'protocol.c',
   'qscope.c',
+  'readback.c',
   'runtime.c',
 )

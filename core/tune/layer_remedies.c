@@ -7,7 +7,7 @@
 
 enum { MOST_CHOICES = 4, LEAST_SAMPLES = 8, LEAST_SITES = 4 };
 #define LEADING_SHARE 0.9
-#define WORTHWHILE 0.8 /* of a layer's burden */
+#define WORTHWHILE 0.8 /* of a layer's impact */
 
 /* Within a row the choices exclude each other. */
 static const char *const rows[][MOST_CHOICES] = {
@@ -112,7 +112,7 @@ static bool try_choice(Refiner *refiner, QsConfig *config, const char *choice, G
     return true;
 }
 
-/* Leaves wanted only the sites of most burden, as many as the work allows on enough samples. */
+/* Leaves wanted only the sites of most impact, as many as the work allows on enough samples. */
 static void keep_leaders(Refiner *refiner)
 {
     int count = refiner->model->layer_count, trials = 0;

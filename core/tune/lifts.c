@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#define TRACE_SHARE 0.002 /* of all burden; a layer below it is not tried at each width */
+#define TRACE_SHARE 0.002 /* of all impact; a layer below it is not tried at each width */
 #define LEAST_PRICE 1e-9
 
 static const char *const widths[] = {("activation_bits=16," QS_WIDE_RANGES),
@@ -18,12 +18,12 @@ typedef struct {
     int samples;
     double total_macs, total_impact;
     QsImpact *impacts; /* per layer */
-    QsImpact *left;    /* per width and layer: the burden there; NaN where it is not open */
-} Rungs;
+    QsImpact *left;    /* per width and layer: the impact there; NaN where it is not open */
+} LiftImpacts;
 
-static QsImpact *left_at(const Rungs *rungs, int width)
+static QsImpact *left_at(const LiftImpacts *table, int width)
 {
-    return rungs->left + (size_t)width * rungs->count;
+    return table->left + (size_t)width * table->count;
 }
 
 static bool keeps_all_in_int8(const QsTuner *tuner)
@@ -31,9 +31,9 @@ static bool keeps_all_in_int8(const QsTuner *tuner)
     return tuner->request->options.goals.min_int8_share >= 1;
 }
 
-static bool is_open(const Rungs *rungs, int layer, int width)
+static bool is_open(const LiftImpacts *table, int layer, int width)
 {
-    const QsTuner *tuner = rungs->tuner;
+    const QsTuner *tuner = table->tuner;
     QsSettings settings = tuner->base->layers[layer];
     if (!qs_layer_is_heavy(&tuner->base->model->layers[layer]))
         return g_strcmp0(qs_lift_for_cheap(&tuner->space, tuner->base, layer), widths[width]) == 0;
@@ -42,45 +42,45 @@ static bool is_open(const Rungs *rungs, int layer, int width)
            qs_space_edit(&tuner->space, layer, &settings, widths[width]);
 }
 
-static bool measure_width(const Rungs *rungs, int width, GError **error)
+static bool measure_width(const LiftImpacts *table, int width, GError **error)
 {
-    const QsTuner *tuner = rungs->tuner;
+    const QsTuner *tuner = table->tuner;
     g_autoptr(QsConfig) config = qs_config_copy(tuner->base);
-    g_autofree bool *wanted = g_new0(bool, rungs->count);
-    QsImpact *left = left_at(rungs, width);
-    for (int i = 0; i < rungs->count; i++) {
-        bool open = is_open(rungs, i, width);
+    g_autofree bool *wanted = g_new0(bool, table->count);
+    QsImpact *left = left_at(table, width);
+    for (int i = 0; i < table->count; i++) {
+        bool open = is_open(table, i, width);
         wanted[i] = open && width != IN_FLOAT &&
-                    rungs->impacts[i].whole > TRACE_SHARE * rungs->total_impact;
+                    table->impacts[i].whole > TRACE_SHARE * table->total_impact;
         /* Unmeasured, 16 bits leave next to nothing, unless the weights stay narrow. */
         left[i].whole = !open || (width == 0 && !wanted[i]) ? NAN
                         : width == IN_FLOAT                 ? 0
-                                                            : rungs->impacts[i].whole * 1e-3;
+                                                            : table->impacts[i].whole * 1e-3;
         if (wanted[i])
             qs_space_set(&tuner->space, config, i, widths[width]);
     }
-    return qs_validation_impacts(tuner->validation, config, wanted, rungs->samples, left, error);
+    return qs_validation_impacts(tuner->validation, config, wanted, table->samples, left, error);
 }
 
-static bool measure(Rungs *rungs, GError **error)
+static bool measure(LiftImpacts *table, GError **error)
 {
-    const QsTuner *tuner = rungs->tuner;
-    g_autofree bool *wanted = g_new0(bool, rungs->count);
-    for (int i = 0; i < rungs->count; i++)
+    const QsTuner *tuner = table->tuner;
+    g_autofree bool *wanted = g_new0(bool, table->count);
+    for (int i = 0; i < table->count; i++)
         for (int width = 0; width < WIDTHS; width++)
-            wanted[i] |= is_open(rungs, i, width);
-    rungs->samples =
+            wanted[i] |= is_open(table, i, width);
+    table->samples =
         (int)fmax(qs_validation_affordable(tuner->validation, wanted, QS_WORK_LIFT_SWEEP), 2);
-    if (!qs_validation_impacts(tuner->validation, tuner->base, wanted, rungs->samples,
-                               rungs->impacts, error))
+    if (!qs_validation_impacts(tuner->validation, tuner->base, wanted, table->samples,
+                               table->impacts, error))
         return false;
-    for (int i = 0; i < rungs->count; i++) {
-        rungs->total_impact += rungs->impacts[i].whole;
-        rungs->total_macs += tuner->engine->calibration->macs[i];
+    for (int i = 0; i < table->count; i++) {
+        table->total_impact += table->impacts[i].whole;
+        table->total_macs += tuner->engine->calibration->macs[i];
     }
     for (int width = 0; width < WIDTHS; width++) {
         qs_progress_advance(tuner->progress, "weighing lifts", width + 1, WIDTHS + 1);
-        if (!measure_width(rungs, width, error))
+        if (!measure_width(table, width, error))
             return false;
     }
     return true;
@@ -92,19 +92,19 @@ static double yield(const QsLift *lift)
 }
 
 /* Adds the lower convex hull of the layer's widths, so that yields fall from lift to lift. */
-static void add_lifts(const Rungs *rungs, int layer, GArray *lifts)
+static void add_lifts(const LiftImpacts *table, int layer, GArray *lifts)
 {
-    const QsTuner *tuner = rungs->tuner;
+    const QsTuner *tuner = table->tuner;
     bool by_share =
         !qs_tuner_wants_accuracy(tuner) && !isnan(tuner->request->options.goals.min_int8_share);
     QsSettings now = tuner->base->layers[layer];
-    double impact = rungs->impacts[layer].whole;
-    double share = tuner->engine->calibration->macs[layer] / fmax(rungs->total_macs, 1);
+    double impact = table->impacts[layer].whole;
+    double share = tuner->engine->calibration->macs[layer] / fmax(table->total_macs, 1);
     for (;; share = 0) {
         QsLift best = {.gain = 0};
         for (int width = 0; width < WIDTHS; width++) {
             QsLift lift = {layer, now, tuner->base->layers[layer],
-                           impact - left_at(rungs, width)[layer].whole, .lost_share = share};
+                           impact - left_at(table, width)[layer].whole, .lost_share = share};
             if (!(lift.gain > 0))
                 continue;
             qs_space_edit(&tuner->space, layer, &lift.to, widths[width]);
@@ -147,15 +147,15 @@ GArray *qs_build_lifts(const QsTuner *tuner, GError **error)
 {
     int count = tuner->base->model->layer_count;
     g_autofree QsImpact *impacts = g_new0(QsImpact, (size_t)count * (WIDTHS + 1));
-    Rungs rungs = {tuner, count, .impacts = impacts, .left = impacts + count};
+    LiftImpacts table = {tuner, count, .impacts = impacts, .left = impacts + count};
     qs_progress_advance(tuner->progress, "weighing lifts", 0, WIDTHS + 1);
     g_autoptr(QsPlan) plan =
         qs_engine_plan(tuner->validation->folds[0].engine, tuner->base, tuner->progress, error);
-    if (!plan || !measure(&rungs, error))
+    if (!plan || !measure(&table, error))
         return NULL;
     GArray *lifts = g_array_new(false, false, sizeof(QsLift));
     for (int i = 0; i < count; i++)
-        add_lifts(&rungs, i, lifts);
+        add_lifts(&table, i, lifts);
     g_array_sort(lifts, higher_yield_first);
     double least_share = tuner->request->options.goals.min_int8_share;
     if (!isnan(least_share))

@@ -7,7 +7,7 @@
 typedef struct {
     int layer;
     QsSettings from, to;
-    double gain, price; /* in burden, and as a share of the fp32 model */
+    double gain, price; /* in impact, and as a share of the fp32 model */
     double lost_share;  /* of the multiply-accumulates, that leave int8 */
 } QsLift;
 

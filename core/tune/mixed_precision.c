@@ -1,4 +1,4 @@
-/* Climbs the ladder of lifts: to the lowest rung that meets the goals, or else all the way, with a
+/* Takes the lifts in their order: by bisection the fewest that meet the goals, or else all, with a
  * point of the curve every few decibels. */
 #include "core/tune/lifts.h"
 
@@ -13,135 +13,135 @@ typedef struct {
     GArray *lifts;
     bool *taken;         /* per lift */
     double heavy_impact; /* what is left when all the cheap layers are lifted */
-} Climb;
+} LiftSearch;
 
-static QsLift *lift_at(const Climb *climb, guint rung)
+static QsLift *lift_at(const LiftSearch *search, guint index)
 {
-    return &g_array_index(climb->lifts, QsLift, rung);
+    return &g_array_index(search->lifts, QsLift, index);
 }
 
-static void take_first(const Climb *climb, guint count)
+static void take_first(const LiftSearch *search, guint count)
 {
-    for (guint i = 0; i < climb->lifts->len; i++)
-        climb->taken[i] = i < count;
+    for (guint i = 0; i < search->lifts->len; i++)
+        search->taken[i] = i < count;
 }
 
 /* The gain of the lifts not taken that would keep every multiplication in int8. */
-static double free_gain_left(const Climb *climb)
+static double free_gain_left(const LiftSearch *search)
 {
     double gain = 0;
-    for (guint i = 0; i < climb->lifts->len; i++)
+    for (guint i = 0; i < search->lifts->len; i++)
         gain +=
-            !climb->taken[i] && lift_at(climb, i)->lost_share == 0 ? lift_at(climb, i)->gain : 0;
+            !search->taken[i] && lift_at(search, i)->lost_share == 0 ? lift_at(search, i)->gain : 0;
     return gain;
 }
 
-static bool try_taken(const Climb *climb, bool *content, GError **error)
+static bool try_taken(const LiftSearch *search, bool *content, GError **error)
 {
-    g_autoptr(QsConfig) config = qs_config_copy(climb->tuner->base);
+    g_autoptr(QsConfig) config = qs_config_copy(search->tuner->base);
     int lifted = 0;
-    for (guint i = 0; i < climb->lifts->len; i++) {
-        const QsLift *lift = lift_at(climb, i);
-        if (!climb->taken[i])
+    for (guint i = 0; i < search->lifts->len; i++) {
+        const QsLift *lift = lift_at(search, i);
+        if (!search->taken[i])
             continue;
         lifted += qs_settings_equal(&config->layers[lift->layer],
-                                    &climb->tuner->base->layers[lift->layer]);
+                                    &search->tuner->base->layers[lift->layer]);
         config->layers[lift->layer] = lift->to;
     }
     g_autofree char *label = lifted == 0 ? g_strdup("remedies")
                                          : g_strdup_printf("remedies, %d layer%s lifted", lifted,
                                                            lifted == 1 ? "" : "s");
     g_autoptr(QsEvaluation) evaluation =
-        qs_tuner_try_goals(climb->tuner, config, label, content, error);
+        qs_tuner_try_goals(search->tuner, config, label, content, error);
     return evaluation != NULL;
 }
 
 /* The lift taken that costs most for its gain, among those not yet looked at; or -1. */
-static int most_doubtful(const Climb *climb, const bool *looked_at)
+static int most_doubtful(const LiftSearch *search, const bool *looked_at)
 {
     int found = -1;
-    for (guint i = 0; i < climb->lifts->len; i++) {
-        const QsLift *lift = lift_at(climb, i);
-        if (climb->taken[i] && !looked_at[i] && lift->price > PETTY_PRICE &&
+    for (guint i = 0; i < search->lifts->len; i++) {
+        const QsLift *lift = lift_at(search, i);
+        if (search->taken[i] && !looked_at[i] && lift->price > PETTY_PRICE &&
             (found < 0 ||
              lift->price / sqrt(lift->gain) >
-                 lift_at(climb, (guint)found)->price / sqrt(lift_at(climb, (guint)found)->gain)))
+                 lift_at(search, (guint)found)->price / sqrt(lift_at(search, (guint)found)->gain)))
             found = (int)i;
     }
     return found;
 }
 
-/* The last rung may have gained more than was needed, which makes an earlier lift needless. */
-static bool take_back(const Climb *climb, GError **error)
+/* The last lift may have gained more than was needed, which makes an earlier lift needless. */
+static bool take_back(const LiftSearch *search, GError **error)
 {
-    g_autofree bool *looked_at = g_new0(bool, climb->lifts->len);
-    for (int tries = 0, rung; tries < MOST_TAKEN_BACK; tries++) {
-        if ((rung = most_doubtful(climb, looked_at)) < 0)
+    g_autofree bool *looked_at = g_new0(bool, search->lifts->len);
+    for (int tries = 0, index; tries < MOST_TAKEN_BACK; tries++) {
+        if ((index = most_doubtful(search, looked_at)) < 0)
             break;
-        qs_progress_advance(climb->tuner->progress, "taking lifts back", tries, MOST_TAKEN_BACK);
+        qs_progress_advance(search->tuner->progress, "taking lifts back", tries, MOST_TAKEN_BACK);
         bool content;
-        looked_at[rung] = true;
-        climb->taken[rung] = false;
-        if (!try_taken(climb, &content, error))
+        looked_at[index] = true;
+        search->taken[index] = false;
+        if (!try_taken(search, &content, error))
             return false;
-        climb->taken[rung] = !content;
+        search->taken[index] = !content;
     }
     return true;
 }
 
-static double price_between(const Climb *climb, guint from, guint to)
+static double price_between(const LiftSearch *search, guint from, guint to)
 {
     double price = 0;
     for (guint i = from; i < to; i++)
-        price += fabs(lift_at(climb, i)->price);
+        price += fabs(lift_at(search, i)->price);
     return price;
 }
 
-static bool meet_goals(const Climb *climb, GError **error)
+static bool meet_goals(const LiftSearch *search, GError **error)
 {
-    guint failing = 0, enough = climb->lifts->len + 1;
+    guint failing = 0, enough = search->lifts->len + 1;
     int steps = (int)ceil(log2(enough)), step = 0;
     while (enough - failing > 1) {
-        if (enough <= climb->lifts->len && enough - failing <= enough / 4 &&
-            price_between(climb, failing + 1, enough) < PETTY_PRICE)
+        if (enough <= search->lifts->len && enough - failing <= enough / 4 &&
+            price_between(search, failing + 1, enough) < PETTY_PRICE)
             break;
-        qs_progress_advance(climb->tuner->progress, "lifting layers", step++, steps);
+        qs_progress_advance(search->tuner->progress, "lifting layers", step++, steps);
         guint middle = (failing + enough) / 2;
         bool content;
-        take_first(climb, middle);
-        if (!try_taken(climb, &content, error))
+        take_first(search, middle);
+        if (!try_taken(search, &content, error))
             return false;
         *(content ? &enough : &failing) = middle;
     }
-    take_first(climb, enough);
-    return enough > climb->lifts->len || take_back(climb, error);
+    take_first(search, enough);
+    return enough > search->lifts->len || take_back(search, error);
 }
 
 /* Each point leaves about a third of the noise that lifts could still take away, and one lies where
  * the lifts that keep every multiplication in int8 have little more to give. */
-static bool trace_curve(const Climb *climb, GError **error)
+static bool trace_curve(const LiftSearch *search, GError **error)
 {
-    guint count = climb->lifts->len;
+    guint count = search->lifts->len;
     double left = 0;
     for (guint i = 0; i < count; i++)
-        left += lift_at(climb, i)->gain;
+        left += lift_at(search, i)->gain;
     double next = left / 2;
     bool was_early = true, overspent = false;
-    bool may_spend = !isnan(climb->tuner->request->options.goals.min_int8_share);
+    bool may_spend = !isnan(search->tuner->request->options.goals.min_int8_share);
     for (guint i = 0, points = 0; i <= count; i++) {
-        take_first(climb, i);
-        bool is_early = free_gain_left(climb) > PETTY_GAIN * climb->heavy_impact;
+        take_first(search, i);
+        bool is_early = free_gain_left(search) > PETTY_GAIN * search->heavy_impact;
         if (i == count || is_early != was_early || (left <= next && points < CURVE_POINTS)) {
-            qs_progress_advance(climb->tuner->progress, "tracing the curve", (int)i, (int)count);
-            if (!try_taken(climb, &(bool){false}, error))
+            qs_progress_advance(search->tuner->progress, "tracing the curve", (int)i, (int)count);
+            if (!try_taken(search, &(bool){false}, error))
                 return false;
-            qs_tuner_latest(climb->tuner)->is_waypoint = is_early || overspent;
+            qs_tuner_latest(search->tuner)->is_waypoint = is_early || overspent;
             next = left / 3;
             points++;
         }
         was_early = is_early;
-        left -= i < count ? lift_at(climb, i)->gain : 0;
-        overspent |= i < count && !may_spend && lift_at(climb, i)->lost_share > 0;
+        left -= i < count ? lift_at(search, i)->gain : 0;
+        overspent |= i < count && !may_spend && lift_at(search, i)->lost_share > 0;
     }
     return true;
 }
@@ -152,6 +152,7 @@ bool qs_spend_precision(QsTuner *tuner, const QsEvaluation *lifted, GError **err
     if (!lifts)
         return false;
     g_autofree bool *taken = g_new0(bool, lifts->len + 1);
-    Climb climb = {tuner, lifts, taken, pow(10, -lifted->robust_db / 10)};
-    return qs_tuner_wants_accuracy(tuner) ? meet_goals(&climb, error) : trace_curve(&climb, error);
+    LiftSearch search = {tuner, lifts, taken, pow(10, -lifted->robust_db / 10)};
+    return qs_tuner_wants_accuracy(tuner) ? meet_goals(&search, error)
+                                          : trace_curve(&search, error);
 }

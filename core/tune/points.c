@@ -103,8 +103,8 @@ bool qs_tuner_measure_fitted(const QsTuner *tuner, QsTried *tried, GError **erro
     tried->point.fitted_sqnr_db = result->sqnr_db;
     if (own)
         return true;
-    double merit = qs_robust_sqnr_db(measuring->evaluator->judge, scores);
-    tried->standing_db = tried->standing_db / 2 + (result->sqnr_db + merit) / 4;
+    double robust_db = qs_robust_sqnr_db(measuring->evaluator->judge, scores);
+    tried->standing_db = tried->standing_db / 2 + (result->sqnr_db + robust_db) / 4;
     /* A report with the same gates must pass too. */
     g_auto(GStrv) missed = qs_goals_missed(&tuner->request->options.goals, result, error);
     if (missed && *missed && !*tried->missed) {

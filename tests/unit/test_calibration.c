@@ -1,3 +1,4 @@
+#include "core/calibrate/collector.h"
 #include "core/quant/calibration.h"
 #include "tests/unit/chain_model.h"
 

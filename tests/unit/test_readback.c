@@ -1,10 +1,10 @@
 /* The check that an exported model behaves like the plan, given a file that does not. */
 #include "core/eval/departures.h"
 #include "core/eval/engine.h"
-#include "core/eval/readback.h"
 #include "core/onnx/prequantized/against.h"
 #include "core/onnx/read/import.h"
 #include "core/onnx/write/export.h"
+#include "core/runtime/readback.h"
 
 #include <glib/gstdio.h>
 #include <setjmp.h>

@@ -23,12 +23,12 @@ static double sqnr_of(const cJSON *object)
 
 static void clear_change(void *change)
 {
-    g_free(((QsChange *)change)->name);
+    g_free(((QsBaselineChange *)change)->name);
 }
 
 static GArray *new_changes(void)
 {
-    GArray *changes = g_array_new(false, false, sizeof(QsChange));
+    GArray *changes = g_array_new(false, false, sizeof(QsBaselineChange));
     g_array_set_clear_func(changes, clear_change);
     return changes;
 }
@@ -89,18 +89,18 @@ static void add_change(GArray *changes, const char *name, const char *measure, c
 {
     if (!isfinite(sqnr_of(before)))
         return;
-    QsChange change = {g_strdup(name), measure, sqnr_of(before), after_db};
+    QsBaselineChange change = {g_strdup(name), measure, sqnr_of(before), after_db};
     g_array_append_val(changes, change);
 }
 
 static int by_loss(const void *first, const void *second)
 {
-    const QsChange *a = first, *b = second;
+    const QsBaselineChange *a = first, *b = second;
     double lead = (b->before_db - b->after_db) - (a->before_db - a->after_db);
     return (lead > SLACK_DB) - (lead < -SLACK_DB);
 }
 
-static double added_energy(const QsChange *change)
+static double added_energy(const QsBaselineChange *change)
 {
     return pow(10, -change->after_db / 10) - pow(10, -change->before_db / 10);
 }
@@ -163,7 +163,7 @@ bool qs_baseline_compare(QsBaseline *baseline, const QsResult *result, GError **
 
 char *qs_baseline_missed(const QsBaseline *baseline, double most_db)
 {
-    const QsChange *worst = &g_array_index(baseline->outputs, QsChange, 0);
+    const QsBaselineChange *worst = &g_array_index(baseline->outputs, QsBaselineChange, 0);
     double loss = worst->before_db - worst->after_db;
     if (loss <= most_db + SLACK_DB)
         return NULL;
@@ -173,7 +173,7 @@ char *qs_baseline_missed(const QsBaseline *baseline, double most_db)
 
 void qs_section_baseline(QsDocument *document, const QsBaseline *baseline, int most)
 {
-    const QsChange *worst = &g_array_index(baseline->outputs, QsChange, 0);
+    const QsBaselineChange *worst = &g_array_index(baseline->outputs, QsBaselineChange, 0);
     int count = (int)baseline->layers->len;
     qs_document_add(document, QS_PART_HEADING, "Against the baseline (%s, %d sample%s)",
                     baseline->path, baseline->samples, qs_text_plural(baseline->samples));
@@ -185,7 +185,7 @@ void qs_section_baseline(QsDocument *document, const QsBaseline *baseline, int m
         return;
     QsSheet *table = qs_document_table(document, "~layer|<measure|>was dB|>now dB");
     for (int index = 0; index < MIN(count, most); index++) {
-        const QsChange *change = &g_array_index(baseline->layers, QsChange, index);
+        const QsBaselineChange *change = &g_array_index(baseline->layers, QsBaselineChange, index);
         qs_sheet_text(table, change->name);
         qs_sheet_text(table, change->measure);
         qs_sheet_db(table, change->before_db);

@@ -7,13 +7,13 @@ typedef struct {
     char *name;
     const char *measure; /* of a layer: "impact" or "own" */
     double before_db, after_db;
-} QsChange;
+} QsBaselineChange;
 
 typedef struct {
     char *path;
     struct cJSON *report;
     int samples;
-    /* QsChange values, once compared. */
+    /* QsBaselineChange values, once compared. */
     GArray *outputs; /* the headline, and each output and part in both; the largest loss first */
     GArray *layers;  /* those that lost at least 1 dB; the most added error first */
 } QsBaseline;

@@ -39,8 +39,8 @@ void qs_document_free(QsDocument *document)
 }
 
 G_GNUC_PRINTF(4, 0)
-static void add_part(QsDocument *document, QsPartKind kind, const char *label, const char *format,
-                     va_list arguments)
+static void add_part(QsDocument *document, QsDocumentPartKind kind, const char *label,
+                     const char *format, va_list arguments)
 {
     g_autofree char *text = g_strdup_vprintf(format, arguments);
     QsPart part = {kind, qs_text_safe(label),
@@ -48,7 +48,7 @@ static void add_part(QsDocument *document, QsPartKind kind, const char *label, c
     g_array_append_val(document->parts, part);
 }
 
-void qs_document_add(QsDocument *document, QsPartKind kind, const char *format, ...)
+void qs_document_add(QsDocument *document, QsDocumentPartKind kind, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);

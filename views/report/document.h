@@ -32,10 +32,10 @@ typedef enum {
     QS_PART_COMMAND, /* never wrapped, so that it can be copied */
     QS_PART_TABLE,
     QS_PART_MARKUP, /* trusted HTML, which the other formats leave out */
-} QsPartKind;
+} QsDocumentPartKind;
 
 typedef struct {
-    QsPartKind kind;
+    QsDocumentPartKind kind;
     char *label, *text;
     QsSheet *table;
 } QsPart;
@@ -49,7 +49,7 @@ QsDocument *qs_document_new(const char *title);
 void qs_document_free(QsDocument *document);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsDocument, qs_document_free)
 
-void qs_document_add(QsDocument *document, QsPartKind kind, const char *format, ...)
+void qs_document_add(QsDocument *document, QsDocumentPartKind kind, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
 void qs_document_field(QsDocument *document, const char *label, const char *format, ...)
     G_GNUC_PRINTF(3, 4);

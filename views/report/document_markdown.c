@@ -101,7 +101,7 @@ char *qs_document_markdown(const QsDocument *document)
     GString *page = g_string_new(NULL);
     add_line(page, "## ", document->title, "\n");
     const QsPart *part;
-    QsPartKind previous = QS_PART_HEADING;
+    QsDocumentPartKind previous = QS_PART_HEADING;
     bool in_item = false;
     for (int index = 0; (part = qs_document_part(document, index)); index++) {
         if (part->kind == QS_PART_MARKUP)

@@ -112,7 +112,7 @@ char *qs_document_text(const QsDocument *document, int width, bool whole_names)
 {
     GString *page = g_string_new(NULL);
     const QsPart *part;
-    QsPartKind previous = QS_PART_HEADING;
+    QsDocumentPartKind previous = QS_PART_HEADING;
     for (int index = 0, indent = 0; (part = qs_document_part(document, index)); index++) {
         bool opens_fields = part->kind == QS_PART_FIELD && previous != QS_PART_FIELD;
         if (page->len &&

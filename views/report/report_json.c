@@ -124,7 +124,7 @@ void qs_json_findings(cJSON *parent, const QsResult *result)
 static void add_changes(cJSON *array, const GArray *changes)
 {
     for (guint index = 0; index < changes->len; index++) {
-        const QsChange *change = &g_array_index(changes, QsChange, index);
+        const QsBaselineChange *change = &g_array_index(changes, QsBaselineChange, index);
         cJSON *object = add_named(array, change->name);
         if (change->measure)
             qs_json_string(object, "measure", change->measure);

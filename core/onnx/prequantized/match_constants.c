@@ -72,7 +72,7 @@ static QsWeights *their_weights(const QsMatching *matching, const QsNode *node,
     /* Integer sums need one scale for all that goes into an output. */
     if (axis != QS_NONE && (found->codes->shape.rank != shape->rank ||
                             (is_factor && axis != operand->channel_axis &&
-                             !(qs_node_is(node, "MatMul") && axis == shape->rank - 1))))
+                             !(qs_node_product(node).is_batched && axis == shape->rank - 1))))
         return NULL;
     QsTensor *codes = laid_out(found->codes, transposed, shape);
     if (!codes)
@@ -124,14 +124,7 @@ static int64_t channel_count(const QsGraph *graph, const QsNode *node)
     const QsTensor *weights = qs_node_constant(graph, node, 1);
     if (node->bias)
         return node->bias->count;
-    if (!qs_node_is_any(node, QS_OPS("Conv", "ConvTranspose", "Gemm", "MatMul")) || !weights ||
-        weights->shape.rank < 2)
-        return 0;
-    const int64_t *dims = weights->shape.dims;
-    if (qs_node_is(node, "ConvTranspose"))
-        return dims[1] * CLAMP(qs_node_int(node, "group", 1), 1, dims[0]);
-    bool by_rows = qs_node_is(node, "Conv") || qs_node_int(node, "transB", 0);
-    return by_rows ? dims[0] : dims[weights->shape.rank - 1];
+    return weights ? qs_product_channels(qs_node_product(node), &weights->shape) : 0;
 }
 
 static void start_map(const QsMatching *matching, const QsNode *node, const QsNode *theirs,
@@ -163,7 +156,8 @@ static void take_channel_grids(const QsMatching *matching, int layer, const QsNo
     QsTensorPath *reading = &matching->readings[layer][0];
     int data = qs_coded_input(theirs, 0), count = 0;
     const QsNode *dequantize = qs_coded_producer(matching->coded, data);
-    if (!qs_node_is(node, "Conv") || !weights || !dequantize || reading->prescale)
+    if (qs_node_product(node).form != QS_PRODUCT_CONVOLUTION || !weights || !dequantize ||
+        reading->prescale)
         return;
     g_autoptr(QsWeights) codes = qs_coded_weights(matching->coded, theirs, 1);
     g_autofree QsGrid *grids = qs_coded_channel_grids(matching->coded, data, &count);

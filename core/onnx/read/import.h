@@ -12,7 +12,3 @@ QsModel *qs_model_load_keeping(const char *path, GHashTable *kept, GError **erro
 
 /* The same for a model in memory, which can have no external data. */
 QsModel *qs_model_load_bytes(GBytes *bytes, const char *name, GError **error);
-
-/* One serialized TensorProto, as in a test_data_set folder, in its own type. *name is the caller's
- * to free. */
-QsTensor *qs_onnx_read_tensor(const char *path, char **name, GError **error);

@@ -28,14 +28,6 @@ typedef struct FlowScope {
     const struct FlowScope *outer;
 } FlowScope;
 
-Onnx__AttributeProto *qs_proto_attribute(const Onnx__NodeProto *node, const char *name)
-{
-    for (size_t i = 0; i < node->n_attribute; i++)
-        if (g_strcmp0(node->attribute[i]->name, name) == 0)
-            return node->attribute[i];
-    return NULL;
-}
-
 static bool has_text(const Onnx__NodeProto *node, const char *name, const char *text,
                      bool if_absent)
 {

@@ -38,5 +38,3 @@ void qs_code_flow_free(QsCodeFlow *flow);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsCodeFlow, qs_code_flow_free)
 
 QsFlowTensor *qs_flow_family(QsFlowTensor *tensor); /* its head */
-
-Onnx__AttributeProto *qs_proto_attribute(const Onnx__NodeProto *node, const char *name);

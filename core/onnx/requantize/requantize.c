@@ -1,10 +1,10 @@
 /* Moves 8-bit codes and their zero points by 128, which leaves every real number as it was. The
  * message is edited in place, so all that qscope does not know about survives. */
+#include "core/onnx/requantize/requantize.h"
 #include "core/base/file.h"
 #include "core/graph/graph.h"
 #include "core/onnx/prequantized/quantized_ops.h"
 #include "core/onnx/requantize/code_flow.h"
-#include "core/onnx/write/export.h"
 #include "core/protobuf/save.h"
 
 #define SHIFT 128

@@ -15,8 +15,3 @@ typedef struct {
 
 /* The same model with one more output per QsProbe. Clears rounded where no codes are read. */
 bool qs_onnx_export_probed(const QsPlan *plan, GArray *probes, const char *path, GError **error);
-
-/* Changes a quantized model's 8-bit tensors to QS_UINT8 or QS_INT8, losslessly. *warnings is
- * NULL-terminated and the caller's. */
-bool qs_onnx_requantize(const char *from_path, QsType type, const char *to_path, char ***warnings,
-                        GError **error);

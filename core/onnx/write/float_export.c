@@ -1,6 +1,6 @@
 /* What a float export has in place of Quantize- and DequantizeLinear. */
-#include "core/onnx/requantize/code_flow.h"
 #include "core/onnx/write/writer.h"
+#include "core/protobuf/proto.h"
 
 #include <math.h>
 

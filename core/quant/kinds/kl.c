@@ -1,6 +1,7 @@
-/* The grid that loses least information: the Kullback-Leibler divergence between a fine histogram,
- * with the clipped values piled at its ends, and the same histogram flattened within each step.
- * Exact zeros are left out, since every grid keeps them. */
+/* Entropy calibration, as in TensorRT (Migacz, 2017). The grid that loses least information: the
+ * Kullback-Leibler divergence between a fine histogram, with the clipped values piled at its ends,
+ * and the same histogram flattened within each step. Exact zeros are left out, since every grid
+ * keeps them. */
 #include "core/quant/kinds/kind.h"
 #include "core/quant/kinds/search.h"
 

@@ -2,7 +2,7 @@
  * other way, and in a sensitive model such a code sets off others. The two runs then differ, but
  * their errors against fp32 stay alike, if not on each sample. So samples are added until they are
  * alike. If they never are, ties are the cause only if every layer agrees on equal inputs. */
-#include "core/eval/readback.h"
+#include "core/runtime/readback.h"
 
 #include "core/eval/departures.h"
 #include "core/onnx/prequantized/against.h"
@@ -96,26 +96,25 @@ typedef struct {
     const char *output;
     double gap_db, mixed_db, file_db;
     bool once_as_good;
-} Verdict;
+} OutputGap;
 
 static bool compare(const QsPassSetup *setup, const QsPlan *plan, const QsModel *file,
-                    Verdict *verdict, GError **error)
+                    OutputGap *worst, GError **error)
 {
     const QsModel *model = setup->model;
     g_autofree Distances *distances = g_new0(Distances, model->output_count);
-    *verdict = (Verdict){.gap_db = INFINITY};
+    *worst = (OutputGap){.gap_db = INFINITY};
     for (int sample = 0;
-         verdict->gap_db > CLOSE_DB && sample < MIN(MOST_SAMPLES, setup->dataset->count);
-         sample++) {
+         worst->gap_db > CLOSE_DB && sample < MIN(MOST_SAMPLES, setup->dataset->count); sample++) {
         if (!add_sample(setup, plan, file, sample, distances, error))
             return false;
-        verdict->gap_db = 0;
+        worst->gap_db = 0;
         for (int i = 0; i < model->output_count; i++)
-            if (is_judged(model, i) && gap_db(&distances[i]) > verdict->gap_db)
-                *verdict =
-                    (Verdict){model->outputs[i].name, gap_db(&distances[i]),
-                              qs_loss_sqnr_db(distances[i].mixed),
-                              qs_loss_sqnr_db(distances[i].exported), distances[i].once_as_good};
+            if (is_judged(model, i) && gap_db(&distances[i]) > worst->gap_db)
+                *worst =
+                    (OutputGap){model->outputs[i].name, gap_db(&distances[i]),
+                                qs_loss_sqnr_db(distances[i].mixed),
+                                qs_loss_sqnr_db(distances[i].exported), distances[i].once_as_good};
     }
     return true;
 }
@@ -153,7 +152,7 @@ static bool find_departure(const QsPassSetup *setup, const QsPlan *plan, const Q
 }
 
 static bool explain_gap(const QsPassSetup *setup, const QsPlan *plan, const QsModel *exported,
-                        const Verdict *verdict, char **note, GError **error)
+                        const OutputGap *worst, char **note, GError **error)
 {
     /* A file without codes, such as one in fp16 alone, cannot be matched, so nothing is shown. */
     g_autoptr(QsImported) file = qs_imported_load(setup->model, exported->path, NULL);
@@ -165,14 +164,14 @@ static bool explain_gap(const QsPassSetup *setup, const QsPlan *plan, const QsMo
     g_string_printf(text,
                     "read back, the exported model gives %.1f dB on output %s where the mixed run "
                     "gives %.1f dB; ",
-                    verdict->file_db, verdict->output, verdict->mixed_db);
+                    worst->file_db, worst->output, worst->mixed_db);
     if (layer != QS_NONE)
         g_string_append_printf(text, "they first differ in layer '%s'; ",
                                setup->model->layers[layer].name);
     g_string_append(text, by_ties ? "on equal inputs their layers differ only in how ties round, "
                                     "so measure that output on more samples"
                                   : "this may be a fault in qscope, so please report it");
-    if (!by_ties && !verdict->once_as_good)
+    if (!by_ties && !worst->once_as_good)
         return qs_fail(error, QS_ERROR_INVALID, "%s", text->str);
     *note = g_strdup(text->str);
     return true;
@@ -181,10 +180,9 @@ static bool explain_gap(const QsPassSetup *setup, const QsPlan *plan, const QsMo
 bool qs_check_exported(const QsPassSetup *setup, const QsPlan *plan, const QsModel *exported,
                        char **note, GError **error)
 {
-    Verdict verdict;
+    OutputGap worst;
     if (!same_interface(setup->model, exported))
         return qs_fail(error, QS_ERROR_INVALID, "the exported model has other inputs or outputs");
-    return compare(setup, plan, exported, &verdict, error) &&
-           (verdict.gap_db <= CLOSE_DB ||
-            explain_gap(setup, plan, exported, &verdict, note, error));
+    return compare(setup, plan, exported, &worst, error) &&
+           (worst.gap_db <= CLOSE_DB || explain_gap(setup, plan, exported, &worst, note, error));
 }
