@@ -3,7 +3,7 @@
 #include "core/analysis/impact_ranking.h"
 #include "core/search/budget.h"
 
-enum { SPLIT_LAYERS = 8 };
+enum { SPLIT_LAYERS = 8 }; /* each takes five runs; the leaders and a few more need one */
 
 typedef enum { EXACT, UNCLIPPED, AS_PLANNED } Degree;
 

@@ -3,9 +3,10 @@
 
 #include <math.h>
 
-enum { LEAST_LABELLED = 16 };
-#define PIXEL_SIZED 50.0F /* only raw pixels are shifted or divided by as much */
-#define UNIT_SIZED 8.0F
+enum { LEAST_LABELLED = 16 }; /* with fewer, a good model may get half wrong by chance */
+#define PIXEL_SIZED 50.0F     /* only raw pixels are shifted or divided by as much */
+#define UNIT_SIZED 8.0F       /* normalized pixels stay within about 3 */
+#define MUCH_SATURATED 0.25   /* a trained ReLU6 reaches its top on a few percent of values */
 
 /* The layer that alone reads the value, looking through movers and casts; or NULL. */
 static const QsLayer *first_reader(const QsModel *model, int value)
@@ -58,7 +59,7 @@ static void note_input(QsResult *result, const QsLayer *input, const char *advic
         qs_result_add_note(result,
                            "%s spans only %.3g to %.3g, but %s treats it as pixels of 0 to 255; %s",
                            input->name, low, high, reader->name, advice);
-    else if (high > PIXEL_SIZED && saturated_share(calibration, reader) > 0.25)
+    else if (high > PIXEL_SIZED && saturated_share(calibration, reader) > MUCH_SATURATED)
         qs_result_add_note(result, "%s spans %.3g to %.3g, and saturates %.0f%% of %s in fp32; %s",
                            input->name, low, high, 100 * saturated_share(calibration, reader),
                            reader->name, advice);

@@ -3,7 +3,10 @@
 
 #include <string.h>
 
-enum { WORST_SAMPLES = 5, PARTIAL_INTERVAL_US = 100000 };
+enum {
+    WORST_SAMPLES = 5,            /* that a report names */
+    PARTIAL_INTERVAL_US = 100000, /* ten redraws a second look continuous */
+};
 
 typedef struct {
     QsKey key; /* first, so that the entry is its own key */

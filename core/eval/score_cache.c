@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+/* Some 300,000 trials of one output: more than a search makes, and small beside --memory. */
 enum { MAX_BYTES = 48 << 20 };
 
 typedef struct {

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { JOINT_BINS = 2048 };
+enum { JOINT_BINS = 2048 }; /* eight to each 8-bit step */
 
 static const double *channel_bins(const QsProfile *profile, int channel)
 {

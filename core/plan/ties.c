@@ -2,7 +2,7 @@
 
 #include "core/plan/matrix.h"
 
-enum { FITTING_PASSES = 6 };
+enum { FITTING_PASSES = 6 }; /* alternating least squares; three for each side settle it */
 
 /* In squared steps. Rounding to nearest leaves 1/12. */
 #define ROUNDING_NOISE 0.5

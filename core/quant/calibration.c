@@ -3,7 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* A set is ready when it has this many distinct samples and both shares are within their limits. */
+/* A set is ready when it has this many distinct samples and both shares are within their limits.
+ * A range that is a tenth short costs under 1 dB. Of n alike samples, about 2/n set an extreme, so
+ * the second limit asks for some twenty. */
 #define READY_SAMPLES 8
 #define READY_GROWTH 0.1
 #define READY_CLIPPED 0.1

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-#define EXACT_LIMIT 16777216.0
+#define EXACT_LIMIT 16777216.0 /* 2^24: floats hold every integer up to here */
 
 /* The worst of all output channels. */
 typedef struct {

@@ -42,6 +42,7 @@ static inline QsModel *chain_model(void)
         model->graph->values[i] =
             (QsValue){g_strdup_printf("value%d", i), has_row ? QS_FLOAT32 : QS_INT64};
         model->graph->nodes[i] = (QsNode){.op_type = g_strdup(chain[i].op_type),
+                                          .domain = g_strdup(""),
                                           .inputs = g_memdup2(&previous, sizeof previous),
                                           .input_count = i > 0};
         QsLayer *layer = &model->layers[i];
@@ -57,6 +58,10 @@ static inline QsModel *chain_model(void)
             .outputs = g_memdup2(&i, sizeof i),
             .output_count = 1,
         };
+        bool is_last = i + 1 == CHAIN_LENGTH;
+        model->links[i] = (QsLinks){.producer = i,
+                                    .readers = g_memdup2(&(int){i + 1}, sizeof(int)),
+                                    .reader_count = !is_last};
         if (!has_row)
             continue;
         model->rows[model->row_count++] = i;

@@ -2,6 +2,7 @@ cmocka = dependency('cmocka', required: false)
 
 unit_tests = [
   'calibration',
+  'causes',
   'codes',
   'config',
   'convolutions',

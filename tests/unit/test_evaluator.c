@@ -19,7 +19,7 @@ static const char *samples_path = SOURCE_ROOT "/samples/calib";
 typedef struct {
     QsModel *model;
     QsDataset *dataset;
-    QsStreamPool *crews[MAX_THREADS + 1]; /* by their size */
+    QsStreamPool *pools[MAX_THREADS + 1]; /* by their size */
     QsCalibration *calibration;
 } Fixture;
 
@@ -33,7 +33,7 @@ static void *checked(void *made, GError *const *error)
 static QsCalibration *calibrate(const Fixture *fixture, const QsDataset *dataset, int threads)
 {
     GError *error = NULL;
-    QsPassSetup setup = {fixture->crews[threads], fixture->model, dataset};
+    QsPassSetup setup = {fixture->pools[threads], fixture->model, dataset};
     return checked(qs_calibrate(&setup, NULL, &error), &error);
 }
 
@@ -46,7 +46,7 @@ static int set_up(void **state)
     fixture->dataset =
         checked(qs_dataset_open(samples_path, fixture->model, &options, &error), &error);
     for (int threads = 1; threads <= MAX_THREADS; threads++)
-        fixture->crews[threads] = checked(qs_stream_pool_new(threads, false, &error), &error);
+        fixture->pools[threads] = checked(qs_stream_pool_new(threads, false, &error), &error);
     fixture->calibration = calibrate(fixture, fixture->dataset, 1);
     return 0;
 }
@@ -56,7 +56,7 @@ static int tear_down(void **state)
     Fixture *fixture = *state;
     qs_calibration_unref(fixture->calibration);
     for (int threads = 1; threads <= MAX_THREADS; threads++)
-        qs_stream_pool_free(fixture->crews[threads]);
+        qs_stream_pool_free(fixture->pools[threads]);
     qs_dataset_free(fixture->dataset);
     qs_model_free(fixture->model);
     g_free(fixture);
@@ -65,7 +65,7 @@ static int tear_down(void **state)
 
 static QsEngine *engine_new(const Fixture *fixture, int threads, int64_t memory, bool keeps)
 {
-    QsEngineParts parts = {fixture->crews[threads], fixture->dataset, fixture->dataset,
+    QsEngineParts parts = {fixture->pools[threads], fixture->dataset, fixture->dataset,
                            .memory = memory, .keeps = keeps};
     return qs_engine_new(&parts, fixture->calibration);
 }

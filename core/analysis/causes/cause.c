@@ -85,6 +85,7 @@ bool qs_has_strays(const QsGridTensor *tensor)
 {
     const QsDistribution *seen = &tensor->stats->distribution;
     const QsGrid *grid = &tensor->rounding->grid;
+    /* Most samples, four in five, fit in a third of the range, and half of the levels are idle. */
     int narrow = 0;
     for (int i = 0; i < seen->sample_count; i++)
         narrow += seen->sample_max[i] - seen->sample_min[i] < (seen->max - seen->min) / 3;

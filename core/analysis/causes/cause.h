@@ -30,7 +30,7 @@ typedef struct {
     GArray *layers;          /* of int */
 } QsFix;
 
-enum { QS_MAX_FIXES = 4 };
+enum { QS_MAX_FIXES = 4 }; /* the most that any cause offers */
 
 typedef struct {
     int layer;     /* to blame; the suspect, unless the cause says otherwise */
@@ -82,7 +82,8 @@ typedef struct {
     double quartile; /* the lower one, since the loud channels may well be half of all */
 } QsChannelReach;
 
-/* The widest over the quartile, from which the quiet channels are lost. */
+/* The widest over the quartile. From here the quiet channels keep under four of their eight bits.
+ */
 #define QS_VAST_SPREAD 20.0
 
 QsChannelReach qs_channel_reach(const QsValueStats *stats);

@@ -1,7 +1,7 @@
 /* A few channels set the scale of a tensor, and the quiet ones are lost. */
 #include "core/analysis/causes/cause.h"
 
-#define WIDE_SPREAD 6.0 /* worth equalizing */
+#define WIDE_SPREAD 6.0 /* the quiet channels lose over two bits, which equalizing gives back */
 
 static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
 {
@@ -30,4 +30,5 @@ static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
     return false;
 }
 
-const QsCause qs_cause_channel_spread = {"channel_spread", detect, .mixes_fixes = true};
+const QsCause qs_cause_channel_spread = {
+    .name = "channel_spread", .detect = detect, .mixes_fixes = true};

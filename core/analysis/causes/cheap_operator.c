@@ -12,4 +12,5 @@ static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
     return true;
 }
 
-const QsCause qs_cause_cheap_operator = {"cheap_operator", detect, .is_fallback = true};
+const QsCause qs_cause_cheap_operator = {
+    .name = "cheap_operator", .detect = detect, .is_fallback = true};

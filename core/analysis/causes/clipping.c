@@ -1,6 +1,11 @@
 /* A range kind, a pinned scale or too narrow a calibration set cuts off values that matter. */
 #include "core/analysis/causes/cause.h"
 
+/* Shares of the own error. A well-chosen range balances clipping against rounding, so clipping is
+ * suspect from somewhat under half; where calibration saw none, it must clearly dominate. */
+#define MUCH_CLIPPING 0.4
+#define MOSTLY_CLIPPING 0.6
+
 /* The one that asked for the range. */
 static int chooser(const QsConfig *config, const GArray *sharers, const QsRounding *rounding)
 {
@@ -17,7 +22,8 @@ static int chooser(const QsConfig *config, const GArray *sharers, const QsRoundi
 /* Nothing that calibration saw is clipped, so what is clipped comes from other samples. */
 static bool detect_unseen(const QsLayerResult *measured, int suspect, QsDiagnosis *diagnosis)
 {
-    if (!measured->has_split || measured->has_stray || measured->split[QS_SOURCE_CLIPPING] < 0.6)
+    if (!measured->has_split || measured->has_stray ||
+        measured->split[QS_SOURCE_CLIPPING] < MOSTLY_CLIPPING)
         return false;
     diagnosis->message =
         g_strdup("The measured samples exceed its range; calibrate on more like them.");
@@ -32,7 +38,7 @@ static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
 {
     const QsPlan *plan = known->plan;
     const QsLayerResult *measured = &known->layers[suspect];
-    if (measured->has_split && measured->split[QS_SOURCE_CLIPPING] < 0.4)
+    if (measured->has_split && measured->split[QS_SOURCE_CLIPPING] < MUCH_CLIPPING)
         return false;
     QsGridTensor tensor;
     for (int position = 0; qs_next_rounded(plan, suspect, &position, &tensor);) {
@@ -63,4 +69,4 @@ static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
     return detect_unseen(measured, suspect, diagnosis);
 }
 
-const QsCause qs_cause_clipping = {"clipping", detect};
+const QsCause qs_cause_clipping = {.name = "clipping", .detect = detect};

@@ -1,7 +1,7 @@
 /* Range is spent where the Sigmoid or Tanh that follows is flat. */
 #include "core/analysis/causes/cause.h"
 
-#define FLAT_BEYOND 8.0F
+#define FLAT_BEYOND 8.0F /* Sigmoid is then within a tenth of an 8-bit step of its limit */
 
 static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
 {
@@ -28,4 +28,4 @@ static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
     return true;
 }
 
-const QsCause qs_cause_flat_follower = {"flat_follower", detect};
+const QsCause qs_cause_flat_follower = {.name = "flat_follower", .detect = detect};

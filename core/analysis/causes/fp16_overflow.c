@@ -1,7 +1,7 @@
 /* A layer in fp16 meets values that fp16 cannot hold. */
 #include "core/analysis/causes/cause.h"
 
-#define HALF_MAX 65504.0F
+#define HALF_MAX 65504.0F /* the largest finite fp16 */
 
 static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
 {
@@ -34,4 +34,4 @@ static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
     return true;
 }
 
-const QsCause qs_cause_fp16_overflow = {"fp16_overflow", detect};
+const QsCause qs_cause_fp16_overflow = {.name = "fp16_overflow", .detect = detect};

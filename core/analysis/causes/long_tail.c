@@ -21,4 +21,4 @@ static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
     return false;
 }
 
-const QsCause qs_cause_long_tail = {"long_tail", detect};
+const QsCause qs_cause_long_tail = {.name = "long_tail", .detect = detect};

@@ -4,6 +4,7 @@
 #define SENTINEL (-9000.0F)    /* BERT's is -10000, and a score may be added to it */
 #define MILD_SENTINEL (-80.0F) /* Swin's is -100; it must stand apart from the real scores */
 
+/* A mild one counts only if no value lies in a band near half way to it, as real scores would. */
 static bool holds_finite_sentinel(const QsDistribution *seen)
 {
     return seen->min <= SENTINEL ||
@@ -68,4 +69,4 @@ static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
     return true;
 }
 
-const QsCause qs_cause_mask_sentinel = {"mask_sentinel", detect};
+const QsCause qs_cause_mask_sentinel = {.name = "mask_sentinel", .detect = detect};

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#define MUCH_UNUSED 0.2
+#define MUCH_UNUSED 0.2 /* of the levels; that costs 2 dB, twice the least gain of a finding */
 
 static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
 {
@@ -35,4 +35,4 @@ static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
     return false;
 }
 
-const QsCause qs_cause_power_of_two = {"power_of_two", detect};
+const QsCause qs_cause_power_of_two = {.name = "power_of_two", .detect = detect};

@@ -21,4 +21,4 @@ static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
     return true;
 }
 
-const QsCause qs_cause_saturation = {"saturation", detect};
+const QsCause qs_cause_saturation = {.name = "saturation", .detect = detect};

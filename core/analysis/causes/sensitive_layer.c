@@ -18,4 +18,5 @@ static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
     return true;
 }
 
-const QsCause qs_cause_sensitive_layer = {"sensitive_layer", detect, .is_fallback = true};
+const QsCause qs_cause_sensitive_layer = {
+    .name = "sensitive_layer", .detect = detect, .is_fallback = true};

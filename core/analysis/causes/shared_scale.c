@@ -119,4 +119,4 @@ static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
     return found || examine_channels(known->plan, suspect, diagnosis);
 }
 
-const QsCause qs_cause_shared_scale = {"shared_scale", detect};
+const QsCause qs_cause_shared_scale = {.name = "shared_scale", .detect = detect};

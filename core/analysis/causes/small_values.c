@@ -2,9 +2,10 @@
  * a log spectrum. */
 #include "core/analysis/causes/cause.h"
 
+/* Of the non-zero values. A bell-shaped tensor loses under 2% of them on an 8-bit grid. */
 #define MANY_ZEROED 0.1
-#define HALF_ZERO 3e-8 /* fp16 rounds anything smaller to zero */
-enum { PATTERN_DEPTH = 5 };
+#define HALF_ZERO 3e-8      /* fp16 rounds anything smaller to zero */
+enum { PATTERN_DEPTH = 5 }; /* a written-out layer norm: Sub, Pow, ReduceMean, Add, Sqrt */
 
 static bool normalizes(const QsLayer *layer)
 {
@@ -115,4 +116,4 @@ static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
     return true;
 }
 
-const QsCause qs_cause_small_values = {"small_values", detect};
+const QsCause qs_cause_small_values = {.name = "small_values", .detect = detect};

@@ -1,6 +1,9 @@
 /* The weights are spread too widely, between filters or inside them, for their grid. */
 #include "core/analysis/causes/cause.h"
 
+/* Of the own error. Inputs, weights and outputs would have a third each in a healthy layer. */
+#define MUCH_FROM_WEIGHTS 0.4
+
 /* The share of the non-zero weights whose code stands for zero. */
 static double zeroed_share(const QsTensor *floats, const QsWeights *weights)
 {
@@ -24,8 +27,9 @@ static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
         operand == QS_NONE ? NULL : plan->layers[suspect].operands[operand].weights;
     bool shares_scale = !plan->config->layers[suspect].per_channel;
     /* Only the worst few layers have a split. The rest go by their settings. */
-    if (!weights || (measured->has_split ? measured->split[QS_SOURCE_WEIGHT_ROUNDING] < 0.4
-                                         : !shares_scale && weights->grids[0].bits >= 8))
+    if (!weights ||
+        (measured->has_split ? measured->split[QS_SOURCE_WEIGHT_ROUNDING] < MUCH_FROM_WEIGHTS
+                             : !shares_scale && weights->grids[0].bits >= 8))
         return false;
     diagnosis->message = g_strdup(
         shares_scale ? "Its filters share one scale, so the small ones are rounded away."
@@ -48,4 +52,4 @@ static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
     return true;
 }
 
-const QsCause qs_cause_weight_spread = {"weight_spread", detect};
+const QsCause qs_cause_weight_spread = {.name = "weight_spread", .detect = detect};

@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-enum { BINS = 2048 };
+enum { BINS = 2048 }; /* as in the published method: eight to each 8-bit step */
 
 typedef struct {
     double count;

@@ -2,7 +2,7 @@
  * Weights have no samples, and keep their whole range. */
 #include "core/quant/kinds/kind.h"
 
-#define DEFAULT_PERCENT 99.0
+#define DEFAULT_PERCENT 99.0 /* ONE's default */
 
 static float percentile_of(const float *extremes, int count, double percent)
 {
