@@ -55,7 +55,14 @@ def test_the_wheel_carries_its_libraries(tmp_path):
 
 
 def test_pip_installs_from_a_git_url_with_an_extra(tmp_path):
-    venv = environment_with(tmp_path, f"qscope[onnxruntime] @ git+file://localhost{ROOT}")
+    # A repository of its own, since the checkout may be shallow: on such a one, pip's partial clone
+    # makes git 2.39 start processes without end.
+    copy = tmp_path / "repository"
+    run("git", "init", copy)
+    run("git", "checkout-index", "--all", f"--prefix={copy}/", cwd=ROOT)
+    run("git", "add", "--all", "--force", cwd=copy)
+    run("git", "-c", "user.name=test", "-c", "user.email=", "commit", "-m", "Copy", cwd=copy)
+    venv = environment_with(tmp_path, f"qscope[onnxruntime] @ git+file://localhost{copy}")
     assert_the_manuals_example_works(venv, tmp_path)
     words = ["report", "model.onnx", "calib", "--runtime=onnxruntime", "--format=json"]
     printed = run(venv / "bin/qscope", *words, cwd=tmp_path, env={"PATH": os.devnull})
