@@ -79,7 +79,8 @@ QsKey qs_draft_key(const QsDraft *draft, int index, const QsLayerPlan *plan)
                    QS_KEYED(key, plan->multiplier_bits), QS_KEYED(key, plan->eltwise_bits),
                    QS_KEYED(key, plan->accumulator_bits), QS_KEYED(key, plan->outlier_bits),
                    QS_KEYED(key, plan->quantize_state), QS_KEYED(key, plan->saturates_pairs),
-                   plan->key);
+                   plan->narrowed_channels, plan->integer_kernel, plan->fallback,
+                   plan->relative_time, plan->key);
     for (int i = 0; i < layer->operand_count; i++)
         add_operand(&key, &plan->operands[i],
                     draft->plan ? qs_plan_output(draft->plan, layer->operands[i].value) : NULL);

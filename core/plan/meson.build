@@ -7,6 +7,8 @@ core_sources += files(
   'equalize.c',
   'fit.c',
   'gptq.c',
+  'kernel_time.c',
+  'kernels.c',
   'keys.c',
   'matrix.c',
   'memo.c',

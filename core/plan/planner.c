@@ -1,4 +1,4 @@
-#include "core/plan/draft.h"
+#include "core/plan/kernels.h"
 
 static int64_t constant_bytes(const QsModel *model)
 {
@@ -93,30 +93,36 @@ static void summarize(QsPlan *plan)
 {
     const QsModel *model = plan->model;
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
-    double macs = 0, int8_macs = 0;
     for (int row = 0; row < model->row_count; row++) {
         int index = model->rows[row];
         const QsLayerPlan *layer = &plan->layers[index];
-        int bits = qs_plan_product_bits(plan, index);
-        macs += plan->calibration->macs[index];
-        int8_macs += bits > 0 && bits <= 8 ? plan->calibration->macs[index] : 0;
         plan->int8_layers += layer->precision == QS_PRECISION_INT8;
         plan->channel_muls += model->layers[index].operand_count > 0 && layer->operands[0].prescale;
         count_weights(plan, index, seen);
     }
-    plan->int8_mac_share = macs > 0 ? int8_macs / macs : 0;
+}
+
+QsPlan *qs_planner_sketch(QsPlanner *planner, const QsConfig *config, const QsImported *imported,
+                          GError **error)
+{
+    g_autoptr(QsPlan) plan = qs_plan_new(config, planner->calibration);
+    QsDraft draft = {planner, config->model, config, imported, plan};
+    qs_memo_trim(planner->memo);
+    if (!qs_draft_equalize(&draft, error))
+        return NULL;
+    qs_draft_place(&draft);
+    qs_draft_kernels(&draft);
+    return g_steal_pointer(&plan);
 }
 
 QsPlan *qs_planner_plan(QsPlanner *planner, const QsConfig *config, const QsImported *imported,
                         GError **error)
 {
     const QsModel *model = config->model;
-    g_autoptr(QsPlan) plan = qs_plan_new(config, planner->calibration);
-    QsDraft draft = {planner, model, config, imported, plan};
-    qs_memo_trim(planner->memo);
-    if (!qs_draft_equalize(&draft, error))
+    g_autoptr(QsPlan) plan = qs_planner_sketch(planner, config, imported, error);
+    if (!plan)
         return NULL;
-    qs_draft_place(&draft);
+    QsDraft draft = {planner, model, config, imported, plan};
     for (int i = 0; i < model->layer_count; i++) {
         if (!qs_draft_constants(&draft, i, qs_plan_factors(plan, i), &plan->layers[i], error))
             return NULL;

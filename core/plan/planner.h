@@ -20,6 +20,11 @@ bool qs_config_needs_moments(const QsConfig *config, int layer);
 QsPlan *qs_planner_plan(QsPlanner *planner, const QsConfig *config, const QsImported *imported,
                         GError **error);
 
+/* The same plan without its weights, biases and keys, so it cannot be run or exported. It costs
+ * little, needs no moments, and has the same kernels, int8_mac_share and relative_time. */
+QsPlan *qs_planner_sketch(QsPlanner *planner, const QsConfig *config, const QsImported *imported,
+                          GError **error);
+
 /* The plan of one layer of a model that is otherwise all float, with the kinds and pins that act
  * on its tensors in plan. An input that plan rounds is rounded even so, since that is all it does.
  * The caller clears *alone, also on failure. */

@@ -1,5 +1,7 @@
 #include "core/quant/plan.h"
 
+#include <math.h>
+
 QsPlan *qs_plan_new(const QsConfig *config, const QsCalibration *calibration)
 {
     const QsModel *model = config->model;
@@ -111,4 +113,12 @@ int qs_plan_product_bits(const QsPlan *plan, int index)
         widest = MAX(widest, bits);
     }
     return widest;
+}
+
+bool qs_rounding_implies_clamp(const QsRounding *rounding, const QsClamp *clamp)
+{
+    const QsGrid *grid = &rounding->grid;
+    return rounding->form == QS_ROUND_STATIC &&
+           rintf(clamp->low / grid->scale) <= (float)(grid->lowest - grid->zero_point) &&
+           rintf(clamp->high / grid->scale) >= (float)(grid->highest - grid->zero_point);
 }

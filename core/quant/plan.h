@@ -68,7 +68,13 @@ typedef struct {
      */
     int multiplier_bits, eltwise_bits, accumulator_bits, outlier_bits;
     bool quantize_state;
-    bool saturates_pairs; /* the target's kernels do this to the same exported model */
+    bool saturates_pairs;  /* the target's kernels do this to the same exported model */
+    int narrowed_channels; /* whose weights use fewer codes, so that no such pair can saturate */
+
+    /* How the target deploys it. These describe the plan, and change no output. */
+    bool integer_kernel;  /* it computes on codes, or moves them */
+    const char *fallback; /* static text on why a quantized layer gets a float kernel, or NULL */
+    double relative_time; /* its part of the plan's, with the conversions that it needs */
 
     QsKey key; /* of all that decides its outputs; 0 for a layer that runs as the model has it */
 } QsLayerPlan;
@@ -80,7 +86,8 @@ typedef struct {
     QsLayerPlan *layers;
 
     int int8_layers;       /* rows */
-    double int8_mac_share; /* with both factors of at most 8 bits; 0 when there are no MACs */
+    double int8_mac_share; /* on the target's 8-bit kernels; 0 when there are no MACs */
+    double relative_time;  /* an estimate of the deployed time, over the fp32 model's */
     int64_t float_weight_bytes, weight_bytes; /* before and after */
     int channel_muls;                         /* that equalization added */
 } QsPlan;
@@ -100,6 +107,9 @@ int qs_plan_product_bits(const QsPlan *plan, int index);
 /* Whether the layer is a bare product of two factors' codes, which has integer sums. */
 bool qs_plan_multiplies_integers(const QsModel *model, const QsLayer *layer,
                                  const QsLayerPlan *plan);
+
+/* Whether the grid gives the same codes with the clamp as without. */
+bool qs_rounding_implies_clamp(const QsRounding *rounding, const QsClamp *clamp);
 
 /* Which of the layer's outputs this value is. */
 int qs_layer_output_position(const QsLayer *layer, int value);

@@ -3,12 +3,21 @@
 
 #include "core/quant/grid.h"
 
+/* Which quantized layers get an integer kernel; core/plan/kernels.c has the rules. */
+typedef enum {
+    QS_KERNELS_FOR_ALL, /* every one whose operands are codes */
+    QS_KERNELS_ONNXRUNTIME_X86,
+    QS_KERNELS_ONNXRUNTIME_ARM,
+} QsKernelRules;
+
 typedef struct {
     const char *name;
     const char *summary;
     bool saturates_pairs;    /* adjacent u8 x s8 products are summed in saturating 16 bits */
     bool allows_channel_mul; /* equalization may add a per-channel Mul */
     bool float_bias;         /* the bias stays float instead of int32 */
+    bool avoids_saturation;  /* weights are narrowed where such a pair could saturate */
+    QsKernelRules kernels;
     const struct QsTargetRules *rules;
 } QsTarget;
 

@@ -88,12 +88,14 @@ const QsTarget qs_targets[] = {
     {
         .name = "generic",
         .summary = "uint8 activations, int8 per-channel weights; every setting is allowed",
+        .kernels = QS_KERNELS_ONNXRUNTIME_X86,
         .allows_channel_mul = true,
         RULES(.defaults = ""),
     },
     {
         .name = "onnxruntime",
         .summary = "ONNX Runtime's QDQ models, with exact sums",
+        .kernels = QS_KERNELS_ONNXRUNTIME_X86,
         .allows_channel_mul = true,
         RULES(.defaults = "", .fixed_grids = onnxruntime_grids, .grid_keepers = averagers,
               LIMITS(
@@ -103,6 +105,7 @@ const QsTarget qs_targets[] = {
     {
         .name = "x86-avx2",
         .summary = "x86 without VNNI, where pairs of uint8 x int8 products saturate at 16 bits",
+        .kernels = QS_KERNELS_ONNXRUNTIME_X86,
         .saturates_pairs = true,
         .allows_channel_mul = true,
         RULES(.defaults = "", LIMITS(FLOAT_MULTIPLIER, NO_FIXED_POINT_ADD, WIDE_SUMS)),

@@ -159,7 +159,7 @@ def test_a_scale_per_input_channel_and_a_batch_norm_left_in_place(qscope):
     study = Study(qscope, build("model.onnx", False), random_samples((1, 4, 8, 8)))
     report = study.report("--against", quantized := build("int8.onnx", True))
     study.holds(report, quantized, within=0.05)
-    assert report["int8_mac_share"] == 1
+    assert by_name(report["layers"])["conv"]["precision"] == "int8"
 
 
 def test_it_is_edited_saved_and_exported_like_any_config(study):

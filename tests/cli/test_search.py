@@ -107,6 +107,7 @@ def test_the_search_stays_within_the_target(qscope, study, target):
 
 
 def test_a_share_is_kept_and_the_rest_is_spent(qscope, study):
+    study = *study, "--target=tflite"  # where a lift leaves its neighbours their kernels
     whole, _ = tune(qscope, *study, "--min-int8-share=1")
     part, _ = tune(qscope, *study, "--min-int8-share=0.5")
     assert 0.5 <= qscope.report(*study, "--config=tuned.json")["int8_mac_share"] < 1

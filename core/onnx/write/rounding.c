@@ -69,11 +69,3 @@ void qs_write_rounding(QsBuilder *builder, const QsRounding *rounding,
         qs_builder_cast(builder, halves, QS_FLOAT32, tensor->output);
     }
 }
-
-bool qs_rounding_implies_clamp(const QsRounding *rounding, const QsClamp *clamp)
-{
-    const QsGrid *grid = &rounding->grid;
-    return rounding->form == QS_ROUND_STATIC &&
-           rintf(clamp->low / grid->scale) <= (float)(grid->lowest - grid->zero_point) &&
-           rintf(clamp->high / grid->scale) >= (float)(grid->highest - grid->zero_point);
-}

@@ -21,9 +21,6 @@ typedef struct {
 void qs_write_rounding(QsBuilder *builder, const QsRounding *rounding,
                        const QsRoundingNames *tensor);
 
-/* Whether the grid gives the same codes with the clamp as without. */
-bool qs_rounding_implies_clamp(const QsRounding *rounding, const QsClamp *clamp);
-
 /* The parts of qs_write_rounding. A pair starts with a Clip unless low and high are NULL. */
 void qs_write_dynamic(QsBuilder *builder, const QsGridRule *rule, const QsRoundingNames *tensor);
 void qs_write_quantize_pair(QsBuilder *builder, const QsRoundingNames *tensor, const char *scale,
