@@ -4,9 +4,9 @@
 #include "core/base/file.h"
 #include "core/base/parallel.h"
 #include "core/dnn/stream.h"
-#include "core/eval/imported_run.h"
 #include "core/onnx/prequantized/against.h"
 #include "core/onnx/read/import.h"
+#include "core/runtime/imported_run.h"
 #include "core/runtime/readback.h"
 
 #include <string.h>
@@ -278,6 +278,6 @@ bool qs_study_check_export(QsStudy *study, const QsPlan *plan, const char *path,
     if (!qs_study_prepare(study, plan->config, progress, error))
         return false;
     g_autoptr(QsModel) exported = qs_model_load(path, error);
-    QsPassSetup setup = qs_engine_pass_setup(study->engine, progress);
-    return exported && qs_check_exported(&setup, plan, exported, note, error);
+    return exported &&
+           qs_check_exported(study->engine->evaluator, plan, exported, note, progress, error);
 }

@@ -30,6 +30,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsEvaluator, qs_evaluator_free)
 QsResult *qs_evaluator_report(const QsEvaluator *evaluator, const QsPlan *plan,
                               const QsScore *scores);
 
+/* Enters the sample among the result's worst, if it is one of them. */
+void qs_rank_sample(QsResult *result, const char *name, double sqnr_db);
+
 /* Runs a pass over its samples, which it keeps decoded for as long as the cache has room. */
 bool qs_evaluator_pass(const QsEvaluator *evaluator, const QsPass *pass, const QsProgress *progress,
                        GError **error);

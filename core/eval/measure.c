@@ -51,9 +51,10 @@ static bool run_sample(void *measurement, const QsSampleRun *run, GError **error
     return qs_lockstep_run(&lockstep, error);
 }
 
-static void rank_sample(QsResult *result, const char *name, double sqnr_db)
+void qs_rank_sample(QsResult *result, const char *name, double sqnr_db)
 {
-    QsSampleResult *worst = result->worst_samples;
+    QsSampleResult *worst = result->worst_samples =
+        g_renew(QsSampleResult, result->worst_samples, WORST_SAMPLES + 1);
     int place = result->worst_sample_count;
     for (; place > 0 && sqnr_db < worst[place - 1].sqnr_db; place--)
         worst[place] = worst[place - 1];
@@ -98,8 +99,8 @@ static void merge_sample(void *user, int sample, const void *record)
                         measurement->scene_sizes[evaluator->dataset->samples[sample].scene]);
     qs_score_cache_put(evaluator->score_cache, qs_score_cache_key(measurement->key, sample),
                        lockstep.scores);
-    rank_sample(measurement->pooled, evaluator->dataset->samples[sample].name,
-                qs_judge_sqnr_db(evaluator->judge, lockstep.scores));
+    qs_rank_sample(measurement->pooled, evaluator->dataset->samples[sample].name,
+                   qs_judge_sqnr_db(evaluator->judge, lockstep.scores));
 
     if (measurement->progress && measurement->progress->partial_result && sample + 1 < total &&
         g_get_monotonic_time() - measurement->last_partial > PARTIAL_INTERVAL_US)
@@ -143,7 +144,6 @@ QsResult *qs_evaluator_measure(QsEvaluator *evaluator, const QsPlan *plan,
     g_autofree QsScore *scores = g_new0(QsScore, evaluator->judge->count);
     g_autoptr(QsResult) pooled = qs_evaluator_report(evaluator, plan, NULL);
     pooled->analysis = QS_ANALYSIS_ERRORS;
-    pooled->worst_samples = g_new(QsSampleResult, WORST_SAMPLES + 1);
     g_autofree int *scene_sizes =
         qs_scene_sizes(evaluator->dataset, (QsSamples){NULL, evaluator->dataset->count});
     Measurement measurement = {

@@ -119,11 +119,6 @@ void qs_trace_set(QsTrace *trace, int value, QsActivation activation)
     trace->values[value] = activation;
 }
 
-void qs_trace_put(QsTrace *trace, int value, const QsTensor *tensor)
-{
-    qs_trace_set(trace, value, (QsActivation){.unrounded = qs_tensor_ref(tensor)});
-}
-
 static bool run_block(const QsCall *call, int index, QsTensor *const *inputs, QsTensor **outputs,
                       GError **error);
 

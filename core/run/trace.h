@@ -50,9 +50,6 @@ void qs_trace_release(QsTrace *trace, int index, const int *last_uses);
 /* Steps through the whole model, releasing on the way unless last_uses is NULL. */
 bool qs_trace_run(QsTrace *trace, const QsRunSpec *spec, const int *last_uses, GError **error);
 
-/* Gives a value the tensor that something else computed, for the judge. It is referenced. */
-void qs_trace_put(QsTrace *trace, int value, const QsTensor *tensor);
-
 const QsActivation *qs_trace_value(const QsTrace *trace, int value);
 /* Takes the activation, in place of what was computed. The trace is then of no use as a donor. */
 void qs_trace_set(QsTrace *trace, int value, QsActivation activation);

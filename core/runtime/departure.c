@@ -1,28 +1,18 @@
 #include "core/runtime/departure.h"
 
-#include "core/run/epilogue.h"
 #include "core/runtime/dump.h"
+#include "core/runtime/follow.h"
 #include "core/runtime/measure.h"
 
 /* Every tensor of a sample goes through a file, and a fault in a kernel shows on a few. */
 enum { MOST_SAMPLES = 8 };
 
 typedef struct {
-    bool seen;
-    QsLoss simulated, actual;
-} Errors;
-
-typedef struct {
     const QsEvaluator *evaluator;
     const QsPlan *plan;
-    const QsProgress *progress;
-    GArray *probes; /* in running order */
-    Errors *errors; /* per probe */
+    QsRunnerFile probed;
+    GHashTable *dumped; /* in its place */
 } Comparison;
-
-/* A new reference to what the other side has for a probe, as floats; it may stay NULL. */
-typedef bool (*Fetch)(void *user, guint probe, const QsActivation *simulated, QsTensor **actual,
-                      GError **error);
 
 static GArray *probe_every_layer(const QsModel *model)
 {
@@ -37,137 +27,93 @@ static GArray *probe_every_layer(const QsModel *model)
     return probes;
 }
 
-/* expected is row-major. carried is equalization's factors, or NULL. */
-static bool add_loss(QsLoss *sum, const QsTensor *tensor, const QsTensor *carried,
-                     const QsTensor *expected, GError **error)
+static bool fetch_probed(const void *trace, int value, G_GNUC_UNUSED const QsActivation *ours,
+                         QsTensor **theirs, GError **error)
 {
-    if (!qs_shape_equal(&tensor->shape, &expected->shape)) {
-        qs_loss_add(sum, (QsLoss){.noise = QS_TOTAL_LOSS});
-        return true;
-    }
-    g_autoptr(QsTensor) own =
-        carried ? qs_tensor_over(tensor, carried, error) : qs_tensor_ref(tensor);
-    g_autoptr(QsTensor) rows = own ? qs_tensor_row_major(own, error) : NULL;
-    if (rows)
-        qs_loss_add(sum,
-                    qs_epilogue_run(&(QsEpilogue){.source = rows, .expected = expected->data}));
-    return rows != NULL;
+    const QsTensor *held = qs_trace_value(trace, value)->unrounded;
+    return !held || (*theirs = qs_tensor_cast(held, QS_FLOAT32, error));
 }
 
-static bool compare_sample(const Comparison *comparison, int sample, Fetch fetch, void *user,
-                           GError **error)
+static bool fetch_dumped(const void *user, int value, const QsActivation *ours, QsTensor **theirs,
+                         GError **error)
 {
-    const QsEvaluator *evaluator = comparison->evaluator;
-    QsExecution execution = qs_stream_pool_execution(evaluator->pool, 0, comparison->progress);
-    QsRunSpec floats = {.execution = &execution};
-    QsRunSpec spec = {.plan = comparison->plan, .execution = &execution};
-    g_autoptr(QsTrace) fp32 =
-        qs_trace_of_sample(evaluator->model, evaluator->dataset, sample, error);
-    g_autoptr(QsTrace) mixed = fp32 ? qs_trace_new_sibling(fp32) : NULL;
-    if (!fp32 || !qs_trace_run(fp32, &floats, NULL, error) ||
-        !qs_trace_run(mixed, &spec, NULL, error))
+    const Comparison *comparison = user;
+    g_autoptr(QsTensor) read = NULL;
+    return qs_dump_read(comparison->dumped, comparison->plan->model->graph->values[value].name,
+                        ours, &read, error) &&
+           (!read || (*theirs = qs_tensor_row_major(read, error)));
+}
+
+static bool follow_sample(const void *user, QsFileSample *sample, GError **error)
+{
+    const Comparison *comparison = user;
+    g_autoptr(QsTrace) probed = qs_trace_new_sibling(sample->trace);
+    QsFileTensors tensors = {.fetch = fetch_probed, .user = probed};
+    if (comparison->dumped)
+        tensors = (QsFileTensors){.fetch = fetch_dumped, .user = comparison};
+    else if (!qs_runner_run_sample(&comparison->probed,
+                                   &(QsFileSample){.reference = sample->reference, .trace = probed},
+                                   error))
         return false;
-    for (guint i = 0; i < comparison->probes->len; i++) {
-        QsProbe probe = g_array_index(comparison->probes, QsProbe, i);
-        const QsActivation *activation = qs_trace_value(mixed, probe.value);
-        g_autoptr(QsTensor) actual = NULL;
-        if (!fetch(user, i, activation, &actual, error))
-            return false;
-        if (!actual)
-            continue;
-        const QsTensor *carried = qs_plan_output(comparison->plan, probe.value)->carried;
-        g_autoptr(QsTensor) expected = qs_trace_floats(fp32, &floats, probe.value, error);
-        g_autoptr(QsTensor) simulated =
-            expected ? qs_activation_real(activation, probe.rounded, error) : NULL;
-        Errors *errors = &comparison->errors[i];
-        if (!simulated || !add_loss(&errors->simulated, simulated, carried, expected, error) ||
-            !add_loss(&errors->actual, actual, carried, expected, error))
-            return false;
-        errors->seen = true;
-    }
-    return true;
+    sample->spec.plan = comparison->plan;
+    return qs_follow(&tensors, sample, comparison->evaluator->judge->last_uses, error);
 }
 
-static QsDeparture first_departure(const Comparison *comparison, int samples)
+static bool compare(const Comparison *comparison, QsSamples samples, QsDeparture *departure,
+                    const QsProgress *progress, GError **error)
 {
-    QsDeparture departure = {.layer = QS_NONE, .samples = samples};
-    for (guint i = 0; i < comparison->probes->len; i++) {
-        const Errors *errors = &comparison->errors[i];
-        double simulated = qs_loss_sqnr_db(errors->simulated);
-        double actual = qs_loss_sqnr_db(errors->actual);
-        departure.tensors += errors->seen;
-        if (errors->seen && departure.layer == QS_NONE && qs_departs(actual, simulated)) {
-            int value = g_array_index(comparison->probes, QsProbe, i).value;
-            departure.layer = comparison->plan->model->links[value].producer;
-            departure.simulated_db = simulated;
-            departure.actual_db = actual;
-        }
+    const QsModel *model = comparison->plan->model;
+    g_autofree QsLayerGap *gaps = g_new0(QsLayerGap, model->layer_count);
+    QsFileRun file = {.run = follow_sample,
+                      .user = comparison,
+                      .is_outside = true,
+                      .keeps_reference = true,
+                      .samples = samples,
+                      .stage = "comparing layers",
+                      .gaps = gaps};
+    g_autoptr(QsResult) result =
+        qs_judge_file(comparison->evaluator, comparison->plan, &file, progress, error);
+    int layer = QS_NONE, tensors = 0;
+    for (int i = model->layer_count - 1; i >= 0; i--) {
+        tensors += gaps[i].tensors;
+        if (gaps[i].tensors &&
+            qs_departs(qs_loss_sqnr_db(gaps[i].actual), qs_loss_sqnr_db(gaps[i].simulated)))
+            layer = i;
     }
-    return departure;
-}
-
-static bool fetch_output(void *user, guint probe, G_GNUC_UNUSED const QsActivation *simulated,
-                         QsTensor **actual, GError **error)
-{
-    return (*actual = qs_tensor_cast(((QsTensor **)user)[probe], QS_FLOAT32, error)) != NULL;
+    /* A runtime is known to be worse, and may be so by a little in each of many layers. */
+    if (layer == QS_NONE && !comparison->dumped)
+        layer = qs_next_departure(model, gaps, 0, QS_UNEXPLAINED_DB);
+    *departure = (QsDeparture){.layer = layer, .tensors = tensors, .samples = samples.count};
+    if (layer != QS_NONE) {
+        departure->simulated_db = qs_loss_sqnr_db(gaps[layer].simulated);
+        departure->actual_db = qs_loss_sqnr_db(gaps[layer].actual);
+    }
+    return result != NULL;
 }
 
 bool qs_departure_in_runtime(QsRunner *runner, const QsEvaluator *evaluator, const QsPlan *plan,
                              QsDeparture *departure, GError **error)
 {
     g_autoptr(GArray) probes = probe_every_layer(plan->model);
-    g_autofree Errors *errors = g_new0(Errors, probes->len);
     g_autofree char *path = qs_runner_new_path(runner);
     Comparison comparison = {.evaluator = evaluator,
                              .plan = plan,
-                             .progress = runner->progress,
-                             .probes = probes,
-                             .errors = errors};
-    if (!qs_onnx_export_probed(plan, probes, path, error))
-        return false;
-    int samples = MIN(MOST_SAMPLES, evaluator->dataset->count);
-    for (int i = 0; i < samples; i++) {
-        int sample = (int)((int64_t)i * evaluator->dataset->count / samples);
-        g_autoptr(GPtrArray) outputs =
-            qs_runner_run_sample(runner, evaluator, path, (int)probes->len, sample, error);
-        if (!outputs || !compare_sample(&comparison, sample, fetch_output,
-                                        outputs->pdata + plan->model->output_count, error))
-            return false;
-        qs_progress_advance(runner->progress, "comparing layers", i + 1, samples);
-    }
-    *departure = first_departure(&comparison, samples);
-    return true;
-}
-
-typedef struct {
-    const Comparison *comparison;
-    GHashTable *files;
-} Dump;
-
-static bool fetch_dumped(void *user, guint probe, const QsActivation *simulated, QsTensor **actual,
-                         GError **error)
-{
-    const Dump *dump = user;
-    int value = g_array_index(dump->comparison->probes, QsProbe, probe).value;
-    return qs_dump_read(dump->files, dump->comparison->plan->model->graph->values[value].name,
-                        simulated, actual, error);
+                             .probed = {.runner = runner, .path = path, .probes = probes}};
+    int indices[MOST_SAMPLES];
+    QsSamples samples = {.indices = indices, .count = MIN(MOST_SAMPLES, evaluator->dataset->count)};
+    for (int i = 0; i < samples.count; i++)
+        indices[i] = (int)((int64_t)i * evaluator->dataset->count / samples.count);
+    return qs_onnx_export_probed(plan, probes, path, error) &&
+           compare(&comparison, samples, departure, runner->progress, error);
 }
 
 bool qs_departure_in_dump(const char *folder, const QsEvaluator *evaluator, const QsPlan *plan,
                           QsDeparture *departure, const QsProgress *progress, GError **error)
 {
-    g_autoptr(GArray) probes = probe_every_layer(plan->model);
-    g_autofree Errors *errors = g_new0(Errors, probes->len);
     g_autoptr(GHashTable) files = qs_dump_list(folder, error);
-    Comparison comparison = {.evaluator = evaluator,
-                             .plan = plan,
-                             .progress = progress,
-                             .probes = probes,
-                             .errors = errors};
-    Dump dump = {.comparison = &comparison, .files = files};
-    if (!files || !compare_sample(&comparison, 0, fetch_dumped, &dump, error))
+    Comparison comparison = {.evaluator = evaluator, .plan = plan, .dumped = files};
+    if (!files || !compare(&comparison, (QsSamples){.count = 1}, departure, progress, error))
         return false;
-    *departure = first_departure(&comparison, 1);
     return departure->tensors > 0 ||
            qs_fail(error, QS_ERROR_INVALID,
                    "%s holds no .npy or .raw file that is named after a layer's output in the "

@@ -9,31 +9,6 @@
  * one needs more, which a quick model gets at no cost to the user. */
 enum { LEAST_ROUNDS = 5, MOST_ROUNDS = 100, TIMING_US = 2 * G_USEC_PER_SEC };
 
-static GPtrArray *new_tensors(int count)
-{
-    GPtrArray *tensors = g_ptr_array_new_with_free_func((GDestroyNotify)qs_tensor_unref);
-    g_ptr_array_set_size(tensors, count);
-    return tensors;
-}
-
-GPtrArray *qs_runner_run_sample(QsRunner *runner, const QsEvaluator *evaluator, const char *path,
-                                int probe_count, int sample, GError **error)
-{
-    const QsModel *model = evaluator->model;
-    g_autoptr(GPtrArray) inputs = new_tensors(model->input_count), outputs = new_tensors(0);
-    if (!qs_dataset_load(evaluator->dataset, sample, (QsTensor **)inputs->pdata, error))
-        return NULL;
-    for (int i = 0; i < model->input_count; i++) {
-        g_autoptr(QsTensor) loaded = inputs->pdata[i];
-        if (!(inputs->pdata[i] = qs_tensor_cast(loaded, model->inputs[i].type, error)))
-            return NULL;
-    }
-    return runner->runtime->run(runner, path, inputs, model->output_count + probe_count, outputs,
-                                error)
-               ? g_steal_pointer(&outputs)
-               : NULL;
-}
-
 /* The measured tensors that are no outputs, such as the scores ahead of an ArgMax. */
 static GArray *stand_ins(const QsModel *model)
 {
@@ -64,47 +39,46 @@ static bool check_ranks(const QsModel *model, const QsTrace *reference, const GP
     return true;
 }
 
-static bool add_scores(const QsEvaluator *evaluator, int sample, const GPtrArray *outputs,
-                       const GArray *probes, const QsProgress *progress, QsScore *sums,
-                       GError **error)
+bool qs_runner_run_sample(const void *runner_file, QsFileSample *sample, GError **error)
 {
-    const QsModel *model = evaluator->model;
-    const QsJudge *judge = evaluator->judge;
-    QsExecution execution = qs_stream_pool_execution(evaluator->pool, 0, progress);
-    QsRunSpec spec = {.execution = &execution};
-    g_autoptr(QsTrace) reference = qs_trace_of_sample(model, evaluator->dataset, sample, error);
-    if (!reference || !qs_trace_run(reference, &spec, judge->last_uses, error) ||
-        !check_ranks(model, reference, outputs, error))
+    const QsRunnerFile *file = runner_file;
+    const QsModel *model = qs_trace_model(sample->trace);
+    g_autoptr(GPtrArray) inputs = g_ptr_array_new_with_free_func((GDestroyNotify)qs_tensor_unref);
+    g_autoptr(GPtrArray) outputs = g_ptr_array_new_with_free_func((GDestroyNotify)qs_tensor_unref);
+    for (int i = 0; i < model->input_count; i++) {
+        g_autoptr(QsTensor) rows = qs_tensor_row_major(qs_trace_input(sample->trace, i), error);
+        g_ptr_array_add(inputs, rows ? qs_tensor_cast(rows, model->inputs[i].type, error) : NULL);
+        if (!inputs->pdata[i])
+            return false;
+    }
+    int count = model->output_count + (file->probes ? (int)file->probes->len : 0);
+    if (!file->runner->runtime->run(file->runner, file->path, inputs, count, outputs, error) ||
+        !check_ranks(model, sample->reference, outputs, error))
         return false;
-    g_autoptr(QsReferenceOutputs) fp32_outputs = qs_reference_outputs_new(
-        judge, &evaluator->dataset->samples[sample], reference, &execution, error);
-    g_autoptr(QsTrace) actual = qs_trace_new_sibling(reference);
-    for (int i = 0; i < model->output_count; i++)
-        qs_trace_put(actual, model->outputs[i].value, outputs->pdata[i]);
-    for (guint i = 0; i < probes->len; i++)
-        qs_trace_put(actual, g_array_index(probes, QsProbe, i).value,
-                     outputs->pdata[model->output_count + i]);
-    g_autofree QsScore *scores = g_new0(QsScore, judge->count);
-    if (!fp32_outputs || !qs_judge_score(judge, fp32_outputs, actual, &spec, scores, error))
-        return false;
-    qs_scores_add(sums, scores, judge->count);
+    for (int i = 0; i < model->measured_count; i++) {
+        int value = model->measured[i].value;
+        qs_trace_set(sample->trace, value,
+                     qs_activation_ref(qs_trace_value(sample->reference, value)));
+    }
+    for (int i = 0; i < count; i++) {
+        int probe = i - model->output_count;
+        qs_trace_set(sample->trace,
+                     probe < 0 ? model->outputs[i].value
+                               : g_array_index(file->probes, QsProbe, probe).value,
+                     (QsActivation){.unrounded = qs_tensor_ref(outputs->pdata[i])});
+    }
     return true;
 }
 
 static QsResult *judge_file(QsRunner *runner, const QsEvaluator *evaluator, const QsPlan *plan,
                             const char *path, const GArray *probes, GError **error)
 {
-    int count = evaluator->dataset->count;
-    g_autofree QsScore *sums = g_new0(QsScore, evaluator->judge->count);
-    for (int sample = 0; sample < count; sample++) {
-        g_autoptr(GPtrArray) outputs =
-            qs_runner_run_sample(runner, evaluator, path, (int)probes->len, sample, error);
-        if (!outputs ||
-            !add_scores(evaluator, sample, outputs, probes, runner->progress, sums, error))
-            return NULL;
-        qs_progress_advance(runner->progress, "running the export", sample + 1, count);
-    }
-    return qs_evaluator_report(evaluator, plan, sums);
+    QsFileRun file = {.run = qs_runner_run_sample,
+                      .user = &(QsRunnerFile){.runner = runner, .path = path, .probes = probes},
+                      .is_outside = true,
+                      .samples.count = evaluator->dataset->count,
+                      .stage = "running the export"};
+    return qs_judge_file(evaluator, plan, &file, runner->progress, error);
 }
 
 QsResult *qs_runner_judge(QsRunner *runner, const QsEvaluator *evaluator, const QsPlan *plan,

@@ -1,8 +1,8 @@
 /* Exports a plan and measures it in a runtime, on the evaluator's samples and by its judge. */
 #pragma once
 
-#include "core/eval/evaluator.h"
 #include "core/runtime/deployed.h"
+#include "core/runtime/judge_file.h"
 #include "core/runtime/runtime.h"
 
 /* The outputs alone. */
@@ -12,7 +12,12 @@ QsResult *qs_runner_judge(QsRunner *runner, const QsEvaluator *evaluator, const 
 QsDeployed *qs_runner_measure(QsRunner *runner, const QsEvaluator *evaluator, const QsPlan *plan,
                               GError **error);
 
-/* Runs a file with the model's ports, and probe_count more outputs, on a sample. Returns its
- * QsTensors. */
-GPtrArray *qs_runner_run_sample(QsRunner *runner, const QsEvaluator *evaluator, const char *path,
-                                int probe_count, int sample, GError **error);
+/* A file with the model's ports, and then one more output for each probe. */
+typedef struct {
+    QsRunner *runner;
+    const char *path;
+    const GArray *probes; /* or NULL */
+} QsRunnerFile;
+
+/* The run of a QsFileRun, for a QsRunnerFile. A measured tensor that it lacks is left as fp32's. */
+bool qs_runner_run_sample(const void *runner_file, QsFileSample *sample, GError **error);

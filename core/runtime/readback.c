@@ -4,119 +4,70 @@
  * alike. If they never are, ties are the cause only if every layer agrees on equal inputs. */
 #include "core/runtime/readback.h"
 
-#include "core/eval/departures.h"
 #include "core/onnx/prequantized/against.h"
+#include "core/runtime/departure.h"
+#include "core/runtime/imported_run.h"
+#include "core/runtime/measure.h"
 
 #include <math.h>
 
 enum { MOST_SAMPLES = 32 };
-#define CLOSE_DB 1.0
 #define TOLERATED_DB 3.0
 /* Summing floats in another order leaves over 100 dB. */
 #define SAME_LAYER_DB 90.0
-
-typedef struct {
-    QsLoss mixed, exported, between;
-    bool once_as_good; /* on some sample, the file was not much worse than the mixed run */
-} Distances;
-
-/* Appends the outputs, as row-major floats. */
-static bool run_outputs(const QsModel *model, const QsPlan *plan, QsTensor *const *inputs,
-                        const QsExecution *execution, GPtrArray *outputs, GError **error)
-{
-    QsRunSpec spec = {plan, .execution = execution, .observer.before = qs_sum_exactly};
-    g_autofree int *last_uses = qs_last_uses(model);
-    g_autoptr(QsTrace) trace = qs_trace_new(model, inputs);
-    if (!qs_trace_run(trace, &spec, last_uses, error))
-        return false;
-    for (int i = 0; i < model->output_count; i++) {
-        QsTensor *floats = qs_trace_floats(trace, &spec, model->outputs[i].value, error);
-        if (!floats)
-            return false;
-        g_ptr_array_add(outputs, floats);
-    }
-    return true;
-}
-
-static QsLoss distance(const QsTensor *actual, const QsTensor *expected)
-{
-    return qs_shape_equal(&actual->shape, &expected->shape)
-               ? qs_epilogue_run(&(QsEpilogue){.source = actual, .expected = expected->data})
-               : (QsLoss){0};
-}
-
-static void add_distances(Distances *distances, const QsTensor *reference, const QsTensor *mixed,
-                          const QsTensor *read)
-{
-    QsLoss ours = distance(mixed, reference), theirs = distance(read, reference);
-    qs_loss_add(&distances->mixed, ours);
-    qs_loss_add(&distances->exported, theirs);
-    qs_loss_add(&distances->between, distance(read, mixed));
-    distances->once_as_good |= qs_loss_sqnr_db(theirs) > qs_loss_sqnr_db(ours) - TOLERATED_DB;
-}
-
-static bool add_sample(const QsPassSetup *setup, const QsPlan *plan, const QsModel *exported,
-                       int sample, Distances *distances, GError **error)
-{
-    const QsModel *model = setup->model;
-    QsExecution execution = qs_stream_pool_execution(setup->pool, 0, setup->progress);
-    g_autoptr(GPtrArray) inputs = g_ptr_array_new_with_free_func((GDestroyNotify)qs_tensor_unref);
-    g_autoptr(GPtrArray) outputs = g_ptr_array_new_with_free_func((GDestroyNotify)qs_tensor_unref);
-    g_ptr_array_set_size(inputs, model->input_count);
-    QsTensor **tensors = (QsTensor **)inputs->pdata;
-    if (!qs_dataset_load(setup->dataset, sample, tensors, error) ||
-        !run_outputs(model, NULL, tensors, &execution, outputs, error) ||
-        !run_outputs(model, plan, tensors, &execution, outputs, error) ||
-        !run_outputs(exported, NULL, tensors, &execution, outputs, error))
-        return false;
-    for (int i = 0, count = model->output_count; i < count; i++)
-        add_distances(&distances[i], outputs->pdata[i], outputs->pdata[count + i],
-                      outputs->pdata[2 * count + i]);
-    return true;
-}
-
-static double gap_db(const Distances *distances)
-{
-    double mixed = qs_loss_sqnr_db(distances->mixed), between = qs_loss_sqnr_db(distances->between);
-    if (between > fmin(mixed + 20, 60))
-        return 0;
-    return fabs(qs_loss_sqnr_db(distances->exported) - mixed);
-}
-
-static bool is_judged(const QsModel *model, int output)
-{
-    for (int i = 0; i < model->measured_count; i++)
-        if (model->measured[i].value == model->outputs[output].value)
-            return model->measured[i].in_headline;
-    return false;
-}
 
 /* Of the output on which the two runs are furthest apart. */
 typedef struct {
     const char *output;
     double gap_db, mixed_db, file_db;
-    bool once_as_good;
+    bool once_as_good; /* on some sample, the file was not much worse than the mixed run */
 } OutputGap;
 
-static bool compare(const QsPassSetup *setup, const QsPlan *plan, const QsModel *file,
-                    OutputGap *worst, GError **error)
+static bool run_mixed(const void *plan, QsFileSample *sample, GError **error)
 {
-    const QsModel *model = setup->model;
-    g_autofree Distances *distances = g_new0(Distances, model->output_count);
-    *worst = (OutputGap){.gap_db = INFINITY};
-    for (int sample = 0;
-         worst->gap_db > CLOSE_DB && sample < MIN(MOST_SAMPLES, setup->dataset->count); sample++) {
-        if (!add_sample(setup, plan, file, sample, distances, error))
-            return false;
-        worst->gap_db = 0;
-        for (int i = 0; i < model->output_count; i++)
-            if (is_judged(model, i) && gap_db(&distances[i]) > worst->gap_db)
-                *worst =
-                    (OutputGap){model->outputs[i].name, gap_db(&distances[i]),
-                                qs_loss_sqnr_db(distances[i].mixed),
-                                qs_loss_sqnr_db(distances[i].exported), distances[i].once_as_good};
+    sample->spec.plan = plan;
+    sample->spec.observer.before = qs_sum_exactly;
+    g_autofree int *last_uses = qs_last_uses(qs_trace_model(sample->trace));
+    return qs_trace_run(sample->trace, &sample->spec, last_uses, error);
+}
+
+static double harmful_db(QsLoss loss)
+{
+    return fmin(qs_loss_sqnr_db(loss), QS_HARMLESS_DB);
+}
+
+static bool compare(const QsEvaluator *evaluator, const QsPlan *plan, const QsModel *exported,
+                    int count, OutputGap *worst, const QsProgress *progress, GError **error)
+{
+    int width = evaluator->judge->count;
+    g_autofree QsScore *ours = g_new(QsScore, (size_t)count * width),
+                       *theirs = g_new(QsScore, (size_t)count * width);
+    QsRunner runner = {.runtime = &qs_runtime_qscope, .state = (QsModel *)exported};
+    /* With its model loaded, that runtime serves any number of threads. */
+    QsFileRun file = {.run = qs_runner_run_sample,
+                      .user = &(QsRunnerFile){.runner = &runner, .path = exported->path},
+                      .samples.count = count,
+                      .sample_scores = theirs};
+    QsFileRun plain = {
+        .run = run_mixed, .user = plan, .samples.count = count, .sample_scores = ours};
+    g_autoptr(QsResult) mixed = qs_judge_file(evaluator, plan, &plain, progress, error);
+    g_autoptr(QsResult) read =
+        mixed ? qs_judge_file(evaluator, plan, &file, progress, error) : NULL;
+    *worst = (OutputGap){0};
+    for (int i = 0; read && i < plan->model->measured_count; i++) {
+        QsLoss expected = mixed->outputs[i].loss, actual = read->outputs[i].loss;
+        OutputGap gap = {.output = plan->model->measured[i].name,
+                         .gap_db = fabs(harmful_db(actual) - harmful_db(expected)),
+                         .mixed_db = qs_loss_sqnr_db(expected),
+                         .file_db = qs_loss_sqnr_db(actual)};
+        for (int k = i; k < count * width; k += width)
+            gap.once_as_good |=
+                harmful_db(theirs[k].loss) > harmful_db(ours[k].loss) - TOLERATED_DB;
+        if (plan->model->measured[i].in_headline && !plan->model->measured[i].note &&
+            gap.gap_db > worst->gap_db)
+            *worst = gap;
     }
-    return true;
+    return read != NULL;
 }
 
 static bool same_ports(const QsPort *a, const QsPort *b, int count)
@@ -134,31 +85,19 @@ static bool same_interface(const QsModel *a, const QsModel *b)
            same_ports(a->outputs, b->outputs, a->output_count);
 }
 
-/* Sets *layer to the first that the file computes differently from equal inputs, or to QS_NONE. */
-static bool find_departure(const QsPassSetup *setup, const QsPlan *plan, const QsImported *file,
-                           int *layer, GError **error)
+static bool explain_gap(const QsEvaluator *evaluator, const QsPlan *plan, const QsModel *exported,
+                        int count, const OutputGap *worst, char **note, const QsProgress *progress,
+                        GError **error)
 {
-    const QsModel *model = setup->model;
-    QsExecution execution = qs_stream_pool_execution(setup->pool, 0, setup->progress);
-    g_autofree QsLoss *departures = g_new0(QsLoss, model->layer_count);
-    g_autofree int *last_uses = qs_last_uses(model);
-    for (int sample = 0; sample < MIN(MOST_SAMPLES, setup->dataset->count); sample++) {
-        g_autoptr(QsTrace) trace = qs_trace_of_sample(model, setup->dataset, sample, error);
-        if (!trace || !qs_follow_file(file, plan, trace, &execution, last_uses, departures, error))
-            return false;
-    }
-    *layer = qs_next_departure(model, departures, 0, SAME_LAYER_DB);
-    return true;
-}
-
-static bool explain_gap(const QsPassSetup *setup, const QsPlan *plan, const QsModel *exported,
-                        const OutputGap *worst, char **note, GError **error)
-{
+    const QsModel *model = plan->model;
     /* A file without codes, such as one in fp16 alone, cannot be matched, so nothing is shown. */
-    g_autoptr(QsImported) file = qs_imported_load(setup->model, exported->path, NULL);
-    int layer = QS_NONE;
-    if (file && !find_departure(setup, plan, file, &layer, error))
+    g_autoptr(QsImported) file = qs_imported_load(model, exported->path, NULL);
+    g_autofree QsLayerGap *gaps = g_new0(QsLayerGap, model->layer_count);
+    g_autoptr(QsResult) followed =
+        file ? qs_judge_imported(evaluator, file, plan, count, gaps, progress, error) : NULL;
+    if (file && !followed)
         return false;
+    int layer = qs_next_departure(model, gaps, 0, SAME_LAYER_DB);
     bool by_ties = file && layer == QS_NONE;
     g_autoptr(GString) text = g_string_new(NULL);
     g_string_printf(text,
@@ -167,7 +106,7 @@ static bool explain_gap(const QsPassSetup *setup, const QsPlan *plan, const QsMo
                     worst->file_db, worst->output, worst->mixed_db);
     if (layer != QS_NONE)
         g_string_append_printf(text, "they first differ in layer '%s'; ",
-                               setup->model->layers[layer].name);
+                               model->layers[layer].name);
     g_string_append(text, by_ties ? "on equal inputs their layers differ only in how ties round, "
                                     "so measure that output on more samples"
                                   : "this may be a fault in qscope, so please report it");
@@ -177,12 +116,19 @@ static bool explain_gap(const QsPassSetup *setup, const QsPlan *plan, const QsMo
     return true;
 }
 
-bool qs_check_exported(const QsPassSetup *setup, const QsPlan *plan, const QsModel *exported,
-                       char **note, GError **error)
+bool qs_check_exported(const QsEvaluator *evaluator, const QsPlan *plan, const QsModel *exported,
+                       char **note, const QsProgress *progress, GError **error)
 {
-    OutputGap worst;
-    if (!same_interface(setup->model, exported))
+    if (!same_interface(plan->model, exported))
         return qs_fail(error, QS_ERROR_INVALID, "the exported model has other inputs or outputs");
-    return compare(setup, plan, exported, &worst, error) &&
-           (worst.gap_db <= CLOSE_DB || explain_gap(setup, plan, exported, &worst, note, error));
+    int most = MIN(MOST_SAMPLES, evaluator->dataset->count);
+    for (int count = 1;; count = MIN(2 * count, most)) {
+        OutputGap worst;
+        if (!compare(evaluator, plan, exported, count, &worst, progress, error))
+            return false;
+        if (worst.gap_db <= QS_DEPARTURE_DB)
+            return true;
+        if (count == most)
+            return explain_gap(evaluator, plan, exported, count, &worst, note, progress, error);
+    }
 }

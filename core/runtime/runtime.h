@@ -28,6 +28,7 @@ typedef struct {
     GDestroyNotify close; /* frees the state */
 } QsRuntime;
 
+/* The state of the first is the QsModel that it ran last. */
 extern const QsRuntime qs_runtime_qscope, qs_runtime_onnxruntime, qs_runtime_openvino,
     qs_runtime_command;
 

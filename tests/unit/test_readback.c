@@ -1,9 +1,9 @@
 /* The check that an exported model behaves like the plan, given a file that does not. */
-#include "core/eval/departures.h"
 #include "core/eval/engine.h"
 #include "core/onnx/prequantized/against.h"
 #include "core/onnx/read/import.h"
 #include "core/onnx/write/export.h"
+#include "core/runtime/imported_run.h"
 #include "core/runtime/readback.h"
 
 #include <glib/gstdio.h>
@@ -29,16 +29,14 @@ static QsModel *read_back(const QsPlan *plan)
 }
 
 /* What shows ties to be the cause of a gap, so it must hold for any faithful file. */
-static int first_departure(const QsPassSetup *setup, const QsPlan *plan, const QsModel *file)
+static int first_departure(const QsEvaluator *evaluator, const QsPlan *plan, const QsModel *file)
 {
-    const QsModel *model = setup->model;
+    const QsModel *model = plan->model;
     g_autoptr(QsImported) imported = qs_imported_load(model, file->path, NULL);
-    g_autoptr(QsTrace) trace = qs_trace_of_sample(model, setup->dataset, 0, NULL);
-    g_autofree QsLoss *departures = g_new0(QsLoss, model->layer_count);
-    g_autofree int *last_uses = qs_last_uses(model);
-    QsExecution execution = qs_stream_pool_execution(setup->pool, 0, NULL);
-    assert_true(qs_follow_file(imported, plan, trace, &execution, last_uses, departures, NULL));
-    return qs_next_departure(model, departures, 0, 90);
+    g_autofree QsLayerGap *gaps = g_new0(QsLayerGap, model->layer_count);
+    g_autoptr(QsResult) result = qs_judge_imported(evaluator, imported, plan, 1, gaps, NULL, NULL);
+    assert_non_null(result);
+    return qs_next_departure(model, gaps, 0, 90);
 }
 
 static void only_the_plans_own_file_passes_in_silence(G_GNUC_UNUSED void **state)
@@ -54,19 +52,19 @@ static void only_the_plans_own_file_passes_in_silence(G_GNUC_UNUSED void **state
     g_autoptr(QsPlan) coarse = plan_with(engine, model, "*:weight_bits=4");
     g_autoptr(QsModel) fine_file = read_back(fine), coarse_file = read_back(coarse);
 
-    assert_int_equal(first_departure(&setup, fine, fine_file), QS_NONE);
-    assert_int_equal(first_departure(&setup, coarse, coarse_file), QS_NONE);
-    assert_int_not_equal(first_departure(&setup, fine, coarse_file), QS_NONE);
+    assert_int_equal(first_departure(engine->evaluator, fine, fine_file), QS_NONE);
+    assert_int_equal(first_departure(engine->evaluator, coarse, coarse_file), QS_NONE);
+    assert_int_not_equal(first_departure(engine->evaluator, fine, coarse_file), QS_NONE);
 
     g_autofree char *note = NULL;
     g_autoptr(GError) error = NULL;
-    assert_true(qs_check_exported(&setup, coarse, coarse_file, &note, NULL));
+    assert_true(qs_check_exported(engine->evaluator, coarse, coarse_file, &note, NULL, NULL));
     assert_null(note);
-    assert_true(qs_check_exported(&setup, coarse, fine_file, &note, NULL));
+    assert_true(qs_check_exported(engine->evaluator, coarse, fine_file, &note, NULL, NULL));
     assert_non_null(strstr(note, "first differ in layer"));
     assert_null(strstr(note, "ties"));
     g_clear_pointer(&note, g_free);
-    assert_false(qs_check_exported(&setup, fine, coarse_file, &note, &error));
+    assert_false(qs_check_exported(engine->evaluator, fine, coarse_file, &note, NULL, &error));
     assert_non_null(strstr(error->message, model->outputs[0].name));
 
     assert_int_equal(g_remove(fine_file->path), 0);

@@ -124,7 +124,7 @@ static void add_remedy(QsDocument *document, const QsReport *report)
 void qs_section_findings(QsDocument *document, const QsReport *report, const QsBrevity *brevity)
 {
     const QsResult *result = report->result;
-    if (result->analysis < QS_ANALYSIS_QUICK)
+    if (result->analysis < QS_ANALYSIS_QUICK && result->finding_count == 0)
         return;
     int count = MIN(result->finding_count, brevity->findings);
     if (count == 0)
