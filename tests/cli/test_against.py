@@ -51,7 +51,10 @@ def unsigned(path):
 
 
 def remarks(report):
-    return [note for note in report["notes"] if "int8.onnx" in note]
+    differences = [
+        item["message"] for item in report["findings"] if item["cause"] == "model_differs"
+    ]
+    return differences + [note for note in report["notes"] if "int8.onnx" in note]
 
 
 @pytest.mark.parametrize("recipe", ORT_RECIPES)
