@@ -23,12 +23,13 @@ static void add_weights(QsKey *key, const QsWeights *weights)
 static void add_rounding(QsKey *key, QsRounding rounding)
 {
     QS_EVERY_FIELD(QsRounding, QS_KEYED(*key, rounding.form), rounding.grid, rounding.rule,
-                   rounding.pinned);
-    if (rounding.form == QS_ROUND_NONE || rounding.form == QS_ROUND_HALF)
+                   rounding.pinned, rounding.format);
+    if (rounding.form == QS_ROUND_NONE)
         return;
+    QsQuantizer quantizer = qs_rounding_quantizer(&rounding);
     *key = qs_key_float(qs_key_float(*key, rounding.rule.useful_low), rounding.rule.useful_high);
-    *key = rounding.form == QS_ROUND_STATIC ? qs_grid_key(*key, &rounding.grid)
-                                            : qs_grid_rule_key(*key, &rounding.rule);
+    *key = rounding.form == QS_ROUND_DYNAMIC ? qs_grid_rule_key(*key, &rounding.rule)
+                                             : qs_quantizer_key(*key, &quantizer);
 }
 
 /* source is how the operand's producer treats it, or NULL. */

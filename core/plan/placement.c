@@ -150,7 +150,7 @@ static bool shared_in_imported(const QsDraft *draft, int value, const QsImported
 static bool rounds_for_all(const Placement *placement, int producer, const QsOutputPlan *output)
 {
     return output->rounding.form != QS_ROUND_NONE &&
-           (output->rounding.form == QS_ROUND_HALF ||
+           (output->rounding.form == QS_ROUND_FLOAT ||
             placement->draft->plan->layers[producer].passes_codes ||
             settings_of(placement, producer)->dequantize_output == QS_NO);
 }
@@ -187,7 +187,7 @@ static void place_operand(const Placement *placement, int index, int position)
         operand->rounding = qs_draft_input_rounding(draft, index, position, factors);
     }
     if (source && operand->takes_rounded && !operand->prescale &&
-        operand->rounding.form == source->rounding.form && source->rounding.form == QS_ROUND_HALF)
+        operand->rounding.form == source->rounding.form && source->rounding.form == QS_ROUND_FLOAT)
         operand->rounding = (QsRounding){0};
     bool inherits = source && operand->takes_rounded && operand->rounding.form == QS_ROUND_NONE;
     operand->effective = inherits ? source->rounding : operand->rounding;

@@ -78,14 +78,14 @@ static void count_weights(QsPlan *plan, int index, GHashTable *seen)
             continue;
         const QsTensor *floats = plan->model->graph->values[value].constant;
         const QsWeights *weights = planned->operands[i].weights;
-        bool is_half = planned->precision == QS_PRECISION_FP16;
+        bool is_half = qs_precision_is_half(planned->precision);
         QsKey form = weights ? weights->key : is_half;
         QsKey identity = qs_key_mix('v', (uint64_t)value);
         if (is_new(seen, identity))
             plan->float_weight_bytes += 4 * floats->count;
         if (is_new(seen, qs_key_mix(identity, form)))
-            plan->weight_bytes += weights ? (int64_t)qs_tensor_bytes(weights->codes)
-                                          : (is_half ? 2 : 4) * floats->count;
+            plan->weight_bytes +=
+                weights ? qs_weights_bytes(weights) : (is_half ? 2 : 4) * floats->count;
     }
 }
 

@@ -63,6 +63,12 @@ static QsRounding pinned_rounding(const QsGrid *grid)
     return (QsRounding){.form = QS_ROUND_STATIC, .grid = *grid, .pinned = true};
 }
 
+static QsRounding half_rounding(const QsDraft *draft, int index)
+{
+    const QsNumberFormat *format = qs_number_format(draft->config->layers[index].precision);
+    return qs_rounding_to_floats(qs_quantizer_of_floats(format, 0, false));
+}
+
 static void limit_to_follower(QsGridRule *rule, QsFollower follower)
 {
     if (follower == QS_FOLLOWER_RELU) {
@@ -90,7 +96,7 @@ QsRounding qs_draft_input_rounding(const QsDraft *draft, int index, int operand,
     if (imported && imported->inputs[operand].rounded)
         return pinned_rounding(&imported->inputs[operand].grid);
     if (treatment == QS_TREAT_HALF)
-        return (QsRounding){.form = QS_ROUND_HALF};
+        return half_rounding(draft, index);
     if (treatment != QS_TREAT_DYNAMIC && (treatment != QS_TREAT_STATIC || imported))
         return (QsRounding){0};
 
@@ -195,7 +201,7 @@ QsRounding qs_draft_output_rounding(const QsDraft *draft, int index, int output,
         draft->model->graph->values[value].type != QS_FLOAT32)
         return (QsRounding){0};
     if (treatment == QS_TREAT_HALF)
-        return (QsRounding){.form = QS_ROUND_HALF};
+        return half_rounding(draft, index);
     if (treatment == QS_TREAT_STATIC)
         return static_output(draft, index, value, factors, settings);
     if (treatment != QS_TREAT_DYNAMIC)

@@ -147,23 +147,3 @@ QsType qs_grid_code_type(const QsGrid *grid)
         return grid->is_signed ? QS_INT8 : QS_UINT8;
     return grid->is_signed ? QS_INT16 : QS_UINT16;
 }
-
-QsGridUsage qs_grid_usage(const QsGrid *grid, const QsDistribution *distribution)
-{
-    if (distribution->count == 0)
-        return (QsGridUsage){0};
-    /* A value within half a step of an end would round to it anyway. */
-    double margin = grid->scale * 0.501;
-    double below = qs_distribution_count_below(distribution, qs_grid_low(grid) - margin);
-    double above = qs_distribution_count_above(distribution, qs_grid_high(grid) + margin);
-    double non_zero = distribution->count - distribution->zeros;
-    double kept = qs_distribution_count_below(distribution, -0.5 * grid->scale) +
-                  qs_distribution_count_above(distribution, 0.5 * grid->scale);
-    return (QsGridUsage){
-        .clipped_low = below / distribution->count,
-        .clipped_high = above / distribution->count,
-        .zeroed = non_zero > 0 ? fmax(1 - kept / non_zero, 0) : 0,
-        .levels_used = 1 + qs_grid_code(*grid, qs_distribution_quantile(distribution, 0.9995)) -
-                       qs_grid_code(*grid, qs_distribution_quantile(distribution, 0.0005)),
-    };
-}

@@ -64,12 +64,3 @@ QsType qs_grid_code_type(const QsGrid *grid); /* the narrowest of (u)int8 and (u
 
 /* Smallest power of two >= scale, which must be finite and positive. */
 float qs_scale_to_pow2(float scale);
-
-/* What a grid does to a distribution. Shares are of all finite values, but zeroed is of the
- * non-zero ones. */
-typedef struct {
-    double clipped_low, clipped_high, zeroed;
-    int levels_used; /* by the central 99.9% of the values */
-} QsGridUsage;
-
-QsGridUsage qs_grid_usage(const QsGrid *grid, const QsDistribution *distribution);

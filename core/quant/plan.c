@@ -2,6 +2,26 @@
 
 #include <math.h>
 
+QsRounding qs_rounding_to_floats(QsQuantizer quantizer)
+{
+    return (QsRounding){.form = QS_ROUND_FLOAT, .grid = quantizer.grid, .format = quantizer.format};
+}
+
+QsQuantizer qs_rounding_quantizer(const QsRounding *rounding)
+{
+    if (rounding->form == QS_ROUND_STATIC || rounding->form == QS_ROUND_DYNAMIC)
+        return qs_quantizer_of_grid(rounding->grid);
+    return (QsQuantizer){.format = rounding->format, .grid = rounding->grid};
+}
+
+QsQuantizer qs_rounding_fitted(const QsRounding *rounding)
+{
+    QsQuantizer quantizer = qs_rounding_quantizer(rounding);
+    bool fitted =
+        quantizer.format && quantizer.format->is_scaled && rounding->form != QS_ROUND_DYNAMIC;
+    return fitted ? quantizer : (QsQuantizer){0};
+}
+
 QsPlan *qs_plan_new(const QsConfig *config, const QsCalibration *calibration)
 {
     const QsModel *model = config->model;
@@ -95,7 +115,7 @@ const QsOutputPlan *qs_plan_output(const QsPlan *plan, int value)
 int qs_operand_bits(const QsOperandPlan *operand)
 {
     if (operand->weights)
-        return operand->weights->grids[0].bits;
+        return qs_weights_sum_as_integers(operand->weights) ? operand->weights->grids[0].bits : 0;
     QsRoundingForm form = operand->effective.form;
     return form == QS_ROUND_STATIC || form == QS_ROUND_DYNAMIC ? operand->effective.grid.bits : 0;
 }

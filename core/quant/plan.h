@@ -19,15 +19,22 @@ typedef enum {
     QS_ROUND_NONE,
     QS_ROUND_STATIC,  /* to grid */
     QS_ROUND_DYNAMIC, /* to qs_grid_from_range() of the tensor's own extremes, by rule */
-    QS_ROUND_HALF,    /* to fp16 and back */
+    QS_ROUND_FLOAT,   /* to a narrower float type and back */
 } QsRoundingForm;
 
 typedef struct {
     QsRoundingForm form;
-    QsGrid grid;     /* for DYNAMIC, only its codes count */
+    QsGrid grid;     /* for DYNAMIC only its codes count, and for FLOAT only its scale */
     QsGridRule rule; /* that chose the grid, unless it is pinned */
     bool pinned;     /* by the user, the target or the model given with --against */
+    const QsNumberFormat *format; /* for FLOAT */
 } QsRounding;
+
+QsRounding qs_rounding_to_floats(QsQuantizer quantizer);
+/* For a dynamic rounding, only the type of its codes counts. */
+QsQuantizer qs_rounding_quantizer(const QsRounding *rounding);
+/* The same if its range was fitted to the tensor once and for all; else one with no format. */
+QsQuantizer qs_rounding_fitted(const QsRounding *rounding);
 
 typedef struct {
     bool takes_rounded;
@@ -99,7 +106,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsPlan, qs_plan_unref)
 /* How a value's producer treats it; NULL when it has no producer. */
 const QsOutputPlan *qs_plan_output(const QsPlan *plan, int value);
 
-/* The width of an operand's codes when the nodes get it; 0 when it has none. */
+/* The width of an operand's codes when the nodes get it; 0 when it has none that a kernel could
+ * sum as integers. */
 int qs_operand_bits(const QsOperandPlan *operand);
 /* The width of a layer's widest factor; 0 when one of them is a float. */
 int qs_plan_product_bits(const QsPlan *plan, int index);

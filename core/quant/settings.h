@@ -11,6 +11,9 @@ typedef enum {
     QS_PRECISION_INT16,
     QS_PRECISION_FP16,
     QS_PRECISION_FP32,
+    QS_PRECISION_BF16,
+    QS_PRECISION_FP8, /* E4M3 */
+    QS_PRECISION_FP8_E5M2,
 } QsPrecision;
 
 /* The range kinds. Each is defined in core/quant/kinds/NAME.c. */
@@ -58,6 +61,7 @@ typedef struct {
     QsSignedness activation_type;
     bool activation_symmetric, weight_symmetric;
     bool per_channel;
+    int block_size; /* weights that share a scale, along each sum; 0 for no blocks */
     QsSwitch dequantize_output;
     QsFollower followed_by;
     float scale;    /* of the output; 0: derived */

@@ -7,13 +7,23 @@
 
 QsWeights *qs_weights_new(QsTensor *codes, int axis, const QsGrid *grids, int grid_count)
 {
+    return qs_weights_new_as(&qs_number_integer, (QsWeightBlocks){0}, codes, axis, grids,
+                             grid_count);
+}
+
+QsWeights *qs_weights_new_as(const QsNumberFormat *format, QsWeightBlocks blocks, QsTensor *codes,
+                             int axis, const QsGrid *grids, int grid_count)
+{
     QsWeights *weights = g_atomic_rc_box_new0(QsWeights);
+    weights->format = format;
+    weights->blocks = blocks;
     weights->codes = codes;
     weights->axis = axis;
     weights->grid_count = grid_count;
     weights->grids = g_memdup2(grids, sizeof *grids * (size_t)grid_count);
     QsKey key = qs_key_mix((QsKey)codes->type, (uint64_t)axis);
     key = qs_key_bytes(key, codes->shape.dims, sizeof(int64_t) * (size_t)codes->shape.rank);
+    key = qs_key_bytes(qs_key_mix(key, (uint64_t)format->layout.onnx_type), &blocks, sizeof blocks);
     for (int i = 0; i < grid_count; i++)
         key = qs_grid_key(key, &grids[i]);
     weights->key = qs_key_bytes(key, codes->data, qs_tensor_bytes(codes));
@@ -25,6 +35,8 @@ QsWeights *qs_weights_rescaled(const QsWeights *weights, const float *factors)
     size_t count = (size_t)weights->grid_count;
     QsWeights *result = g_atomic_rc_box_new0(QsWeights);
     result->codes = qs_tensor_ref(weights->codes);
+    result->format = weights->format;
+    result->blocks = weights->blocks;
     result->axis = weights->axis;
     result->grid_count = weights->grid_count;
     result->grids = g_memdup2(weights->grids, sizeof(QsGrid) * count);
@@ -52,6 +64,21 @@ void qs_weights_unref(QsWeights *weights)
 {
     if (weights)
         g_atomic_rc_box_release_full(weights, clear_weights);
+}
+
+QsQuantizer qs_weights_quantizer(const QsWeights *weights, int index)
+{
+    return (QsQuantizer){.format = weights->format, .grid = weights->grids[index]};
+}
+
+bool qs_weights_sum_as_integers(const QsWeights *weights)
+{
+    return weights->format == &qs_number_integer && weights->blocks.size == 0;
+}
+
+int64_t qs_weights_bytes(const QsWeights *weights)
+{
+    return (int64_t)qs_tensor_bytes(weights->codes);
 }
 
 /* Steps, or with scaled the floats that they stand for. */

@@ -7,8 +7,9 @@ typedef struct {
     QsTensor *unrounded; /* also any value that is not a float */
     /* On a grid it holds steps, as floats, which an fp32 kernel multiplies and adds exactly. */
     QsTensor *rounded;
-    bool on_grid; /* else rounded holds halves */
+    bool on_grid; /* else rounded holds the values themselves */
     QsGrid grid;
+    const QsNumberFormat *format; /* of a rounding to floats */
 } QsActivation;
 
 void qs_activation_clear(QsActivation *activation);
@@ -21,7 +22,7 @@ const QsTensor *qs_activation_any(const QsActivation *activation);
 QsTensor *qs_activation_real(const QsActivation *activation, bool rounded, GError **error);
 
 /* The tensor as the rounding leaves it; with QS_ROUND_NONE, as it is. overflows, which may be NULL,
- * grows by the finite values that fp16 makes infinite. */
+ * grows by the finite values that a float type makes infinite. */
 bool qs_activation_round(const QsTensor *tensor, const QsRounding *rounding, QsActivation *result,
                          int64_t *overflows, GError **error);
 

@@ -61,9 +61,9 @@ bool qs_add_unexplained(const QsActivation *ours, const QsTensor *theirs,
 static bool adopt(QsTrace *trace, int value, const QsTensor *theirs, GError **error)
 {
     const QsActivation *ours = qs_trace_value(trace, value);
-    QsRounding rounding = {.grid = ours->grid};
+    QsRounding rounding = {.grid = ours->grid, .format = ours->format};
     if (ours->rounded)
-        rounding.form = ours->on_grid ? QS_ROUND_STATIC : QS_ROUND_HALF;
+        rounding.form = ours->on_grid ? QS_ROUND_STATIC : QS_ROUND_FLOAT;
     QsActivation made;
     if (!qs_activation_round(theirs, &rounding, &made, NULL, error))
         return false;

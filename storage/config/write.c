@@ -57,32 +57,39 @@ static void add_preprocess(cJSON *root, const QsPreprocess *preprocess)
     }
 }
 
-static void add_code_type(cJSON *object, const QsGrid *grid)
+static void add_code_type(cJSON *object, const QsQuantizer *quantizer)
 {
-    g_autofree char *type = g_strdup_printf("%sint%d", grid->is_signed ? "" : "u", grid->bits);
+    g_autofree char *type = qs_quantizer_type_name(quantizer);
     cJSON_AddStringToObject(object, "type", type);
 }
 
-static void add_grid(cJSON *object, const QsGrid *grid)
+static void add_scale(cJSON *object, const QsQuantizer *quantizer)
 {
-    add_code_type(object, grid);
-    cJSON_AddRawToObject(object, "scale", qs_float_text(grid->scale).text);
-    cJSON_AddNumberToObject(object, "zero_point", grid->zero_point);
+    cJSON_AddRawToObject(object, "scale", qs_float_text(qs_quantizer_scale(quantizer)).text);
+    cJSON_AddNumberToObject(object, "zero_point", qs_quantizer_zero_point(quantizer));
 }
 
 static void add_weights(cJSON *object, const QsWeights *weights)
 {
-    if (weights->axis == QS_NONE) {
-        add_grid(object, &weights->grids[0]);
+    QsQuantizer quantizer = qs_weights_quantizer(weights, 0);
+    add_code_type(object, &quantizer);
+    /* The scales of blocks would make the file nearly as large as the model. */
+    if (weights->blocks.size) {
+        cJSON_AddNumberToObject(object, "block_size", (double)weights->blocks.size);
         return;
     }
-    add_code_type(object, &weights->grids[0]);
+    if (weights->axis == QS_NONE) {
+        add_scale(object, &quantizer);
+        return;
+    }
     cJSON_AddNumberToObject(object, "axis", weights->axis);
     g_autoptr(GString) scales = g_string_new("["), zero_points = g_string_new("[");
     for (int i = 0; i < weights->grid_count; i++) {
         const char *comma = i > 0 ? ", " : "";
-        g_string_append_printf(scales, "%s%s", comma, qs_float_text(weights->grids[i].scale).text);
-        g_string_append_printf(zero_points, "%s%d", comma, weights->grids[i].zero_point);
+        quantizer = qs_weights_quantizer(weights, i);
+        g_string_append_printf(scales, "%s%s", comma,
+                               qs_float_text(qs_quantizer_scale(&quantizer)).text);
+        g_string_append_printf(zero_points, "%s%d", comma, qs_quantizer_zero_point(&quantizer));
     }
     cJSON_AddRawToObject(object, "scale", g_string_append_c(scales, ']')->str);
     cJSON_AddRawToObject(object, "zero_point", g_string_append_c(zero_points, ']')->str);
@@ -90,14 +97,12 @@ static void add_weights(cJSON *object, const QsWeights *weights)
 
 static void add_rounding(cJSON *object, const QsRounding *rounding)
 {
-    if (rounding->form == QS_ROUND_STATIC) {
-        add_grid(object, &rounding->grid);
-    } else if (rounding->form == QS_ROUND_DYNAMIC) {
-        add_code_type(object, &rounding->grid);
+    QsQuantizer quantizer = qs_rounding_quantizer(rounding);
+    add_code_type(object, &quantizer);
+    if (rounding->form == QS_ROUND_DYNAMIC)
         cJSON_AddTrueToObject(object, "dynamic");
-    } else {
-        cJSON_AddStringToObject(object, "type", "float16");
-    }
+    else if (quantizer.format->is_scaled)
+        add_scale(object, &quantizer);
 }
 
 /* An object under the value's name, in a group that is made on first use. */

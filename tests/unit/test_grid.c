@@ -1,4 +1,4 @@
-#include "core/quant/grid.h"
+#include "core/quant/quantizer.h"
 
 #include <float.h>
 #include <math.h>
@@ -250,7 +250,8 @@ static void usage_and_drawing_count_values(void **state G_GNUC_UNUSED)
 {
     const float values[] = {-9, -1, 0, 0, 0.2F, 1, 2, 3, 8, 9};
     QsDistribution distribution = qs_distribution_of_values(values, 10);
-    QsGridUsage usage = qs_grid_usage(&(QsGrid){1, 2, 0, 7, 3, false}, &distribution);
+    QsQuantizer quantizer = qs_quantizer_of_grid((QsGrid){1, 2, 0, 7, 3, false});
+    QsRangeUsage usage = qs_quantizer_usage(&quantizer, &distribution);
     assert_float_equal(usage.clipped_low, 0.1, 1e-9);
     assert_float_equal(usage.clipped_high, 0.2, 1e-9);
     assert_float_equal(usage.zeroed, 0.125, 1e-9);

@@ -149,9 +149,10 @@ static void add_bins(GString *svg, const QsDistribution *values, AxisRange span)
 
 static char *describe_rounding(const QsTensorSummary *activation)
 {
-    if (!activation->grid)
+    if (!activation->quantizer.format)
         return g_strdup(activation->equalized ? "before equalization" : "no fixed range");
-    QsGridUsage usage = qs_grid_usage(activation->grid, &activation->stats->distribution);
+    QsRangeUsage usage =
+        qs_quantizer_usage(&activation->quantizer, &activation->stats->distribution);
     return g_strdup_printf("%d levels used, %s clipped, %s to zero", usage.levels_used,
                            qs_figure_percent(usage.clipped_low + usage.clipped_high).text,
                            qs_figure_percent(usage.zeroed).text);
@@ -160,8 +161,9 @@ static char *describe_rounding(const QsTensorSummary *activation)
 static void add_histogram(GString *svg, const char *layer, const QsTensorSummary *activation)
 {
     const QsDistribution *values = &activation->stats->distribution;
-    const QsGrid *grid = activation->grid;
-    const double clips[] = {grid ? qs_grid_low(grid) : 0, grid ? qs_grid_high(grid) : 0};
+    const QsQuantizer *quantizer = activation->quantizer.format ? &activation->quantizer : NULL;
+    const double clips[] = {quantizer ? qs_quantizer_low(quantizer) : 0,
+                            quantizer ? qs_quantizer_high(quantizer) : 0};
     AxisRange span = {fmin(values->min, clips[0]), fmax(values->max, clips[1])};
     int right = MARGIN + BINS * BIN_WIDTH;
     qs_markup_append(svg,
@@ -169,7 +171,7 @@ static void add_histogram(GString *svg, const char *layer, const QsTensorSummary
                      "<path class=\"grid\" d=\"M%d %dH%d\"/>",
                      right + MARGIN, BIN_HEIGHT + 18, MARGIN, BIN_HEIGHT, right);
     add_bins(svg, values, span);
-    for (size_t end = 0; grid && end < G_N_ELEMENTS(clips); end++)
+    for (size_t end = 0; quantizer && end < G_N_ELEMENTS(clips); end++)
         qs_markup_append(svg, "<path class=\"clip\" d=\"M%.1f 0V%d\"/>",
                          place(span, clips[end], MARGIN, right), BIN_HEIGHT);
     add_label(svg, MARGIN, BIN_HEIGHT + 14, "start", qs_figure_number(span.low).text);
@@ -194,9 +196,9 @@ void qs_chart_histograms(QsDocument *document, const QsResult *result, bool all)
             const QsTensorSummary *activation = &g_array_index(activations, QsTensorSummary, index);
             if (activation->rounding->form == QS_ROUND_NONE)
                 continue;
-            const QsGrid *grid = &activation->rounding->grid;
-            char *key =
-                g_strdup_printf("%a %d %s", grid->scale, grid->zero_point, activation->name);
+            QsQuantizer quantizer = qs_rounding_quantizer(activation->rounding);
+            char *key = g_strdup_printf("%a %d %s", qs_quantizer_scale(&quantizer),
+                                        qs_quantizer_zero_point(&quantizer), activation->name);
             if (g_hash_table_add(drawn, key) && room-- > 0)
                 add_histogram(svg, model->layers[layer].name, activation);
         }

@@ -9,8 +9,8 @@ static void add_activation(GArray *activations, const QsPlan *plan, int value,
     entry.name = plan->model->graph->values[value].name;
     entry.stats = &plan->calibration->values[value];
     entry.equalized |= produced && produced->carried;
-    if (entry.rounding->form == QS_ROUND_STATIC && !entry.equalized)
-        entry.grid = &entry.rounding->grid;
+    if (!entry.equalized)
+        entry.quantizer = qs_rounding_fitted(entry.rounding);
     if (entry.stats->distribution.count > 0)
         g_array_append_val(activations, entry);
 }
@@ -40,9 +40,10 @@ double qs_layer_clipped_share(const QsPlan *plan, int layer)
     double largest = NAN;
     for (guint index = 0; index < activations->len; index++) {
         const QsTensorSummary *activation = &g_array_index(activations, QsTensorSummary, index);
-        if (!activation->grid)
+        if (!activation->quantizer.format)
             continue;
-        QsGridUsage usage = qs_grid_usage(activation->grid, &activation->stats->distribution);
+        QsRangeUsage usage =
+            qs_quantizer_usage(&activation->quantizer, &activation->stats->distribution);
         largest = fmax(largest, usage.clipped_low + usage.clipped_high);
     }
     return largest;

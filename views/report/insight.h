@@ -11,7 +11,8 @@ typedef struct {
     const QsRounding *rounding;
     /* Equalization rescales it before rounding, so the statistics are not of what the grid sees. */
     bool equalized;
-    const QsGrid *grid; /* a static one that applies to the statistics; else NULL */
+    QsQuantizer
+        quantizer; /* with a format only if its range is fixed and applies to the statistics */
 } QsTensorSummary;
 
 /* QsTensorSummary values: the inputs, then the outputs. */

@@ -31,21 +31,23 @@ static void add_histogram(cJSON *tensor, const QsValueStats *stats)
 
 static void add_rounding(cJSON *tensor, const QsTensorSummary *activation)
 {
-    static const char *const forms[] = {"none", "static", "dynamic", "fp16"};
-    const QsGrid *grid = &activation->rounding->grid;
-    qs_json_string(tensor, "rounding", forms[activation->rounding->form]);
+    static const char *const forms[] = {"none", "static", "dynamic"};
+    const QsRounding *rounding = activation->rounding;
+    const QsQuantizer fitted = qs_rounding_fitted(rounding), *quantizer = &fitted;
+    qs_json_string(tensor, "rounding",
+                   rounding->format ? rounding->format->name : forms[rounding->form]);
     if (activation->equalized)
         qs_json_bool(tensor, "equalized", true);
-    if (activation->rounding->form != QS_ROUND_STATIC)
+    if (!quantizer->format)
         return;
-    qs_json_float(tensor, "scale", grid->scale);
-    qs_json_integer(tensor, "zero_point", grid->zero_point);
-    qs_json_float(tensor, "clip_low", qs_grid_low(grid));
-    qs_json_float(tensor, "clip_high", qs_grid_high(grid));
-    qs_json_integer(tensor, "levels", grid->highest - grid->lowest + 1);
-    if (!activation->grid)
+    qs_json_float(tensor, "scale", qs_quantizer_scale(quantizer));
+    qs_json_integer(tensor, "zero_point", qs_quantizer_zero_point(quantizer));
+    qs_json_float(tensor, "clip_low", qs_quantizer_low(quantizer));
+    qs_json_float(tensor, "clip_high", qs_quantizer_high(quantizer));
+    qs_json_integer(tensor, "levels", qs_quantizer_levels(quantizer));
+    if (!activation->quantizer.format)
         return;
-    QsGridUsage usage = qs_grid_usage(grid, &activation->stats->distribution);
+    QsRangeUsage usage = qs_quantizer_usage(quantizer, &activation->stats->distribution);
     qs_json_integer(tensor, "levels_used", usage.levels_used);
     qs_json_number(tensor, "clipped_low_share", usage.clipped_low);
     qs_json_number(tensor, "clipped_high_share", usage.clipped_high);

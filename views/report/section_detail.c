@@ -17,17 +17,17 @@ static void add_activation(QsDocument *document, const QsPlan *plan,
                       qs_figure_number(stats->distribution.min).text, lowest ? lowest : "-",
                       qs_figure_number(stats->distribution.max).text, highest ? highest : "-",
                       activation->equalized ? ", before equalization" : "");
-    const QsGrid *grid = activation->grid;
-    if (!grid)
+    const QsQuantizer *quantizer = &activation->quantizer;
+    if (!quantizer->format)
         return;
-    QsGridUsage usage = qs_grid_usage(grid, &stats->distribution);
+    QsRangeUsage usage = qs_quantizer_usage(quantizer, &stats->distribution);
     qs_document_field(
         document, "",
         "scale %s, zero point %d: clipped %s low and %s high, %s rounded to zero, %d of %d levels "
         "used",
-        qs_figure_number(grid->scale).text, grid->zero_point,
+        qs_figure_number(qs_quantizer_scale(quantizer)).text, qs_quantizer_zero_point(quantizer),
         qs_figure_percent(usage.clipped_low).text, qs_figure_percent(usage.clipped_high).text,
-        qs_figure_percent(usage.zeroed).text, usage.levels_used, grid->highest - grid->lowest + 1);
+        qs_figure_percent(usage.zeroed).text, usage.levels_used, qs_quantizer_levels(quantizer));
 }
 
 static void add_own_error(QsDocument *document, const QsDetail *detail)

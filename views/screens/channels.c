@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct {
     const QsValueStats *stats; /* or NULL */
-    const QsGrid *grid;        /* that they share, or NULL */
+    QsQuantizer quantizer;     /* that they share, if any */
     const QsLoss *errors;      /* or NULL */
     const QsWeights *weights;  /* with a scale for each, or NULL */
     bool equalized;            /* since the ranges were taken */
@@ -39,15 +39,15 @@ static void describe_output(QsUi *ui, const QsPlan *plan, Channels *channels)
         return;
     const QsOutputPlan *output = &plan->layers[layer].outputs[0];
     channels->equalized = output->carried;
-    if (output->rounding.form == QS_ROUND_STATIC && !channels->equalized)
-        channels->grid = &output->rounding.grid;
+    if (!channels->equalized)
+        channels->quantizer = qs_rounding_fitted(&output->rounding);
     const QsDetail *detail = qs_pane_detail(ui);
     if (detail && detail->channel_count == channels->stats->channel_count)
         channels->errors = detail->channels;
     int operand = qs_layer_find_operand(&plan->model->layers[layer], QS_USE_WEIGHTS);
     const QsWeights *weights =
         operand == QS_NONE ? NULL : plan->layers[layer].operands[operand].weights;
-    if (weights && weights->grid_count == channels->stats->channel_count)
+    if (weights && !weights->blocks.size && weights->grid_count == channels->stats->channel_count)
         channels->weights = weights;
 }
 
@@ -66,8 +66,8 @@ static Channels channels_of(QsUi *ui)
         const QsOutputPlan *produced = qs_plan_output(plan, layer->operands[input].value);
         channels.stats = &plan->calibration->values[layer->operands[input].value];
         channels.equalized = operand->prescale || (produced && produced->carried);
-        if (operand->effective.form == QS_ROUND_STATIC && !channels.equalized)
-            channels.grid = &operand->effective.grid;
+        if (!channels.equalized)
+            channels.quantizer = qs_rounding_fitted(&operand->effective);
     }
     return channels;
 }
@@ -112,10 +112,10 @@ static void draw_span(QsCanvas *canvas, QsRect cell, const QsValueStats *stats, 
                    QS_ACCENT, "━");
 }
 
-static int levels_spanned(const QsGrid *grid, const QsValueStats *stats, int channel)
+static int levels_spanned(const QsQuantizer *quantizer, const QsValueStats *stats, int channel)
 {
     float low = stats->channel_min[channel], high = fmaxf(stats->channel_max[channel], low);
-    return qs_grid_code(*grid, high) - qs_grid_code(*grid, low) + 1;
+    return qs_quantizer_levels_between(quantizer, low, high);
 }
 
 static void draw_channel(const Channels *channels, const QsTable *table, int row, int channel,
@@ -126,9 +126,9 @@ static void draw_channel(const Channels *channels, const QsTable *table, int row
     qs_table_text(table, row, LOW, QS_PLAIN, qs_figure_number(stats->channel_min[channel]).text);
     qs_table_text(table, row, HIGH, QS_PLAIN, qs_figure_number(stats->channel_max[channel]).text);
     draw_span(table->canvas, qs_table_cell(table, row, RANGE), stats, channel);
-    if (channels->grid)
+    if (channels->quantizer.format)
         qs_table_print(table, row, LEVELS, stale ? QS_DIM : QS_PLAIN, "%s%d", qs_stale_mark(stale),
-                       levels_spanned(channels->grid, stats, channel));
+                       levels_spanned(&channels->quantizer, stats, channel));
     if (channels->weights)
         qs_table_print(table, row, WEIGHT_SCALE, QS_DIM, "%s%s", qs_stale_mark(stale),
                        qs_figure_number(channels->weights->grids[channel].scale).text);

@@ -50,7 +50,8 @@ const QsWhatIf *qs_best_what_if(const QsDetail *detail)
         const QsWhatIf *what_if = &detail->what_ifs[i];
         double gain = what_if->sqnr_db - current->sqnr_db;
         bool eases_layer = what_if->own.noise < LOWER_NOISE * current->own.noise;
-        if (what_if->output.form == QS_ROUND_STATIC && what_if->output.grid.bits <= 8 &&
+        QsQuantizer output = qs_rounding_fitted(&what_if->output);
+        if (output.format && qs_quantizer_bits(&output) <= 8 &&
             gain > (eases_layer ? WORTHWHILE_DB : CONVINCING_DB) && gain <= credible &&
             (!best || what_if->sqnr_db > best->sqnr_db))
             best = what_if;
@@ -104,9 +105,10 @@ static void say_waiting(const QsUi *ui, QsCanvas *canvas, QsRect area)
 static void draw_range(const QsTable *table, int row, int column, QsStyle style,
                        const QsRounding *rounding)
 {
-    if (rounding->form == QS_ROUND_STATIC)
-        qs_table_print(table, row, column, style, "%.3g..%.3g", qs_grid_low(&rounding->grid) + 0.0,
-                       qs_grid_high(&rounding->grid));
+    QsQuantizer quantizer = qs_rounding_fitted(rounding);
+    if (quantizer.format)
+        qs_table_print(table, row, column, style, "%.3g..%.3g", qs_quantizer_low(&quantizer) + 0.0,
+                       qs_quantizer_high(&quantizer));
 }
 
 void qs_what_if_pane_draw(QsUi *ui, QsCanvas *canvas, QsRect area, QsCursor *cursor)
@@ -141,9 +143,10 @@ void qs_what_if_pane_draw(QsUi *ui, QsCanvas *canvas, QsRect area, QsCursor *cur
         qs_table_text(&table, row, SETTING, style, what_if->label);
         draw_range(&table, row, INPUT_RANGE, style, &what_if->input);
         draw_range(&table, row, OUTPUT_RANGE, style, &what_if->output);
-        if (what_if->output.form == QS_ROUND_STATIC)
+        QsQuantizer output = qs_rounding_fitted(&what_if->output);
+        if (output.format)
             qs_table_text(&table, row, SCALE, style,
-                          qs_figure_number(what_if->output.grid.scale).text);
+                          qs_figure_number(qs_quantizer_scale(&output)).text);
         double own = what_if->own.noise > 0 ? qs_loss_l2(what_if->own) : 0;
         qs_table_text(&table, row, OWN, style, qs_figure_percent(own).text);
         qs_table_text(&table, row, OUTPUT, style,

@@ -50,11 +50,6 @@ const QsValueStats *qs_output_stats(const QsPlan *plan, int layer)
     return described->output_count > 0 ? &plan->calibration->values[described->outputs[0]] : NULL;
 }
 
-static const QsGrid *static_grid(const QsRounding *rounding)
-{
-    return rounding && rounding->form == QS_ROUND_STATIC ? &rounding->grid : NULL;
-}
-
 static void draw_title(const QsUi *ui, QsCanvas *canvas, QsRect line, const Tensors *tensors)
 {
     static const char *const names[] = {"input", "weights", "output"};
@@ -90,9 +85,11 @@ static const char *describe_weights(QsUi *ui, const QsOperandPlan *operand,
     histogram->grid_is_stale = spread->generation != ui->scene->generation;
     if (!operand->weights)
         return "not rounded to integers";
+    if (operand->weights->blocks.size)
+        return "one scale per block of weights";
     if (operand->weights->grid_count > 1)
         return "one scale per channel; screen 3 lists them";
-    histogram->grid = operand->weights->grids;
+    histogram->quantizer = qs_weights_quantizer(operand->weights, 0);
     return NULL;
 }
 
@@ -104,11 +101,11 @@ static const char *describe_activation(const QsPlan *plan, int value, const QsRo
         return "no sample gave this tensor a finite value";
     histogram->values = &plan->calibration->values[value].distribution;
     if (rescaled || (produced && produced->carried)) {
-        histogram->candidate = NULL;
+        histogram->candidate.format = NULL;
         return "shown before equalization, which rescales each channel before it is rounded";
     }
-    histogram->grid = static_grid(rounding);
-    if (histogram->grid)
+    histogram->quantizer = qs_rounding_fitted(rounding);
+    if (histogram->quantizer.format)
         return NULL;
     return rounding->form == QS_ROUND_DYNAMIC ? "rounded to each sample's own range"
                                               : "not rounded to integers";
@@ -123,7 +120,8 @@ static const char *describe(QsUi *ui, Tensor tensor, const QsWhatIf *candidate,
     if (!plan || layer->output_count == 0)
         return "the histogram appears after calibration";
     if (tensor.role == OUTPUT) {
-        histogram->candidate = candidate ? static_grid(&candidate->output) : NULL;
+        if (candidate)
+            histogram->candidate = qs_rounding_fitted(&candidate->output);
         return describe_activation(plan, layer->outputs[0], output_rounding(plan, index), false,
                                    histogram);
     }
@@ -131,7 +129,7 @@ static const char *describe(QsUi *ui, Tensor tensor, const QsWhatIf *candidate,
     if (tensor.role == WEIGHTS)
         return describe_weights(ui, operand, histogram);
     if (candidate && tensor.operand == qs_layer_find_operand(layer, QS_USE_DATA))
-        histogram->candidate = static_grid(&candidate->input);
+        histogram->candidate = qs_rounding_fitted(&candidate->input);
     return describe_activation(plan, layer->operands[tensor.operand].value, &operand->effective,
                                operand->prescale != NULL, histogram);
 }
@@ -140,26 +138,27 @@ static void draw_legend(QsCanvas *canvas, QsRect line, const QsHistogramPlot *hi
                         const QsWhatIf *candidate)
 {
     const char *mark = qs_stale_mark(histogram->grid_is_stale);
-    QsGridUsage usage = qs_grid_usage(histogram->grid, histogram->values);
+    QsRangeUsage usage = qs_quantizer_usage(&histogram->quantizer, histogram->values);
     qs_canvas_offer(canvas, &line, QS_DIM, "[ ] clip range  ");
-    if (histogram->candidate)
+    if (histogram->candidate.format)
         qs_canvas_offer(canvas, &line, QS_GOOD, "( ) %s  ", candidate->label);
     if (histogram->shows_rounded)
         qs_canvas_offer(canvas, &line, QS_WARN, "• rounded  ");
     qs_canvas_offer(canvas, &line, QS_DIM, "levels used %s%d/%d  ", mark, usage.levels_used,
-                    histogram->grid->highest - histogram->grid->lowest + 1);
+                    qs_quantizer_levels(&histogram->quantizer));
     qs_canvas_offer(canvas, &line, QS_DIM, "clipped %s%s  ", mark,
                     qs_figure_percent(usage.clipped_low + usage.clipped_high).text);
     qs_canvas_offer(canvas, &line, QS_DIM, "scale %s%s  ", mark,
-                    qs_figure_number(histogram->grid->scale).text);
-    qs_canvas_offer(canvas, &line, QS_DIM, "zero point %s%d", mark, histogram->grid->zero_point);
+                    qs_figure_number(qs_quantizer_scale(&histogram->quantizer)).text);
+    qs_canvas_offer(canvas, &line, QS_DIM, "zero point %s%d", mark,
+                    qs_quantizer_zero_point(&histogram->quantizer));
 }
 
-static bool look_alike(const QsGrid *a, const QsGrid *b)
+static bool look_alike(const QsQuantizer *a, const QsQuantizer *b)
 {
-    float slack = (qs_grid_high(a) - qs_grid_low(a)) / 100;
-    return fabsf(qs_grid_low(a) - qs_grid_low(b)) < slack &&
-           fabsf(qs_grid_high(a) - qs_grid_high(b)) < slack;
+    float slack = (qs_quantizer_high(a) - qs_quantizer_low(a)) / 100;
+    return fabsf(qs_quantizer_low(a) - qs_quantizer_low(b)) < slack &&
+           fabsf(qs_quantizer_high(a) - qs_quantizer_high(b)) < slack;
 }
 
 void qs_tensor_pane_draw(QsUi *ui, QsCanvas *canvas, QsRect area, const QsWhatIf *candidate)
@@ -175,12 +174,13 @@ void qs_tensor_pane_draw(QsUi *ui, QsCanvas *canvas, QsRect area, const QsWhatIf
         .zoom = ui->tensor.zoom,
     };
     const char *remark = describe(ui, tensors.all[tensors.shown], candidate, &histogram);
-    if (histogram.grid && histogram.candidate && look_alike(histogram.grid, histogram.candidate))
-        histogram.candidate = NULL;
+    if (histogram.quantizer.format && histogram.candidate.format &&
+        look_alike(&histogram.quantizer, &histogram.candidate))
+        histogram.candidate.format = NULL;
     QsRect legend = qs_rect_take_bottom(&area, area.height > 4 || !histogram.values);
     if (remark)
         qs_canvas_write(canvas, &legend, QS_DIM, "%s", remark);
-    else if (histogram.grid)
+    else if (histogram.quantizer.format)
         draw_legend(canvas, legend, &histogram, candidate);
     if (histogram.values)
         qs_histogram_draw(&histogram, canvas, area);
@@ -231,7 +231,8 @@ static int grid_owner(const QsUi *ui, const QsPlan *plan)
             return QS_NONE;
         operand = QS_NONE;
     }
-    return static_grid(output_rounding(plan, owner)) ? owner : QS_NONE;
+    const QsRounding *rounding = output_rounding(plan, owner);
+    return rounding && rounding->form == QS_ROUND_STATIC ? owner : QS_NONE;
 }
 
 enum { NARROW, WIDEN, SHIFT_DOWN, SHIFT_UP, RELEASE };

@@ -10,19 +10,19 @@ typedef struct {
     int columns;
 } Span;
 
-static void cover(Span *span, const QsGrid *grid)
+static void cover(Span *span, const QsQuantizer *quantizer)
 {
-    if (!grid)
+    if (!quantizer->format)
         return;
-    span->low = fmin(span->low, qs_grid_low(grid));
-    span->high = fmax(span->high, qs_grid_high(grid));
+    span->low = fmin(span->low, qs_quantizer_low(quantizer));
+    span->high = fmax(span->high, qs_quantizer_high(quantizer));
 }
 
 static Span span_in_view(const QsHistogramPlot *histogram, int columns)
 {
     Span span = {fminf(histogram->values->min, 0), fmaxf(histogram->values->max, 0), columns};
-    cover(&span, histogram->grid);
-    cover(&span, histogram->candidate);
+    cover(&span, &histogram->quantizer);
+    cover(&span, &histogram->candidate);
     if (span.low == span.high)
         span.high = 1;
     if (histogram->zoom > 0) {
@@ -42,31 +42,24 @@ static int column_of(const Span *span, double value)
     return MIN(column, span->columns - 1);
 }
 
-static double count_between(const QsDistribution *values, double low, double high)
-{
-    double count = 0;
-    if (low < high)
-        qs_distribution_rebin(values, low, high, &count, 1);
-    return count;
-}
-
 /* Each level takes the values nearest to it, and the outermost ones all that is clipped. */
 static void count_levels(const QsHistogramPlot *histogram, const Span *span, double *counts)
 {
-    const QsGrid *grid = histogram->grid;
+    const QsQuantizer *quantizer = &histogram->quantizer;
     const QsDistribution *values = histogram->values;
-    int levels = grid->highest - grid->lowest + 1;
-    double low = qs_grid_low(grid) - grid->scale / 2.0;
-    double high = qs_grid_high(grid) + grid->scale / 2.0;
-    g_autofree double *per_level = g_new0(double, levels);
-    qs_distribution_rebin(values, low, high, per_level, levels);
-    per_level[0] += count_between(values, values->min, low);
-    per_level[levels - 1] += count_between(values, high, values->max);
+    int levels = qs_quantizer_levels(quantizer);
+    double below = 0;
     for (int level = 0; level < levels; level++) {
-        int column =
-            column_of(span, grid->scale * (float)(grid->lowest + level - grid->zero_point));
+        double value = quantizer->format->value_of(quantizer, level);
+        double next =
+            level + 1 < levels ? quantizer->format->value_of(quantizer, level + 1) : INFINITY;
+        int column = column_of(span, value);
+        if (column == column_of(span, next))
+            continue;
+        double up_to_here = qs_distribution_count_below(values, (value + next) / 2);
         if (column >= 0)
-            counts[column] += per_level[level];
+            counts[column] += up_to_here - below;
+        below = up_to_here;
     }
 }
 
@@ -85,7 +78,7 @@ static void draw_counts(const QsHistogramPlot *histogram, QsCanvas *canvas, QsRe
     qs_distribution_rebin(histogram->values, span->low, span->high, counts, span->columns);
     if (histogram->shows_rounded && histogram->rounded)
         qs_distribution_rebin(histogram->rounded, span->low, span->high, rounded, span->columns);
-    else if (histogram->shows_rounded && histogram->grid)
+    else if (histogram->shows_rounded && histogram->quantizer.format)
         count_levels(histogram, span, rounded);
 
     double most = 0, step = (span->high - span->low) / span->columns;
@@ -93,8 +86,9 @@ static void draw_counts(const QsHistogramPlot *histogram, QsCanvas *canvas, QsRe
         most = fmax(most, fmax(counts[column], rounded[column]));
     for (int column = 0; column < span->columns; column++) {
         double left = span->low + column * step;
-        bool clipped = histogram->grid && (left + step < qs_grid_low(histogram->grid) ||
-                                           left > qs_grid_high(histogram->grid));
+        bool clipped =
+            histogram->quantizer.format && (left + step < qs_quantizer_low(&histogram->quantizer) ||
+                                            left > qs_quantizer_high(&histogram->quantizer));
         qs_bar_draw_upright(canvas, (QsRect){area.x + column, area.y, 1, area.height},
                             clipped ? QS_BAD : QS_ACCENT,
                             height_of(histogram, counts[column], most));
@@ -111,13 +105,14 @@ typedef struct {
     QsStyle style;
 } Mark;
 
-static void add_grid_marks(GArray *marks, const QsGrid *grid, bool is_candidate, QsStyle style)
+static void add_grid_marks(GArray *marks, const QsQuantizer *quantizer, bool is_candidate,
+                           QsStyle style)
 {
-    if (!grid)
+    if (!quantizer->format)
         return;
     const char *above = is_candidate ? "┊" : "│";
-    Mark edges[] = {{qs_grid_high(grid), is_candidate ? ")" : "]", above, style},
-                    {qs_grid_low(grid), is_candidate ? "(" : "[", above, style}};
+    Mark edges[] = {{qs_quantizer_high(quantizer), is_candidate ? ")" : "]", above, style},
+                    {qs_quantizer_low(quantizer), is_candidate ? "(" : "[", above, style}};
     g_array_append_vals(marks, edges, G_N_ELEMENTS(edges));
 }
 
@@ -125,8 +120,9 @@ static void add_grid_marks(GArray *marks, const QsGrid *grid, bool is_candidate,
 static GArray *marks_of(const QsHistogramPlot *histogram, const Span *span)
 {
     GArray *marks = g_array_new(false, false, sizeof(Mark));
-    add_grid_marks(marks, histogram->grid, false, histogram->grid_is_stale ? QS_DIM : QS_BOLD);
-    add_grid_marks(marks, histogram->candidate, true, QS_GOOD);
+    add_grid_marks(marks, &histogram->quantizer, false,
+                   histogram->grid_is_stale ? QS_DIM : QS_BOLD);
+    add_grid_marks(marks, &histogram->candidate, true, QS_GOOD);
     Mark plain[] = {
         {0, "┴", NULL, QS_DIM}, {span->high, NULL, NULL, QS_DIM}, {span->low, NULL, NULL, QS_DIM}};
     return g_array_append_vals(marks, plain, G_N_ELEMENTS(plain));

@@ -1,13 +1,13 @@
 /* A tensor's values, with the range that rounding keeps of them. */
 #pragma once
 
-#include "core/quant/grid.h"
+#include "core/quant/quantizer.h"
 #include "views/term/canvas.h"
 
 typedef struct {
     const QsDistribution *values;
-    const QsGrid *grid;      /* marked [ ]; or NULL */
-    const QsGrid *candidate; /* marked ( ); or NULL */
+    QsQuantizer quantizer; /* marked [ ], if it has a format */
+    QsQuantizer candidate; /* marked ( ), likewise */
     bool grid_is_stale;
 
     /* Dots show where the values lie once rounded: as in rounded if it is given, else by grid. */

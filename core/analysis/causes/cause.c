@@ -45,7 +45,7 @@ bool qs_group_add(GArray *group, int layer)
     return is_new;
 }
 
-bool qs_next_rounded(const QsPlan *plan, int index, int *position, QsGridTensor *tensor)
+bool qs_next_rounded(const QsPlan *plan, int index, int *position, QsRoundedTensor *tensor)
 {
     const QsLayer *layer = &plan->model->layers[index];
     const QsLayerPlan *planned = &plan->layers[index];
@@ -57,11 +57,14 @@ bool qs_next_rounded(const QsPlan *plan, int index, int *position, QsGridTensor 
         const QsOutputPlan *source = qs_plan_output(plan, value);
         const QsValueStats *stats = &plan->calibration->values[value];
         bool counts = output < 0 ? !planned->operands[at].prescale : source->ships_rounded;
-        if (!counts || rounding->form != QS_ROUND_STATIC || (source && source->carried) ||
+        QsQuantizer quantizer = qs_rounding_fitted(rounding);
+        if (!counts || !quantizer.format || (source && source->carried) ||
             stats->distribution.count == 0)
             continue;
-        *tensor = (QsGridTensor){value, plan->model->graph->values[value].name, rounding, stats,
-                                 qs_grid_usage(&rounding->grid, &stats->distribution)};
+        *tensor =
+            (QsRoundedTensor){value,     plan->model->graph->values[value].name,
+                              rounding,  stats,
+                              quantizer, qs_quantizer_usage(&quantizer, &stats->distribution)};
         return true;
     }
     return false;
@@ -81,16 +84,15 @@ QsChannelReach qs_channel_reach(const QsValueStats *stats)
     return (QsChannelReach){reach[live - 1], reach[(live - 1) / 2], reach[live / 4]};
 }
 
-bool qs_has_strays(const QsGridTensor *tensor)
+bool qs_has_strays(const QsRoundedTensor *tensor)
 {
     const QsDistribution *seen = &tensor->stats->distribution;
-    const QsGrid *grid = &tensor->rounding->grid;
     /* Most samples, four in five, fit in a third of the range, and half of the levels are idle. */
     int narrow = 0;
     for (int i = 0; i < seen->sample_count; i++)
         narrow += seen->sample_max[i] - seen->sample_min[i] < (seen->max - seen->min) / 3;
     return narrow >= 0.8 * seen->sample_count &&
-           2 * tensor->usage.levels_used <= grid->highest - grid->lowest;
+           2 * tensor->usage.levels_used < qs_quantizer_levels(&tensor->quantizer);
 }
 
 GArray *qs_value_sharers(const QsModel *model, int value, int suspect)

@@ -63,18 +63,19 @@ bool qs_group_has(const GArray *group, int layer);
 /* Whether it is new. */
 bool qs_group_add(GArray *group, int layer);
 
-/* An activation that a layer gets on a static grid. */
+/* An activation that a layer gets rounded to a fixed range. */
 typedef struct {
     int value;
     const char *name;
     const QsRounding *rounding;
     const QsValueStats *stats;
-    QsGridUsage usage;
-} QsGridTensor;
+    QsQuantizer quantizer;
+    QsRangeUsage usage;
+} QsRoundedTensor;
 
 /* Steps through the layer's inputs that are rounded in the model's own units, and then through its
  * outputs that leave the model rounded. *position starts at 0. */
-bool qs_next_rounded(const QsPlan *plan, int layer, int *position, QsGridTensor *tensor);
+bool qs_next_rounded(const QsPlan *plan, int layer, int *position, QsRoundedTensor *tensor);
 
 /* The largest magnitudes of a tensor's live channels; all 1 if it has fewer than two. */
 typedef struct {
@@ -89,7 +90,7 @@ typedef struct {
 QsChannelReach qs_channel_reach(const QsValueStats *stats);
 
 /* Whether rare values in a few samples stretch its range. */
-bool qs_has_strays(const QsGridTensor *tensor);
+bool qs_has_strays(const QsRoundedTensor *tensor);
 
 /* The layers whose settings have a say in the value's grid, the suspect first. */
 GArray *qs_value_sharers(const QsModel *model, int value, int suspect);

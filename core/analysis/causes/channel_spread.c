@@ -6,7 +6,7 @@
 static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
 {
     bool multiplies = known->plan->model->layers[suspect].role == QS_ROLE_MULTIPLY;
-    QsGridTensor tensor;
+    QsRoundedTensor tensor;
     for (int position = 0; qs_next_rounded(known->plan, suspect, &position, &tensor);) {
         QsChannelReach reach = qs_channel_reach(tensor.stats);
         double spread = reach.widest / reach.quartile;

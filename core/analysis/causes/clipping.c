@@ -40,7 +40,7 @@ static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
     const QsLayerResult *measured = &known->layers[suspect];
     if (measured->has_split && measured->split[QS_SOURCE_CLIPPING] < MUCH_CLIPPING)
         return false;
-    QsGridTensor tensor;
+    QsRoundedTensor tensor;
     for (int position = 0; qs_next_rounded(plan, suspect, &position, &tensor);) {
         const QsRounding *rounding = tensor.rounding;
         double clipped = tensor.usage.clipped_low + tensor.usage.clipped_high;
@@ -52,7 +52,8 @@ static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
         diagnosis->evidence = g_strdup_printf(
             "%s spans %.3g to %.3g and is clipped to %.3g to %.3g, which cuts %.2g%% of it",
             tensor.name, tensor.stats->distribution.min, tensor.stats->distribution.max,
-            qs_grid_low(&rounding->grid), qs_grid_high(&rounding->grid), 100 * clipped);
+            qs_quantizer_low(&tensor.quantizer), qs_quantizer_high(&tensor.quantizer),
+            100 * clipped);
         g_autoptr(GArray) group = qs_value_sharers(plan->model, tensor.value, suspect);
         diagnosis->layer = chooser(plan->config, group, rounding);
         if (rounding->pinned) {

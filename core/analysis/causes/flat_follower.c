@@ -8,11 +8,11 @@ static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
     const QsPlan *plan = known->plan;
     const char *type = plan->model->layers[suspect].op_type;
     bool is_tanh = g_str_equal(type, "Tanh");
-    QsGridTensor input;
+    QsRoundedTensor input;
     if ((!is_tanh && !g_str_equal(type, "Sigmoid") && !g_str_equal(type, "HardSigmoid")) ||
         !qs_next_rounded(plan, suspect, &(int){0}, &input))
         return false;
-    float low = qs_grid_low(&input.rounding->grid), high = qs_grid_high(&input.rounding->grid);
+    float low = qs_quantizer_low(&input.quantizer), high = qs_quantizer_high(&input.quantizer);
     float useful = MIN(high, FLAT_BEYOND) - MAX(low, -FLAT_BEYOND);
     int origin = qs_value_origin(plan->model, input.value);
     if (useful > (high - low) / 2 || origin == QS_NONE)

@@ -3,10 +3,9 @@
 
 static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
 {
-    QsGridTensor tensor;
+    QsRoundedTensor tensor;
     for (int position = 0; qs_next_rounded(known->plan, suspect, &position, &tensor);) {
-        const QsGrid *grid = &tensor.rounding->grid;
-        int levels = grid->highest - grid->lowest + 1;
+        int levels = qs_quantizer_levels(&tensor.quantizer);
         if (tensor.rounding->pinned || tensor.rounding->rule.kind != QS_KIND_MIN_MAX ||
             tensor.usage.levels_used > levels / 2)
             continue;

@@ -73,7 +73,7 @@ static double underflowing(const QsPlan *plan, int value)
 /* A tensor of the layer that loses small values, or QS_NONE. */
 static int find_zeroed(const QsPlan *plan, int index, double *share)
 {
-    QsGridTensor tensor;
+    QsRoundedTensor tensor;
     for (int at = 0; qs_next_rounded(plan, index, &at, &tensor);)
         if ((*share = tensor.usage.zeroed) >= MANY_ZEROED)
             return tensor.value;

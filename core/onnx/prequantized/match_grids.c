@@ -145,8 +145,8 @@ static void describe(const QsMatching *matching, int index, const QsRounding *ou
     QsRounding rounding = only_makes ? *output : data_rounding(matching, index);
     if (layer->role == QS_ROLE_NONE)
         return;
-    if (rounding.form == QS_ROUND_HALF) {
-        if (output->form == QS_ROUND_HALF && layer->role != QS_ROLE_MOVER)
+    if (rounding.form == QS_ROUND_FLOAT) {
+        if (output->form == QS_ROUND_FLOAT && layer->role != QS_ROLE_MOVER)
             settings->precision = QS_PRECISION_FP16;
     } else if (rounding.form != QS_ROUND_NONE && (position == QS_NONE || weights) &&
                layer->role != QS_ROLE_SCALAR) {

@@ -86,8 +86,10 @@ QsTensorPath qs_matching_trace(const QsMatching *matching, int value, int origin
     QsTensorPath reading = {0};
     for (int steps = 0; value != QS_NONE && steps < MOST_STEPS; steps++) {
         const QsNode *theirs = qs_coded_producer(coded, value);
-        QsRounding rounding = theirs && casts_to_half(theirs) ? (QsRounding){QS_ROUND_HALF}
-                                                              : qs_coded_rounding(coded, value);
+        QsRounding rounding =
+            theirs && casts_to_half(theirs)
+                ? qs_rounding_to_floats(qs_quantizer_of_floats(&qs_number_fp16, 0, false))
+                : qs_coded_rounding(coded, value);
         if (rounding.form != QS_ROUND_NONE) {
             if (reading.last.form == QS_ROUND_NONE && !reading.prescale)
                 reading.last = rounding;

@@ -54,8 +54,11 @@ static const char *dequantized_by_column(const LayerJob *job, const char *base,
     g_autofree QsGrid *grids = g_new(QsGrid, count);
     for (int i = 0; i < count; i++)
         grids[i] = weights->grids[i % weights->grid_count];
-    const QsWeights columns = {
-        .codes = weights->codes, .axis = 1, .grid_count = count, .grids = grids};
+    const QsWeights columns = {.codes = weights->codes,
+                               .axis = 1,
+                               .grid_count = count,
+                               .grids = grids,
+                               .format = weights->format};
     return qs_writer_dequantize(job->writer, base, &columns,
                                 qs_writer_codes(job->writer, base, weights), -1,
                                 qs_builder_name(job->builder, base, "_dq"));
