@@ -5,6 +5,7 @@ core_sources += files(
   'file.c',
   'half.c',
   'key.c',
+  'minifloat.c',
   'parallel.c',
   'progress.c',
   'sha256.c',

@@ -29,11 +29,33 @@ typedef enum {
     QS_UINT32 = 12,
     QS_UINT64 = 13,
     QS_BFLOAT16 = 16,
+    /* The narrow types hold codes, and do not count as floats. In memory each element takes a byte:
+     * an integer's value, or a float's bits. Files pack those of 4 and 2 bits. */
+    QS_FLOAT8_E4M3 = 17,
+    QS_FLOAT8_E4M3_UZ = 18,
+    QS_FLOAT8_E5M2 = 19,
+    QS_FLOAT8_E5M2_UZ = 20,
+    QS_UINT4 = 21,
+    QS_INT4 = 22,
+    QS_FLOAT4_E2M1 = 23,
+    QS_UINT2 = 25,
+    QS_INT2 = 26,
+    /* Flags on an element type, for the containers of core/ops/sequence.c. */
+    QS_SEQUENCE_OF = 0x100,
+    QS_OPTIONAL_OF = 0x200,
 } QsType;
 
 size_t qs_type_size(QsType type);      /* 0 for a number that is none of the above */
 const char *qs_type_name(QsType type); /* as NumPy spells it */
 bool qs_type_is_float(QsType type);
+int qs_type_bits(QsType type); /* of an element in a file */
+bool qs_type_is_narrow(QsType type);
+bool qs_type_is_minifloat(QsType type); /* a float of 8 or 4 bits */
+
+/* Ties go to even. Without saturation, too large a value becomes infinite, or NaN in a type that
+ * has no infinity. */
+uint8_t qs_minifloat_from_float(QsType type, float number, bool saturate);
+float qs_minifloat_to_float(QsType type, uint8_t bits);
 
 /* IEEE half precision, ties to even; too large a value becomes infinite. */
 uint16_t qs_half_from_float(float number);
@@ -41,7 +63,8 @@ float qs_half_to_float(uint16_t half);
 uint16_t qs_bfloat_from_float(float number);
 float qs_bfloat_to_float(uint16_t bfloat);
 
-/* Floats are truncated to int64, where NaN is 0 and the ends saturate. Integers wrap. */
+/* Floats are truncated to int64, where NaN is 0 and the ends saturate. Integers wrap, and
+ * minifloats saturate. */
 void qs_type_convert(void *to, QsType to_type, const void *from, QsType from_type, int64_t count);
 
 typedef struct {

@@ -12,8 +12,9 @@ static void free_member(void *member)
 
 static GString *format_member(const QsTensor *tensor, GError **error)
 {
-    /* NumPy has no bfloat16. */
-    QsType type = tensor->type == QS_BFLOAT16 ? QS_FLOAT32 : tensor->type;
+    /* NumPy has no bfloat16 and no narrow types. */
+    QsType type =
+        tensor->type == QS_BFLOAT16 || qs_type_is_narrow(tensor->type) ? QS_FLOAT32 : tensor->type;
     g_autoptr(QsTensor) typed = qs_tensor_cast(tensor, type, error);
     g_autoptr(QsTensor) plain = typed ? qs_tensor_row_major(typed, error) : NULL;
     if (!plain)

@@ -11,6 +11,8 @@ typedef struct {
     char *name;         /* unique over all blocks */
     QsType type;        /* FLOAT32 for every float */
     QsTensor *constant; /* row-major; NULL unless known at load */
+    bool has_rank;      /* whether the file declares one; only a hint */
+    int rank;
 } QsValue;
 
 typedef enum {
@@ -59,6 +61,11 @@ typedef struct {
     QsTensor *bias;
     QsClamp clamp;  /* applied after the bias */
     char **sources; /* the file's nodes that this one stands for, its own first; NULL-terminated */
+
+    /* Whether it is part of a fused operator's expansion, and that operator's node, which stays in
+     * the table but is in no block. */
+    bool has_origin;
+    int origin;
 } QsNode;
 
 /* The main graph, which is block 0, or a branch or loop body. */

@@ -16,3 +16,5 @@ core_sources += files(
   'sort.c',
   'support.c',
 )
+
+subdir('expand')

@@ -16,11 +16,14 @@ bool qs_graph_check_support(const QsGraph *graph, GError **error);
 /* Removes the nodes and constants that no output depends on. */
 void qs_graph_prune(QsGraph *graph);
 
-/* Checks and types each node, and removes those that are constant or do nothing. */
+/* Checks and types each node, expands the fused ones, and removes those that are constant or do
+ * nothing. */
 bool qs_graph_simplify(QsGraph *graph, GError **error);
 
 /* The rank of each value, or QS_NONE where only a run would tell. The caller frees them. */
 int *qs_model_ranks(const QsModel *model);
+/* The same for a node's first output, from those of its inputs. It may be out of range. */
+int qs_node_output_rank(const QsGraph *graph, const QsNode *node, const int *ranks);
 
 #define QS_MAX_PATTERN_NODES 16
 

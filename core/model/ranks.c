@@ -69,7 +69,7 @@ static int widest_input(const QsNode *node, const int *ranks)
     return widest;
 }
 
-static int output_rank(const QsGraph *graph, const QsNode *node, const int *ranks)
+int qs_node_output_rank(const QsGraph *graph, const QsNode *node, const int *ranks)
 {
     int first =
         node->input_count > 0 && node->inputs[0] != QS_NONE ? ranks[node->inputs[0]] : QS_NONE;
@@ -113,7 +113,7 @@ int *qs_model_ranks(const QsModel *model)
     for (const QsBlock *block = graph->blocks; block < graph->blocks + graph->block_count; block++)
         for (int i = 0; i < block->node_count; i++) {
             const QsNode *node = &graph->nodes[block->nodes[i]];
-            int rank = output_rank(graph, node, ranks);
+            int rank = qs_node_output_rank(graph, node, ranks);
             int count = qs_node_is(node, "Split") ? node->output_count : 1;
             for (int k = 0; k < count && rank >= 0 && rank <= QS_MAX_RANK; k++)
                 if (node->outputs[k] != QS_NONE)

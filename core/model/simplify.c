@@ -2,6 +2,7 @@
 #include "core/model/passes.h"
 
 #include "core/dnn/stream.h"
+#include "core/model/expand/expand.h"
 
 /* A node past these bounds stays in the graph and runs on each sample. Besides the allowances,
  * one result may be as large as its inputs widened, and all together some times the weights. */
@@ -12,7 +13,10 @@
 typedef struct {
     QsGraph *graph;
     QsUsage *usage;
-    int *replacements; /* per value: the one to read in its place */
+    int *replacements;         /* per value: the one to read in its place */
+    int *ranks;                /* per value, or QS_NONE */
+    int value_count, capacity; /* of those three tables */
+    QsExpansionNames *names;
     QsStream *stream;
     int64_t budget; /* bytes that folding may still read and write */
 } Simplifier;
@@ -38,10 +42,11 @@ static void type_body_inputs(QsGraph *graph, const QsNode *loop, const QsBlock *
     }
 }
 
-static bool simplify_blocks_of(Simplifier *simplifier, const QsNode *node, GError **error)
+static bool simplify_blocks_of(Simplifier *simplifier, int index, GError **error)
 {
     QsGraph *graph = simplifier->graph;
-    for (int i = 0; i < node->attribute_count; i++) {
+    for (int i = 0; i < graph->nodes[index].attribute_count; i++) {
+        const QsNode *node = &graph->nodes[index]; /* an expansion may move it */
         if (node->attributes[i].type != QS_ATTRIBUTE_BLOCK)
             continue;
         const QsBlock *block = &graph->blocks[node->attributes[i].block];
@@ -89,7 +94,8 @@ static bool is_foldable(const QsGraph *graph, const QsNode *node)
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i] != QS_NONE && !qs_node_constant(graph, node, i))
             return false;
-    return !qs_node_has_blocks(node) && !g_str_equal(node->op_type, "DequantizeLinear");
+    return !qs_node_has_blocks(node) && !node->op->is_random &&
+           !g_str_equal(node->op_type, "DequantizeLinear");
 }
 
 static bool run_bounded(Simplifier *simplifier, const QsCall *call)
@@ -144,25 +150,90 @@ static void remove_node(const Simplifier *simplifier, QsNode *node)
     qs_node_clear(node);
 }
 
-static bool simplify_block(Simplifier *simplifier, int index, GError **error)
+/* Extends the tables to the values that the graph has gained. */
+static void cover_values(Simplifier *simplifier)
+{
+    const QsGraph *graph = simplifier->graph;
+    if (graph->value_count >= simplifier->capacity) {
+        int capacity = simplifier->capacity = 2 * graph->value_count + 1;
+        simplifier->usage = g_renew(QsUsage, simplifier->usage, capacity);
+        simplifier->replacements = g_renew(int, simplifier->replacements, capacity);
+        simplifier->ranks = g_renew(int, simplifier->ranks, capacity);
+    }
+    for (int i = simplifier->value_count; i < graph->value_count; i++) {
+        const QsValue *value = &graph->values[i];
+        simplifier->usage[i] = (QsUsage){0};
+        simplifier->replacements[i] = i;
+        simplifier->ranks[i] = value->constant   ? value->constant->shape.rank
+                               : value->has_rank ? value->rank
+                                                 : QS_NONE;
+    }
+    simplifier->value_count = graph->value_count;
+}
+
+static void note_rank(const Simplifier *simplifier, const QsNode *node)
+{
+    int rank = qs_node_output_rank(simplifier->graph, node, simplifier->ranks);
+    if (node->outputs[0] != QS_NONE && rank >= 0 && rank <= QS_MAX_RANK)
+        simplifier->ranks[node->outputs[0]] = rank;
+}
+
+static bool simplify_node(Simplifier *simplifier, int index, GArray *kept, GError **error);
+
+static bool simplify_expansion(Simplifier *simplifier, int index, GArray *kept, GError **error)
 {
     QsGraph *graph = simplifier->graph;
-    QsBlock *block = &graph->blocks[index];
-    for (int i = 0; i < block->node_count; i++) {
-        QsNode *node = &graph->nodes[block->nodes[i]];
-        replace_all(simplifier, node->inputs, node->input_count);
-        if (!simplify_blocks_of(simplifier, node, error) || !qs_node_check(graph, node, error))
+    int first = graph->node_count;
+    if (!qs_node_expand(graph, index, simplifier->ranks, simplifier->names, error))
+        return false;
+    int end = graph->node_count;
+    cover_values(simplifier);
+    for (const QsNode *node = &graph->nodes[first]; node < graph->nodes + end; node++)
+        for (int i = 0; i < node->input_count; i++)
+            if (node->inputs[i] != QS_NONE)
+                simplifier->usage[node->inputs[i]].reads++;
+    for (int i = first; i < end; i++)
+        if (!simplify_node(simplifier, i, kept, error))
             return false;
-        if (does_nothing(simplifier, node)) {
-            simplifier->replacements[node->outputs[0]] = node->inputs[0];
-            simplifier->usage[node->inputs[0]].reads += simplifier->usage[node->outputs[0]].reads;
-            remove_node(simplifier, node);
-        } else if (is_foldable(graph, node) && fold(simplifier, node)) {
-            remove_node(simplifier, node);
-        }
+    return true;
+}
+
+/* Appends what remains of the node to kept. */
+static bool simplify_node(Simplifier *simplifier, int index, GArray *kept, GError **error)
+{
+    QsGraph *graph = simplifier->graph;
+    replace_all(simplifier, graph->nodes[index].inputs, graph->nodes[index].input_count);
+    if (!simplify_blocks_of(simplifier, index, error))
+        return false;
+    QsNode *node = &graph->nodes[index];
+    if (!node->op && qs_expansion_find(node))
+        return simplify_expansion(simplifier, index, kept, error);
+    if (!qs_node_check(graph, node, error))
+        return false;
+    note_rank(simplifier, node);
+    if (does_nothing(simplifier, node)) {
+        simplifier->replacements[node->outputs[0]] = node->inputs[0];
+        simplifier->usage[node->inputs[0]].reads += simplifier->usage[node->outputs[0]].reads;
+        remove_node(simplifier, node);
+    } else if (is_foldable(graph, node) && fold(simplifier, node)) {
+        remove_node(simplifier, node);
+    } else {
+        g_array_append_val(kept, index);
     }
+    return true;
+}
+
+static bool simplify_block(Simplifier *simplifier, int index, GError **error)
+{
+    QsBlock *block = &simplifier->graph->blocks[index];
+    g_autoptr(GArray) kept = g_array_new(false, false, sizeof(int));
+    for (int i = 0; i < block->node_count; i++)
+        if (!simplify_node(simplifier, block->nodes[i], kept, error))
+            return false;
     replace_all(simplifier, block->outputs, block->output_count);
-    qs_block_compact(graph, block);
+    g_free(block->nodes);
+    block->node_count = (int)kept->len;
+    block->nodes = g_array_steal(kept, NULL);
     return true;
 }
 
@@ -171,15 +242,21 @@ bool qs_graph_simplify(QsGraph *graph, GError **error)
     g_autoptr(QsStream) stream = qs_stream_new(error);
     if (!stream)
         return false;
+    g_auto(QsExpansionNames) names = {0};
+    Simplifier simplifier = {
+        .graph = graph, .names = &names, .stream = stream, .budget = TOTAL_ALLOWANCE};
+    cover_values(&simplifier);
     g_autofree QsUsage *usage = qs_graph_usage(graph);
-    g_autofree int *replacements = g_new(int, graph->value_count + 1);
-    Simplifier simplifier = {graph, usage, replacements, stream, TOTAL_ALLOWANCE};
     g_autoptr(GHashTable) counted = g_hash_table_new(NULL, NULL);
     for (int i = 0; i < graph->value_count; i++) {
         QsTensor *constant = graph->values[i].constant;
-        replacements[i] = i;
+        simplifier.usage[i] = usage[i];
         if (constant && g_hash_table_add(counted, constant))
             simplifier.budget += GROWTH * (int64_t)qs_tensor_bytes(constant);
     }
-    return simplify_block(&simplifier, 0, error);
+    bool done = simplify_block(&simplifier, 0, error);
+    g_free(simplifier.usage);
+    g_free(simplifier.replacements);
+    g_free(simplifier.ranks);
+    return done;
 }

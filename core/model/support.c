@@ -1,4 +1,5 @@
 /* Names every operator that cannot run, so that the user learns of them all at once. */
+#include "core/model/expand/expand.h"
 #include "core/model/passes.h"
 
 typedef struct {
@@ -28,7 +29,7 @@ bool qs_graph_check_support(const QsGraph *graph, GError **error)
     g_autoptr(GTree) by_op = g_tree_new_full(compare_names, NULL, g_free, g_free);
     for (int i = 0; i < graph->node_count; i++) {
         const QsNode *node = &graph->nodes[i];
-        if (node->op)
+        if (node->op || qs_expansion_find(node))
             continue;
         g_autofree char *op = g_strconcat(node->domain, *node->domain ? "." : "",
                                           *node->op_type ? node->op_type : "(no type)", NULL);

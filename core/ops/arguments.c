@@ -146,7 +146,7 @@ int qs_node_choice(const QsNode *node, const char *name, const char *const *choi
 QsType qs_node_type(const QsNode *node, const char *name, QsType fallback)
 {
     int64_t number = qs_node_int(node, name, fallback);
-    bool known = number > 0 && number <= QS_BFLOAT16 && qs_type_size((QsType)number) > 0;
+    bool known = number > 0 && number < QS_SEQUENCE_OF && qs_type_size((QsType)number) > 0;
     return known ? (QsType)number : QS_TYPE_UNKNOWN;
 }
 

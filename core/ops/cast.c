@@ -1,5 +1,6 @@
 /* Cast and CastLike. A cast to a 16-bit float rounds the values, which stay float32. */
 #include "core/ops/arguments.h"
+#include "core/ops/codes.h"
 
 static bool check_cast(const QsGraph *graph G_GNUC_UNUSED, const QsNode *node, GError **error)
 {
@@ -12,11 +13,19 @@ static QsType cast_output(const QsGraph *graph G_GNUC_UNUSED, const QsNode *node
     return qs_node_type(node, "to", QS_TYPE_UNKNOWN);
 }
 
+static QsTensor *convert(const QsCall *call, QsType type, GError **error)
+{
+    if (!qs_type_is_minifloat(type))
+        return qs_tensor_cast(call->inputs[0], type, error);
+    g_autoptr(QsTensor) floats = qs_tensor_cast(call->inputs[0], QS_FLOAT32, error);
+    QsCoding plain = {.overflows = !qs_node_int(call->node, "saturate", 1)};
+    return floats ? qs_codes_from_floats(floats, &plain, type, error) : NULL;
+}
+
 static bool run_cast(const QsCall *call, GError **error)
 {
     QsType type = cast_output(call->graph, call->node, 0);
-    g_autoptr(QsTensor) exact =
-        qs_tensor_cast(call->inputs[0], type == QS_FLOAT64 ? QS_FLOAT32 : type, error);
+    g_autoptr(QsTensor) exact = convert(call, type == QS_FLOAT64 ? QS_FLOAT32 : type, error);
     return exact &&
            qs_call_return(call,
                           qs_tensor_cast(exact, qs_type_is_float(type) ? QS_FLOAT32 : type, error));
@@ -24,7 +33,7 @@ static bool run_cast(const QsCall *call, GError **error)
 
 static bool run_cast_like(const QsCall *call, GError **error)
 {
-    return qs_call_return(call, qs_tensor_cast(call->inputs[0], call->inputs[1]->type, error));
+    return qs_call_return(call, convert(call, call->inputs[1]->type, error));
 }
 
 const QsOp qs_op_cast = {

@@ -27,7 +27,9 @@ QsCoding qs_call_coding(const QsCall *call, int scale, int zero_point, int64_t a
 bool qs_check_code_type(QsType type, GError **error)
 {
     return type == QS_UINT8 || type == QS_INT8 || type == QS_UINT16 || type == QS_INT16 ||
-           qs_fail(error, QS_ERROR_UNSUPPORTED, "codes must be integers of 8 or 16 bits");
+           qs_type_is_narrow(type) ||
+           qs_fail(error, QS_ERROR_UNSUPPORTED,
+                   "codes must be integers of up to 16 bits, or floats of up to 8");
 }
 
 static bool is_single(const QsTensor *parameter)
@@ -108,9 +110,10 @@ static bool read_parameters(const QsCoding *given, const QsTensor *data, Paramet
     QsLanes lanes = (parameters)->lanes;                                                           \
     const float *scales = (parameters)->scales->data;                                              \
     const float *zeros = (parameters)->zero_points->data;                                          \
-    for (int64_t run = 0; run < lanes.outer * lanes.length; run++) {                               \
-        float scale = scales[run % lanes.length];                                                  \
-        float zero = zeros[run % lanes.length];                                                    \
+    for (int64_t run = 0, lane = 0; run < lanes.outer * lanes.length; run++) {                     \
+        float scale = scales[lane];                                                                \
+        float zero = zeros[lane];                                                                  \
+        lane = lane + 1 < lanes.length ? lane + 1 : 0;                                             \
         for (int64_t i = run * lanes.inner; i < (run + 1) * lanes.inner; i++) {                    \
             float x = (from)[i];                                                                   \
             (to)[i] = (formula);                                                                   \
@@ -122,8 +125,19 @@ QS_VECTORIZED static void encode(const Parameters *parameters, int32_t *to, cons
     FOR_EACH_ELEMENT(parameters, to, from,
                      (int32_t)(qs_round_within(x / scale, lowest - zero, highest - zero) + zero))}
 
-QS_VECTORIZED static void decode(const Parameters *parameters, float *values){
-    FOR_EACH_ELEMENT(parameters, values, values, (x - zero) * scale)}
+QS_VECTORIZED static void decode(const Parameters *parameters, float *values)
+{
+    FOR_EACH_ELEMENT(parameters, values, values, (x - zero) * scale)
+}
+
+/* A zero point of 0 is not added, so that -0 keeps its sign. */
+static void encode_minifloats(const Parameters *parameters, QsTensor *codes, const float *from,
+                              bool saturate)
+{
+    FOR_EACH_ELEMENT(
+        parameters, (uint8_t *)codes->data, from,
+        qs_minifloat_from_float(codes->type, zero != 0 ? x / scale + zero : x / scale, saturate));
+}
 
 QsTensor *qs_codes_from_floats(const QsTensor *floats, const QsCoding *coding, QsType type,
                                GError **error)
@@ -136,11 +150,18 @@ QsTensor *qs_codes_from_floats(const QsTensor *floats, const QsCoding *coding, Q
                      qs_type_name(coding->zero_point->type), qs_type_name(type));
         return NULL;
     }
+    if (qs_type_is_minifloat(type)) {
+        QsTensor *codes = qs_tensor_new_ordered(type, &floats->shape, floats, error);
+        if (codes)
+            encode_minifloats(&parameters, codes, floats->data, !coding->overflows);
+        return codes;
+    }
     g_autoptr(QsTensor) wide = qs_tensor_new_ordered(QS_INT32, &floats->shape, floats, error);
     if (!wide)
         return NULL;
-    float levels = qs_type_size(type) == 1 ? 0x1p8F : 0x1p16F;
-    float lowest = type == QS_INT8 || type == QS_INT16 ? -levels / 2 : 0;
+    float levels = (float)(1 << qs_type_bits(type));
+    bool is_signed = type == QS_INT2 || type == QS_INT4 || type == QS_INT8 || type == QS_INT16;
+    float lowest = is_signed ? -levels / 2 : 0;
     encode(&parameters, wide->data, floats->data, lowest, lowest + levels - 1);
     return qs_tensor_cast(wide, type, error);
 }

@@ -10,15 +10,16 @@ typedef struct {
     const QsTensor *zero_point; /* NULL for 0 */
     int64_t axis;               /* may count from the end */
     int64_t block_size;         /* 0 unless in blocks */
+    bool overflows;             /* minifloat codes do not saturate */
 } QsCoding;
 
 /* From two of the call's inputs, either of which may be QS_NONE or omitted. */
 QsCoding qs_call_coding(const QsCall *call, int scale, int zero_point, int64_t axis);
 
-/* The type is an integer of 8 or 16 bits. NaN becomes the lowest code. */
+/* Among integer codes, NaN becomes the lowest. */
 QsTensor *qs_codes_from_floats(const QsTensor *floats, const QsCoding *coding, QsType type,
                                GError **error);
 QsTensor *qs_codes_to_floats(const QsTensor *codes, const QsCoding *coding, GError **error);
 
-/* Refuses any other type than an integer of 8 or 16 bits. */
+/* Refuses any other type than an integer of up to 16 bits or a minifloat. */
 bool qs_check_code_type(QsType type, GError **error);

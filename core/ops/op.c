@@ -39,7 +39,7 @@ static const char *unmet_demand(char letter, QsType type)
     case 'B':
         return type == QS_BOOL ? NULL : "bool";
     case 'N':
-        return type != QS_BOOL ? NULL : "a number";
+        return type != QS_BOOL && !qs_type_is_narrow(type) ? NULL : "a number";
     case 'I':
     case 'Z':
         return type != QS_BOOL && type != QS_FLOAT32 ? NULL : "an integer";

@@ -86,6 +86,7 @@ typedef struct QsOp {
 
     bool any_layout;  /* takes inputs in any memory order; otherwise they arrive row-major */
     bool fuses_clamp; /* applies call->clamp itself; otherwise qs_call_run does */
+    bool is_random;   /* so it is never folded, which would freeze its draws in an export */
     int variant;      /* tells apart the operators that share a run function */
 
     /* NULL: every output has the type of input 0. */

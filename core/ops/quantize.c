@@ -7,6 +7,7 @@ static QsCoding coding_of(const QsCall *call)
 {
     QsCoding coding = qs_call_coding(call, 1, 2, qs_node_int(call->node, "axis", 1));
     coding.block_size = qs_node_int(call->node, "block_size", 0);
+    coding.overflows = !qs_node_int(call->node, "saturate", 1);
     return coding;
 }
 
@@ -79,7 +80,7 @@ static bool dynamic_quantize_run(const QsCall *call, GError **error)
 #define DEQUANTIZE(op_domain)                                                                      \
     {                                                                                              \
         .name = "DequantizeLinear", .domain = (op_domain), .min_inputs = 2, .max_inputs = 3,       \
-        .input_types = "ZFZ", .any_layout = true, .output_type = qs_output_float,                  \
+        .input_types = "IF*", .any_layout = true, .output_type = qs_output_float,                  \
         .run = dequantize_run                                                                      \
     }
 

@@ -6,11 +6,8 @@ G_STATIC_ASSERT(G_BYTE_ORDER == G_LITTLE_ENDIAN); /* as raw data is */
 bool qs_onnx_check_type(int number, GError **error)
 {
     static const char *const names[] = {
-        [8] = "string",  [14] = "complex64", [15] = "complex128", [17] = "float8",
-        [18] = "float8", [19] = "float8",    [20] = "float8",     [21] = "uint4",
-        [22] = "int4",   [23] = "float4",    [24] = "float8",
-    };
-    if (number > 0 && number <= QS_BFLOAT16 && qs_type_size((QsType)number) > 0)
+        [8] = "string", [14] = "complex64", [15] = "complex128", [24] = "float8_e8m0"};
+    if (qs_type_size((QsType)number) > 0)
         return true;
     if (number > 0 && number < (int)G_N_ELEMENTS(names))
         return qs_fail(error, QS_ERROR_UNSUPPORTED, "the element type %s is not supported",
@@ -37,7 +34,7 @@ bool qs_onnx_tensor_size(const Onnx__TensorProto *proto, QsShape *shape, size_t 
         return qs_fail(error, QS_ERROR_LIMIT, "its shape %s is past the limit of %d GiB a tensor",
                        text, (int)(QS_MAX_TENSOR_BYTES >> 30));
     }
-    *size = (size_t)count * element_size;
+    *size = ((size_t)count * qs_type_bits((QsType)proto->data_type) + 7) / 8;
     return true;
 }
 
@@ -64,6 +61,19 @@ static TypedField typed_field(const Onnx__TensorProto *proto)
     }
 }
 
+/* The first element is in the low bits. Each int32 of the typed field holds one byte. */
+static void unpack_narrow(QsTensor *tensor, const Onnx__TensorProto *proto)
+{
+    int bits = qs_type_bits(tensor->type), mask = (1 << bits) - 1;
+    int sign = tensor->type == QS_INT4 || tensor->type == QS_INT2 ? 1 << (bits - 1) : 0;
+    uint8_t *elements = tensor->data;
+    for (int64_t i = 0; i < tensor->count; i++) {
+        int64_t place = i * bits / 8;
+        int byte = proto->n_int32_data ? proto->int32_data[place] : proto->raw_data.data[place];
+        elements[i] = (uint8_t)((((byte >> (i * bits % 8)) & mask) ^ sign) - sign);
+    }
+}
+
 QsTensor *qs_onnx_decode_tensor(const Onnx__TensorProto *proto, GError **error)
 {
     QsShape shape;
@@ -83,7 +93,9 @@ QsTensor *qs_onnx_decode_tensor(const Onnx__TensorProto *proto, GError **error)
     if (!tensor || size == 0)
         return tensor;
     bool is_bits = type == QS_FLOAT16 || type == QS_BFLOAT16;
-    if (field.count)
+    if (qs_type_is_narrow(type))
+        unpack_narrow(tensor, proto);
+    else if (field.count)
         qs_type_convert(tensor->data, is_bits ? QS_UINT16 : type, field.data, field.type,
                         tensor->count);
     else if (type == QS_BOOL)

@@ -58,9 +58,8 @@ class Vector:
         with np.load(path) as answer:
             for name, expected in self.expected().items():
                 relative = {"float16": 4e-3, "bfloat16": 2e-2}.get(expected.dtype.name, 1e-3)
-                wide = (
-                    expected.astype(np.float32) if expected.dtype.name == "bfloat16" else expected
-                )
+                # NumPy's files cannot hold the types that ml_dtypes adds.
+                wide = expected if expected.dtype.isbuiltin == 1 else expected.astype(np.float32)
                 if fault := mismatch(answer[name], wide, relative, 1e-7):
                     yield f"{self.name}: {name}: {fault}"
 

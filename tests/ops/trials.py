@@ -93,6 +93,12 @@ class Trials:
         self.outputs |= dict.fromkeys(results, f"{op} {shown} {attributes}")
         return results[0]
 
+    def inner(self, op, *inputs, **attributes):
+        """The same for a node whose output is not compared."""
+        names, result = [self.value(given) for given in inputs], f"inner{len(self.nodes)}"
+        self.nodes.append(helper.make_node(op, names, [result], result, **attributes))
+        return result
+
     def add_listed(self, op, data, since, outputs=1, attributes=None, **lists):
         """For lists that were attributes before an opset, and are inputs since."""
         inputs, rest = (lists.values(), {}) if self.opset >= since else ((), lists)
@@ -102,6 +108,7 @@ class Trials:
         inputs = [port(name, array) for name, array in self.feeds.items()]
         graph = helper.make_graph(self.nodes, "trials", inputs, list(outputs), self.constants)
         opsets = [helper.make_opsetid("", self.opset)]
+        opsets += [helper.make_opsetid(d, 1) for d in {node.domain for node in self.nodes} if d]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def save(self):

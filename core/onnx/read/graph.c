@@ -359,6 +359,20 @@ static bool read_outputs(const Onnx__GraphProto *proto, const Scope *scope, QsBl
     return true;
 }
 
+static void read_ranks(QsGraph *graph, Onnx__ValueInfoProto **infos, size_t count,
+                       const Scope *scope)
+{
+    for (size_t i = 0; i < count; i++) {
+        const Onnx__TypeProto__Tensor *type = infos[i]->type ? infos[i]->type->tensor_type : NULL;
+        int value;
+        if (!type || !type->shape || type->shape->n_dim > QS_MAX_RANK ||
+            !look_up(scope, qs_onnx_text(infos[i]->name), &value) || value == QS_NONE)
+            continue;
+        graph->values[value].has_rank = true;
+        graph->values[value].rank = (int)type->shape->n_dim;
+    }
+}
+
 static int read_block(Reader *reader, const Onnx__GraphProto *proto, const Scope *outer,
                       GError **error)
 {
@@ -371,6 +385,8 @@ static int read_block(Reader *reader, const Onnx__GraphProto *proto, const Scope
         !define_outputs(reader, proto->node, proto->n_node, &scope, NULL, error) ||
         !read_nodes(reader, proto->node, proto->n_node, &scope, error))
         return QS_NONE;
+    read_ranks(reader->graph, proto->input, proto->n_input, &scope);
+    read_ranks(reader->graph, proto->value_info, proto->n_value_info, &scope);
     QsBlock *block = &reader->graph->blocks[index];
     block->name = g_utf8_make_valid(qs_onnx_text(proto->name), -1);
     block->node_count = (int)nodes->len;

@@ -105,10 +105,13 @@ static bool check_opset(const QsModel *model, GPtrArray *notes, GError **error)
 
 static bool is_quantized(const QsGraph *graph)
 {
+    const char *const *others = QS_OPS(
+        "DynamicQuantizeLSTM", "DynamicQuantizeMatMul", "GatherBlockQuantized",
+        "MatMulIntegerToFloat", "MatMulNBits", "QAttention", "QEmbedLayerNormalization", "QGemm");
     for (int i = 0; i < graph->node_count; i++) {
         const char *type = graph->nodes[i].op_type;
         if (g_str_has_suffix(type, "uantizeLinear") || g_str_has_prefix(type, "QLinear") ||
-            g_str_has_suffix(type, "Integer") || g_str_equal(type, "QGemm"))
+            g_str_has_suffix(type, "Integer") || g_strv_contains(others, type))
             return true;
     }
     return false;

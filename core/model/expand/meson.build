@@ -1,0 +1,5 @@
+core_sources += files(
+  'blocks.c',
+  'expand.c',
+  'script.c',
+)
