@@ -106,3 +106,14 @@ const QsOp qs_op_rms_normalization = {
     .input_types = "F",
     .run = layer_norm_run,
 };
+
+/* ONNX Runtime's older name for it, which it keeps in ONNX's domain. */
+const QsOp qs_op_simplified_layer_normalization = {
+    .name = "SimplifiedLayerNormalization",
+    .min_inputs = 2,
+    .max_inputs = 2,
+    .role = QS_ROLE_STANDARD,
+    .variant = UNCENTRED,
+    .input_types = "F",
+    .run = layer_norm_run,
+};

@@ -170,7 +170,7 @@ static QsTensor *resample_axes(const QsTensor *input, const Plan *plan, GError *
     return current;
 }
 
-static bool resize_run(const QsCall *call, GError **error)
+static bool resize_values(const QsCall *call, GError **error)
 {
     const QsTensor *input = call->inputs[0];
     Plan plan = {0};
@@ -202,11 +202,43 @@ static bool only_selects(const QsResampling *how)
     return how->mode == QS_RESAMPLE_NEAREST && how->map != QS_MAP_CROP;
 }
 
+/* ONNX Runtime blends codes and drops the fraction, unless it antialiases. The slack keeps a blend
+ * of equal codes, which float sums may leave a hair short, from losing a step. */
+static void drop_fractions(QsTensor *blend, bool rounds)
+{
+    float slack = rounds ? 0.5F : 0x1p-12F, *values = blend->data;
+    for (int64_t i = 0; i < blend->count; i++)
+        values[i] = truncf(values[i] + copysignf(slack, values[i]));
+}
+
+static bool resize_run(const QsCall *call, GError **error)
+{
+    QsResampling how;
+    QsType type = call->inputs[0]->type;
+    if (!read_method(call->node, &how, &(int){0}, error))
+        return false;
+    if (type == QS_FLOAT32 || only_selects(&how))
+        return resize_values(call, error);
+    g_autoptr(QsTensor) floats = qs_tensor_cast(call->inputs[0], QS_FLOAT32, error), blend = NULL;
+    QsTensor *inputs[] = {floats, (QsTensor *)qs_call_input(call, 1),
+                          (QsTensor *)qs_call_input(call, 2), (QsTensor *)qs_call_input(call, 3)};
+    QsCall on_floats = *call;
+    on_floats.inputs = inputs;
+    on_floats.outputs = &blend;
+    if (!floats || !resize_values(&on_floats, error))
+        return false;
+    drop_fractions(blend, how.antialias);
+    return qs_call_return(call, qs_tensor_cast(blend, type, error));
+}
+
 static bool resize_check(const QsGraph *graph, const QsNode *node, GError **error)
 {
     QsResampling how;
+    QsType type = graph->values[node->inputs[0]].type;
+    bool is_codes = type == QS_UINT8 || type == QS_INT8;
     return read_method(node, &how, &(int){0}, error) &&
-           (only_selects(&how) || qs_check_float_data(graph, node, error));
+           (only_selects(&how) || (is_codes && how.mode != QS_RESAMPLE_CUBIC) ||
+            qs_check_float_data(graph, node, error));
 }
 
 /* Runtimes have no cubic kernel for integers. */
