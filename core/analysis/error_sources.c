@@ -7,7 +7,8 @@ enum { SPLIT_LAYERS = 8 }; /* each takes five runs; the leaders and a few more n
 
 typedef enum { EXACT, UNCLIPPED, AS_PLANNED } Degree;
 
-static void relax(QsRounding *rounding, Degree degree)
+/* unbounded is room for the layer's fp8 format, with no largest value. */
+static void relax(QsRounding *rounding, Degree degree, QsNumberFormat *unbounded)
 {
     /* As many steps as a float holds with room to round. */
     const int reach = 1 << 21;
@@ -15,6 +16,10 @@ static void relax(QsRounding *rounding, Degree degree)
         *rounding = (QsRounding){0};
     } else if (degree == UNCLIPPED && rounding->form == QS_ROUND_STATIC) {
         rounding->grid = (QsGrid){rounding->grid.scale, 0, -reach, reach, 23, true};
+    } else if (degree == UNCLIPPED && rounding->format && rounding->format->is_scaled) {
+        *unbounded = *rounding->format;
+        unbounded->layout.largest = G_MAXFLOAT;
+        rounding->format = unbounded;
     }
 }
 
@@ -23,12 +28,13 @@ static QsTensor *run_relaxed(const QsLayerRun *reference, const QsPlan *plan, De
 {
     const QsLayer *layer = &plan->model->layers[reference->layer];
     QsLayerPlan own = qs_own_plan(plan, reference->layer);
+    QsNumberFormat unbounded;
     for (int i = 0; i < layer->operand_count; i++) {
-        relax(&own.operands[i].rounding, inputs);
+        relax(&own.operands[i].rounding, inputs, &unbounded);
         own.operands[i].effective = own.operands[i].rounding;
     }
     for (int i = 0; i < layer->output_count; i++)
-        relax(&own.outputs[i].rounding, outputs);
+        relax(&own.outputs[i].rounding, outputs, &unbounded);
     /* Saturating sums then count as clipping, and coarse arithmetic as rounding. */
     if (inputs != AS_PLANNED)
         own.accumulator_bits = own.saturates_pairs = 0;

@@ -29,7 +29,7 @@ static void isolate_outputs(const QsDraft *draft, const QsPlan *plan, int index,
     bool is_rounded_input = layer->role == QS_ROLE_INPUT &&
                             plan->layers[index].outputs[0].rounding.form != QS_ROUND_NONE;
     bool for_all = settings->dequantize_output == QS_NO || is_rounded_input ||
-                   settings->precision == QS_PRECISION_FP16;
+                   qs_precision_is_half(settings->precision);
     for (int i = 0; i < layer->output_count; i++) {
         const QsOutputPlan *mixed = &plan->layers[index].outputs[i];
         QsOutputPlan *output = &alone->outputs[i];

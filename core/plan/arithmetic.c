@@ -1,4 +1,5 @@
 /* Passes on the settings of integer arithmetic to the layers that do such arithmetic. */
+#include "core/plan/blocks.h"
 #include "core/plan/draft.h"
 
 static bool is_any(const QsLayer *layer, const char *one, const char *other)
@@ -14,6 +15,7 @@ static bool is_on_bytes(const QsOperandPlan *operand)
 bool qs_draft_quantizes_state(const QsDraft *draft, int index, const QsLayerPlan *plan)
 {
     return draft->config->layers[index].quantize_state &&
+           !qs_block_size(&draft->config->layers[index]) &&
            qs_draft_treatment(draft, index) == QS_TREAT_STATIC &&
            is_any(&draft->model->layers[index], "LSTM", "GRU") &&
            plan->operands[0].effective.form == QS_ROUND_STATIC;
@@ -45,7 +47,7 @@ static const char *idle_setting(const QsSettings *own, const QsSettings *default
     if (own->eltwise_bits > defaults->eltwise_bits && !plan->eltwise_bits)
         return "eltwise_bits acts only on Add and Sum";
     if (own->quantize_state > defaults->quantize_state && !plan->quantize_state)
-        return "quantize_state acts only on LSTM and GRU";
+        return "quantize_state acts only on LSTM and GRU, without block_size";
     return NULL;
 }
 

@@ -1,5 +1,6 @@
 /* The bias of a quantized multiplying layer: its int32 codes, and bias correction (Nagel et al.,
  * 2019), which takes away the mean error that rounding leaves in each output channel. */
+#include "core/plan/blocks.h"
 #include "core/plan/constants.h"
 #include "core/plan/profile.h"
 
@@ -14,7 +15,7 @@ float qs_constants_data_scale(const QsConstants *constants)
     if (layer->role != QS_ROLE_MULTIPLY || constants->treatment != QS_TREAT_STATIC ||
         constants->draft->config->target->float_bias || data->effective.form != QS_ROUND_STATIC ||
         data->effective.grid.bits > 8 || qs_settings_weight_bits(constants->settings) > 8 ||
-        qs_layer_find_operand(layer, QS_USE_WEIGHTS) != 1)
+        qs_block_size(constants->settings) || qs_layer_find_operand(layer, QS_USE_WEIGHTS) != 1)
         return 0;
     return data->effective.grid.scale;
 }
@@ -140,7 +141,7 @@ bool qs_constants_finish_bias(const QsConstants *constants, GError **error)
         return true;
     bool corrects = constants->settings->bias_correction && constants->is_matrix &&
                     constants->layer->operand_count == 2 &&
-                    qs_settings_is_integer(constants->settings) &&
+                    qs_precision_is_scaled(constants->settings->precision) &&
                     !qs_draft_imported_weights(constants->draft, constants->index);
     if (corrects && !correct_bias(constants, error))
         return false;

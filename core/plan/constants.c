@@ -1,5 +1,6 @@
 #include "core/plan/constants.h"
 
+#include "core/plan/blocks.h"
 #include "core/plan/encode.h"
 
 #include <math.h>
@@ -10,9 +11,10 @@ static const QsTensor *constant_of(const QsConstants *constants, int operand)
         .constant;
 }
 
-static QsTensor *halves_of(const QsTensor *floats, GError **error)
+static QsTensor *halves_of(const QsConstants *constants, const QsTensor *floats, GError **error)
 {
-    g_autoptr(QsTensor) halves = qs_tensor_cast(floats, QS_FLOAT16, error);
+    QsType type = qs_number_format(constants->settings->precision)->layout.type;
+    g_autoptr(QsTensor) halves = qs_tensor_cast(floats, type, error);
     return halves ? qs_tensor_cast(halves, QS_FLOAT32, error) : NULL;
 }
 
@@ -47,7 +49,7 @@ static bool absorbs_factors(const QsConstants *constants, int operand)
            (value == node->inputs[1] || (node->input_count > 2 && value == node->inputs[2]));
 }
 
-/* Sets an operand that stays float, but that equalization or fp16 changes. */
+/* Sets an operand that stays float, but that equalization or a 16-bit float type changes. */
 static bool plan_floats(const QsConstants *constants, int operand, GError **error)
 {
     QsMemo *memo = constants->draft->planner->memo;
@@ -59,7 +61,8 @@ static bool plan_floats(const QsConstants *constants, int operand, GError **erro
     const QsTensor *inputs = constants->is_matrix && operand == 1 ? constants->factors.input : NULL;
     if (!factors && !inputs && !halved)
         return true;
-    int identity[] = {constants->index, operand, halved};
+    int identity[] = {constants->index, operand,
+                      halved ? (int)constants->settings->precision : QS_NONE};
     QsKey key = qs_factors_key(qs_key_bytes('f', identity, sizeof identity), factors);
     key = qs_factors_key(key, inputs);
     const QsTensor *known = qs_memo_get(memo, key);
@@ -68,7 +71,8 @@ static bool plan_floats(const QsConstants *constants, int operand, GError **erro
             constants->is_matrix
                 ? qs_equalize_weights(&constants->matrix, original, inputs, factors, error)
                 : carrying(original, factors, error);
-        QsTensor *made = scaled && halved ? halves_of(scaled, error) : qs_tensor_ref(scaled);
+        QsTensor *made =
+            scaled && halved ? halves_of(constants, scaled, error) : qs_tensor_ref(scaled);
         if (!made)
             return false;
         /* Twice its size, for the packed copy that a kernel attaches to it. */
@@ -113,7 +117,7 @@ static bool plan_operand(const QsConstants *constants, int operand, GError **err
     QsWeights **weights = &constants->plan->operands[operand].weights;
     if (!constant || constant->type != QS_FLOAT32 || constant->count == 0)
         return true;
-    bool quantized = (use == QS_USE_WEIGHTS && constants->treatment >= QS_TREAT_WEIGHT_ONLY) ||
+    bool quantized = (use == QS_USE_WEIGHTS && constants->treatment >= QS_TREAT_FP8) ||
                      (use == QS_USE_DATA && constants->treatment >= QS_TREAT_DYNAMIC);
     if (imported && imported->floats && imported->floats[operand]) {
         constants->plan->operands[operand].constant = qs_tensor_ref(imported->floats[operand]);
@@ -125,6 +129,9 @@ static bool plan_operand(const QsConstants *constants, int operand, GError **err
         *weights = qs_weights_ref(imported->constants[operand]);
     else if (imported || !quantized)
         return plan_floats(constants, operand, error);
+    else if (use == QS_USE_WEIGHTS &&
+             (constants->treatment == QS_TREAT_FP8 || qs_block_size(constants->settings)))
+        *weights = qs_constants_compact_weights(constants, operand, error);
     else if (use == QS_USE_DATA || constants->layer->role == QS_ROLE_EMBEDDING)
         *weights = encode_as_activation(constants, operand, error);
     else
@@ -140,7 +147,7 @@ static bool start_bias(const QsConstants *constants, const QsTensor *own, GError
         return true;
     g_autoptr(QsTensor) scaled = carrying(bias, constants->factors.output, error);
     constants->plan->bias = scaled && constants->treatment == QS_TREAT_HALF
-                                ? halves_of(scaled, error)
+                                ? halves_of(constants, scaled, error)
                                 : qs_tensor_ref(scaled);
     if (constants->plan->bias && constants->treatment == QS_TREAT_HALF)
         constants->plan->overflowed_constants += count_overflows(scaled, constants->plan->bias);

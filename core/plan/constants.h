@@ -21,5 +21,8 @@ float qs_constants_data_scale(const QsConstants *constants);
 /* The codes of a WEIGHTS operand; the bias, if any, is in the plan already. The caller unrefs. */
 QsWeights *qs_constants_weights(const QsConstants *constants, int operand, GError **error);
 
+/* The same for weights in blocks or in fp8. */
+QsWeights *qs_constants_compact_weights(const QsConstants *constants, int operand, GError **error);
+
 /* Once the weights are in the plan: corrects and encodes the bias that is there. */
 bool qs_constants_finish_bias(const QsConstants *constants, GError **error);

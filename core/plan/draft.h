@@ -16,7 +16,8 @@ struct QsPlanner {
 /* What a layer's own settings make of it. A mover has none: it follows its neighbours. */
 typedef enum {
     QS_TREAT_FLOAT,
-    QS_TREAT_HALF,
+    QS_TREAT_HALF, /* fp16 or bf16 */
+    QS_TREAT_FP8,
     QS_TREAT_WEIGHT_ONLY,
     QS_TREAT_DYNAMIC,
     QS_TREAT_STATIC,
@@ -61,6 +62,10 @@ QsRounding qs_draft_input_rounding(const QsDraft *draft, int index, int operand,
  * for what its readers have asked. */
 QsRounding qs_draft_output_rounding(const QsDraft *draft, int index, int output,
                                     const QsTensor *factors, const QsSettings *settings);
+/* An fp8 range is chosen as an integer grid's would be, by this rule, and the quantizer then covers
+ * that grid. */
+QsGridRule qs_fp8_rule(const QsSettings *settings, QsKind kind);
+QsQuantizer qs_fp8_quantizer(const QsSettings *settings, const QsGrid *range);
 /* The grid of an embedding table, which the rows gathered from it keep. */
 QsGridRule qs_draft_table_rule(const QsDraft *draft, int index);
 QsGrid qs_draft_constant_grid(const QsDraft *draft, int value, const QsGridRule *rule);

@@ -2,6 +2,7 @@
 
 #include "core/base/channels.h"
 #include "core/base/simd.h"
+#include "core/plan/blocks.h"
 #include "core/plan/gptq.h"
 #include "core/quant/extremes.h"
 
@@ -110,27 +111,59 @@ QS_VECTORIZED static void round_nearest(const QsEncoding *encoding, QsTensor *co
         round_to_width(encoding, codes->data, false);
 }
 
+static const QsNumberFormat *format_of(const QsEncoding *encoding)
+{
+    return encoding->format ? encoding->format : &qs_number_integer;
+}
+
+QsQuantizer qs_encoding_quantizer(const QsEncoding *encoding, int64_t element)
+{
+    QsChannels channels = qs_channels_of(encoding->floats, encoding->axis);
+    int64_t index = encoding->blocks.size ? qs_block_of(&encoding->blocks, element)
+                                          : element / channels.inner % channels.count;
+    return (QsQuantizer){.format = format_of(encoding), .grid = encoding->grids[index]};
+}
+
+/* For any format of at most 8 bits, and for blocks. */
+static void round_each(const QsEncoding *encoding, uint8_t *codes)
+{
+    const float *values = encoding->floats->data;
+    for (int64_t i = 0; i < encoding->floats->count; i++) {
+        QsQuantizer quantizer = qs_encoding_quantizer(encoding, i);
+        codes[i] = (uint8_t)quantizer.format->encode(&quantizer, values[i]);
+    }
+}
+
 static QsTensor *codes_of(const QsEncoding *encoding, GError **error)
 {
+    bool is_integer = format_of(encoding) == &qs_number_integer;
     QsType type = qs_grid_code_type(encoding->grids);
     g_autoptr(QsTensor) codes =
         qs_tensor_new(encoding->moments ? QS_INT32 : type, &encoding->floats->shape, error);
     if (!codes)
         return NULL;
-    if (!encoding->moments)
+    if (!encoding->moments && is_integer && !encoding->blocks.size)
         round_nearest(encoding, codes);
+    else if (!encoding->moments)
+        round_each(encoding, codes->data);
     else if (!qs_gptq_round(encoding, codes->data, error))
         return NULL;
-    return qs_tensor_cast(codes, type, error);
+    QsTensor *result = qs_tensor_cast(codes, type, error);
+    /* A float's code is its bits. */
+    if (result && !is_integer)
+        result->type = encoding->format->layout.type;
+    return result;
 }
 
 QsWeights *qs_encode(const QsEncoding *encoding, GError **error)
 {
     QsTensor *codes = codes_of(encoding, error);
-    int count = qs_grid_count(encoding->floats, encoding->axis);
-    return codes
-               ? qs_weights_new(codes, count > 1 ? encoding->axis : QS_NONE, encoding->grids, count)
-               : NULL;
+    if (!codes)
+        return NULL;
+    int count = encoding->blocks.size ? qs_block_count(&encoding->blocks, codes)
+                                      : qs_grid_count(codes, encoding->axis);
+    return qs_weights_new_as(format_of(encoding), encoding->blocks, codes,
+                             count > 1 ? encoding->axis : QS_NONE, encoding->grids, count);
 }
 
 QsTensor *qs_equalize_weights(const QsWeightMatrix *matrix, const QsTensor *weights,

@@ -14,11 +14,17 @@ typedef struct {
     QsMoments *moments;
     const float *input_factors; /* that the floats were divided by, or NULL */
     int threads;
+
+    const QsNumberFormat *format; /* NULL for integers */
+    QsWeightBlocks blocks;        /* with a size, the grids are per block instead */
 } QsEncoding;
 
 int qs_grid_count(const QsTensor *floats, int axis);
 /* Fills qs_grid_count() grids. */
 void qs_choose_grids(const QsTensor *floats, int axis, const QsGridRule *rule, QsGrid *grids);
+
+/* Of the element at this place in the floats. */
+QsQuantizer qs_encoding_quantizer(const QsEncoding *encoding, int64_t element);
 
 QsWeights *qs_encode(const QsEncoding *encoding, GError **error);
 

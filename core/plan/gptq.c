@@ -113,10 +113,6 @@ QS_VECTORIZED static void round_block(const Rounder *rounder, int64_t first_outp
     const QsMoments *moments = encoding->moments;
     int64_t group = first_output / matrix->rows, width = block_width(moments, block);
     const int32_t *order = block_order(moments, group, block);
-    int64_t grid_count = qs_grid_count(encoding->floats, encoding->axis);
-    QsGrid grids[ROWS_AT_ONCE];
-    for (int64_t row = 0; row < rows; row++)
-        grids[row] = encoding->grids[(first_output + row) % grid_count];
     memset(owed, 0, sizeof *owed * (size_t)(rows * width));
 
     for (int64_t j = 0; j < width; j++) {
@@ -129,10 +125,10 @@ QS_VECTORIZED static void round_block(const Rounder *rounder, int64_t first_outp
                            : 1;
         for (int64_t row = 0; row < rows; row++, at += matrix->row_stride) {
             float weight = ((const float *)encoding->floats->data)[at], *debts = owed + row * width;
-            int32_t code = qs_grid_code(grids[row], weight + debts[j] / factor);
+            QsQuantizer quantizer = qs_encoding_quantizer(encoding, at);
+            int32_t code = quantizer.format->encode(&quantizer, weight + debts[j] / factor);
             rounder->codes[at] = code;
-            float missed =
-                (weight - (float)(code - grids[row].zero_point) * grids[row].scale) * factor;
+            float missed = (weight - quantizer.format->decode(&quantizer, code)) * factor;
 #pragma omp simd
             for (int64_t later = j + 1; later < width; later++)
                 debts[later] += missed * shares[later];

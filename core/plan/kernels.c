@@ -3,6 +3,8 @@
  * which gives the same results and is slower than not quantizing it. */
 #include "core/plan/kernels.h"
 
+#include "core/plan/blocks.h"
+
 /* The codes that a layer gets for an operand. */
 typedef struct {
     int bits; /* 0 for floats */
@@ -139,6 +141,9 @@ static void choose_kernel(const KernelSite *site, int bits, QsLayerPlan *plan)
         return;
     if (bits == 0)
         plan->fallback = "one of its operands stays in float";
+    else if (qs_block_size(&site->draft->config->layers[site->index]) &&
+             qs_layer_find_operand(site->layer, QS_USE_WEIGHTS) != QS_NONE)
+        plan->fallback = "its weights are in blocks, which are summed in float";
     else if (site->draft->config->target->kernels != QS_KERNELS_FOR_ALL &&
              role != QS_ROLE_EMBEDDING)
         plan->fallback = onnxruntime_fallback(site, bits);

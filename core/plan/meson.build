@@ -2,6 +2,8 @@ core_sources += files(
   'alone.c',
   'arithmetic.c',
   'bias.c',
+  'blocks.c',
+  'compact_weights.c',
   'constants.c',
   'encode.c',
   'equalize.c',

@@ -186,8 +186,8 @@ static void place_operand(const Placement *placement, int index, int position)
         const QsTensor *factors = source && source->carried ? source->carried : operand->prescale;
         operand->rounding = qs_draft_input_rounding(draft, index, position, factors);
     }
-    if (source && operand->takes_rounded && !operand->prescale &&
-        operand->rounding.form == source->rounding.form && source->rounding.form == QS_ROUND_FLOAT)
+    if (source && operand->takes_rounded && !operand->prescale && source->rounding.format &&
+        operand->rounding.format == source->rounding.format)
         operand->rounding = (QsRounding){0};
     bool inherits = source && operand->takes_rounded && operand->rounding.form == QS_ROUND_NONE;
     operand->effective = inherits ? source->rounding : operand->rounding;

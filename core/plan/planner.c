@@ -46,7 +46,7 @@ bool qs_config_needs_profiles(const QsConfig *config)
         const QsSettings *settings = &config->layers[i];
         if (config->model->layers[i].role == QS_ROLE_MULTIPLY &&
             (qs_config_equalizes(config, i) ||
-             (settings->bias_correction && qs_settings_is_integer(settings))))
+             (settings->bias_correction && qs_precision_is_scaled(settings->precision))))
             return true;
     }
     return false;
@@ -57,7 +57,7 @@ bool qs_config_needs_moments(const QsConfig *config, int layer)
     const QsSettings *settings = &config->layers[layer];
     QsWeightMatrix matrix;
     return settings->weight_rounding == QS_ROUNDING_COMPENSATED &&
-           qs_settings_is_integer(settings) &&
+           qs_precision_is_scaled(settings->precision) &&
            qs_layer_matrix(config->model, &config->model->layers[layer], &matrix) &&
            !matrix.transposed_convolution;
 }
@@ -79,7 +79,7 @@ static void count_weights(QsPlan *plan, int index, GHashTable *seen)
         const QsTensor *floats = plan->model->graph->values[value].constant;
         const QsWeights *weights = planned->operands[i].weights;
         bool is_half = qs_precision_is_half(planned->precision);
-        QsKey form = weights ? weights->key : is_half;
+        QsKey form = weights ? weights->key : is_half ? planned->precision : 0;
         QsKey identity = qs_key_mix('v', (uint64_t)value);
         if (is_new(seen, identity))
             plan->float_weight_bytes += 4 * floats->count;

@@ -69,6 +69,36 @@ static QsRounding half_rounding(const QsDraft *draft, int index)
     return qs_rounding_to_floats(qs_quantizer_of_floats(format, 0, false));
 }
 
+QsGridRule qs_fp8_rule(const QsSettings *settings, QsKind kind)
+{
+    /* A float's error grows with the value, so clipping buys it as little as it does a fine grid.
+     */
+    return (QsGridRule){.kind = kind,
+                        .percentile = settings->percentile,
+                        .bits = 16,
+                        .is_signed = true,
+                        .symmetric = true,
+                        .centred = true,
+                        .narrow = true};
+}
+
+QsQuantizer qs_fp8_quantizer(const QsSettings *settings, const QsGrid *range)
+{
+    return qs_quantizer_of_floats(qs_number_format(settings->precision), qs_grid_high(range),
+                                  settings->power_of_two);
+}
+
+static QsRounding fp8_rounding(const QsDraft *draft, int value, const QsTensor *factors,
+                               const QsSettings *settings)
+{
+    QsGridRule rule = qs_fp8_rule(settings, settings->activation_kind);
+    rule.headroom = settings->headroom;
+    QsGrid range = choose_grid(draft, value, factors, &rule);
+    QsRounding rounding = qs_rounding_to_floats(qs_fp8_quantizer(settings, &range));
+    rounding.rule = rule;
+    return rounding;
+}
+
 static void limit_to_follower(QsGridRule *rule, QsFollower follower)
 {
     if (follower == QS_FOLLOWER_RELU) {
@@ -97,6 +127,8 @@ QsRounding qs_draft_input_rounding(const QsDraft *draft, int index, int operand,
         return pinned_rounding(&imported->inputs[operand].grid);
     if (treatment == QS_TREAT_HALF)
         return half_rounding(draft, index);
+    if (treatment == QS_TREAT_FP8 && draft->config->layers[index].mode == QS_MODE_STATIC)
+        return fp8_rounding(draft, value, factors, &draft->config->layers[index]);
     if (treatment != QS_TREAT_DYNAMIC && (treatment != QS_TREAT_STATIC || imported))
         return (QsRounding){0};
 

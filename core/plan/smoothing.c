@@ -7,6 +7,7 @@
  * least. */
 #include "core/plan/smoothing.h"
 
+#include "core/plan/blocks.h"
 #include "core/plan/profile.h"
 
 #include <math.h>
@@ -98,6 +99,16 @@ static void setup_data(ChannelExtremes *extremes)
     }
 }
 
+/* Data that is not rounded has no range to fit. Its energy is what multiplies the weights' errors.
+ */
+static void setup_unrounded_data(ChannelExtremes *extremes)
+{
+    const QsProfile *profile = extremes->smoothing->profile;
+    for (int channel = 0; channel < extremes->inputs; channel++)
+        extremes->data_reach[channel] = (float)sqrt(profile->squares[channel] / profile->count);
+    normalize(extremes->data_reach, extremes->inputs);
+}
+
 static void fill_factors(const ChannelExtremes *extremes, float strength, float pull,
                          float *factors)
 {
@@ -121,7 +132,34 @@ static double data_noise(const ChannelExtremes *extremes, const float *factors)
     return step * step * gain;
 }
 
-static double weight_noise(const ChannelExtremes *extremes, const float *factors)
+/* Activation-aware scaling, after AWQ (Lin et al., 2023): the weights of a loud input channel are
+ * enlarged, at the price of a coarser scale for the others in their block. */
+static double block_noise(const ChannelExtremes *extremes, const float *factors)
+{
+    const QsWeightMatrix *matrix = extremes->smoothing->matrix;
+    const QsProfile *profile = extremes->smoothing->profile;
+    int64_t width = MAX(qs_block_size(extremes->smoothing->settings) / matrix->taps, 1);
+    g_autofree double *energies = g_new(double, extremes->inputs);
+    for (int64_t i = 0; i < extremes->inputs; i++)
+        energies[i] = profile->squares[i] / profile->count * factors[i] * factors[i];
+    double noise = 0;
+    for (int64_t output = 0; output < extremes->outputs; output++) {
+        int64_t first = qs_matrix_first_input(matrix, output);
+        const float *largest = extremes->largest + output * matrix->channels;
+        for (int64_t start = 0; start < matrix->channels; start += width) {
+            double energy = 0;
+            float top = 0;
+            for (int64_t i = start; i < MIN(start + width, matrix->channels); i++) {
+                energy += energies[first + i];
+                top = MAX(top, largest[i] / factors[first + i]);
+            }
+            noise += (double)top * top * energy;
+        }
+    }
+    return noise;
+}
+
+static double channel_noise(const ChannelExtremes *extremes, const float *factors)
 {
     const QsWeightMatrix *matrix = extremes->smoothing->matrix;
     const QsSettings *settings = extremes->smoothing->settings;
@@ -143,7 +181,15 @@ static double weight_noise(const ChannelExtremes *extremes, const float *factors
         all_energy += energy;
         top_of_all = fmax(top_of_all, top);
     }
-    double noise = settings->per_channel ? by_row : top_of_all * top_of_all * all_energy;
+    return settings->per_channel ? by_row : top_of_all * top_of_all * all_energy;
+}
+
+static double weight_noise(const ChannelExtremes *extremes, const float *factors)
+{
+    const QsWeightMatrix *matrix = extremes->smoothing->matrix;
+    const QsSettings *settings = extremes->smoothing->settings;
+    double noise =
+        qs_block_size(settings) ? block_noise(extremes, factors) : channel_noise(extremes, factors);
     /* Compensated rounding cancels most of it. */
     if (settings->weight_rounding == QS_ROUNDING_COMPENSATED)
         noise /= 4;
@@ -161,7 +207,10 @@ void qs_smoothing_factors(const QsSmoothing *smoothing, float *factors)
     ChannelExtremes extremes = {smoothing, inputs,           outputs, largest,
                                 reaches,   reaches + inputs, gain};
     setup_weights(&extremes);
-    setup_data(&extremes);
+    if (smoothing->settings->mode == QS_MODE_WEIGHT_ONLY && qs_block_size(smoothing->settings))
+        setup_unrounded_data(&extremes);
+    else
+        setup_data(&extremes);
 
     float forced = smoothing->settings->equalize_strength, best_strength = forced, best_pull = 0;
     double least = INFINITY;

@@ -20,7 +20,7 @@ QsUnscalable qs_draft_unscalable(const QsDraft *draft, int index)
 {
     const QsLayer *layer = &draft->model->layers[index];
     const QsSettings *settings = &draft->config->layers[index];
-    if (!qs_settings_is_integer(settings) || settings->mode == QS_MODE_WEIGHT_ONLY ||
+    if (!qs_precision_is_scaled(settings->precision) || settings->mode == QS_MODE_WEIGHT_ONLY ||
         settings->scale > 0)
         return QS_SCALABLE;
     QsUnscalable worst = QS_SCALABLE;
@@ -45,11 +45,15 @@ QsTreatment qs_draft_treatment(const QsDraft *draft, int index)
         settings->precision == QS_PRECISION_FP32 || !qs_draft_reached(draft, index) ||
         qs_draft_unscalable(draft, index) != QS_SCALABLE)
         return QS_TREAT_FLOAT;
-    if (settings->precision == QS_PRECISION_FP16)
+    if (qs_precision_is_half(settings->precision))
         return QS_TREAT_HALF;
+    if (settings->mode == QS_MODE_WEIGHT_ONLY &&
+        qs_layer_find_operand(layer, QS_USE_WEIGHTS) == QS_NONE)
+        return QS_TREAT_FLOAT;
+    if (qs_precision_is_fp8(settings->precision))
+        return QS_TREAT_FP8;
     if (settings->mode == QS_MODE_WEIGHT_ONLY)
-        return qs_layer_find_operand(layer, QS_USE_WEIGHTS) == QS_NONE ? QS_TREAT_FLOAT
-                                                                       : QS_TREAT_WEIGHT_ONLY;
+        return QS_TREAT_WEIGHT_ONLY;
     return settings->mode == QS_MODE_DYNAMIC ? QS_TREAT_DYNAMIC : QS_TREAT_STATIC;
 }
 
@@ -74,7 +78,7 @@ static bool same_weights(const QsSettings *a, const QsSettings *b)
     return same_scheme(a, b) && a->weight_kind == b->weight_kind &&
            a->weight_bits == b->weight_bits && a->weight_symmetric == b->weight_symmetric &&
            a->per_channel == b->per_channel && a->weight_rounding == b->weight_rounding &&
-           a->bias_correction == b->bias_correction;
+           a->bias_correction == b->bias_correction && a->block_size == b->block_size;
 }
 
 static bool is_unedited(const QsDraft *draft, int index)

@@ -21,6 +21,16 @@ bool qs_precision_is_half(QsPrecision precision)
     return formats[precision] && !formats[precision]->is_scaled;
 }
 
+bool qs_precision_is_fp8(QsPrecision precision)
+{
+    return formats[precision] && formats[precision]->layout.bits == 8;
+}
+
+bool qs_precision_is_scaled(QsPrecision precision)
+{
+    return formats[precision] && formats[precision]->is_scaled;
+}
+
 QsQuantizer qs_quantizer_of_grid(QsGrid grid)
 {
     return (QsQuantizer){.format = &qs_number_integer, .grid = grid};
@@ -88,7 +98,7 @@ QsKey qs_quantizer_key(QsKey key, const QsQuantizer *quantizer)
 char *qs_quantizer_type_name(const QsQuantizer *quantizer)
 {
     if (!qs_quantizer_is_integer(quantizer))
-        return g_strdup(quantizer->format->type_name);
+        return g_strdup(qs_type_name(quantizer->format->layout.type));
     return g_strdup_printf("%sint%d", quantizer->grid.is_signed ? "" : "u", quantizer->grid.bits);
 }
 

@@ -16,16 +16,16 @@ typedef struct {
     int bits, mantissa_bits;
     float least_normal, largest;
     bool saturates; /* at largest; otherwise what is too large becomes infinite */
-    int onnx_type, onnx_opset;
+    QsType type;
+    int onnx_opset; /* the first that can round to it */
 } QsFloatLayout;
 
 /* Each is one file in core/quant/formats. A level is one of the finite values that a quantizer can
  * give, numbered upwards from 0. */
 struct QsNumberFormat {
     const char *name;
-    const char *type_name; /* of a float format, as NumPy and ml_dtypes spell it */
-    bool is_scaled;        /* its range is fitted to the values */
-    QsFloatLayout layout;  /* of a float format */
+    bool is_scaled;       /* its range is fitted to the values */
+    QsFloatLayout layout; /* of a float format */
 
     /* Stores the nearest levels' values, and returns how many finite ones became infinite. */
     int64_t (*round)(const QsQuantizer *quantizer, const float *from, float *to, int64_t count);
@@ -46,6 +46,9 @@ extern const QsNumberFormat qs_number_integer, qs_number_fp16, qs_number_bf16, q
 const QsNumberFormat *qs_number_format(QsPrecision precision);
 /* Whether it is a float type that holds values as they are, with no scale: fp16 or bf16. */
 bool qs_precision_is_half(QsPrecision precision);
+bool qs_precision_is_fp8(QsPrecision precision);
+/* Whether it has scales, so that ranges and the remedies for weights apply: integers and fp8. */
+bool qs_precision_is_scaled(QsPrecision precision);
 
 QsQuantizer qs_quantizer_of_grid(QsGrid grid);
 /* A float format's. If it is scaled, its range just covers -reach to reach. */

@@ -24,7 +24,8 @@ typedef struct {
 #define KIND_IN_WORDS(constant, name) ", " #name
 #define AFTER_COMMA(text) (&(text)[2])
 
-static const char *const precisions[] = {"int8", "int16", "fp16", "fp32", NULL};
+static const char *const precisions[] = {"int8", "int16", "fp16",     "fp32",
+                                         "bf16", "fp8",   "fp8_e5m2", NULL};
 static const char *const modes[] = {"static", "dynamic", "weight_only", NULL};
 static const char *const kinds[] = {QS_KINDS(KIND_NAME) NULL};
 static const char *const output_kinds[] = {"auto", QS_KINDS(KIND_NAME) NULL};
@@ -47,7 +48,7 @@ static const char *const roundings[] = {"nearest", "compensated", NULL};
 
 static const Field fields[] = {
     {CHOICE(precision, "The type that the layer computes in", precisions,
-            "int8, int16, fp16 or fp32")},
+            "int8, int16, fp16, fp32, bf16, fp8 or fp8_e5m2")},
     {CHOICE(mode, "Ranges from calibration, from each batch, or for weights alone", modes,
             "static, dynamic or weight_only")},
     {CHOICE(activation_kind, "How the ranges of its inputs and outputs are chosen", kinds,
@@ -69,6 +70,9 @@ static const Field fields[] = {
     {FLAG(activation_symmetric, "Activations of both signs have zero at the middle code")},
     {FLAG(weight_symmetric, "Weights have zero at the middle code")},
     {FLAG(per_channel, "One weight scale per output channel")},
+    {FIELD(block_size, "One weight scale per block of this many products", NULL,
+           "off, 16, 32, 64, 128 or 256"),
+     FORM_INT, .unset_word = "off", .least = 16, .most = 256},
     {CHOICE(dequantize_output, "Whether the output is handed on unrounded", switches,
             "auto, false or true")},
     {CHOICE(followed_by, "Spend no codes on values that this activation flattens", followers,
@@ -152,6 +156,9 @@ static bool parse_number(const Field *field, const char *text, double *value)
         *value = *value == 16 ? 16 : field->unset;
         return known;
     }
+    /* Runtimes have kernels for no other sizes of block. */
+    if (field->offset == offsetof(QsSettings, block_size) && frexp(*value, &(int){0}) != 0.5)
+        return false;
     if (field->form == FORM_INT)
         return *value == rint(*value) && *value >= field->least && *value <= field->most;
     /* DNNLOWP writes the threshold as a share, and no percentage that low is allowed. */

@@ -122,6 +122,10 @@ bool qs_target_check(const QsTarget *target, const QsSettings *settings, GError 
         if ((is_integer || strcmp(limit->key, "precision") == 0) &&
             !check_limit(target, limit, settings, error))
             return false;
+    if (qs_precision_is_fp8(settings->precision) && settings->mode == QS_MODE_DYNAMIC)
+        return qs_fail(error, QS_ERROR_INVALID,
+                       "mode cannot be dynamic with precision=%s; allowed: static or weight_only",
+                       qs_precision_name(settings->precision));
     if (!is_integer)
         return true;
     if (settings->outlier_bits > 0 && settings->accumulator_bits != 16)

@@ -23,7 +23,7 @@ QsWeights *qs_weights_new_as(const QsNumberFormat *format, QsWeightBlocks blocks
     weights->grids = g_memdup2(grids, sizeof *grids * (size_t)grid_count);
     QsKey key = qs_key_mix((QsKey)codes->type, (uint64_t)axis);
     key = qs_key_bytes(key, codes->shape.dims, sizeof(int64_t) * (size_t)codes->shape.rank);
-    key = qs_key_bytes(qs_key_mix(key, (uint64_t)format->layout.onnx_type), &blocks, sizeof blocks);
+    key = qs_key_bytes(qs_key_mix(key, (uint64_t)format->layout.type), &blocks, sizeof blocks);
     for (int i = 0; i < grid_count; i++)
         key = qs_grid_key(key, &grids[i]);
     weights->key = qs_key_bytes(key, codes->data, qs_tensor_bytes(codes));
@@ -76,9 +76,41 @@ bool qs_weights_sum_as_integers(const QsWeights *weights)
     return weights->format == &qs_number_integer && weights->blocks.size == 0;
 }
 
+int qs_weights_packed_bits(const QsWeights *weights)
+{
+    int bits = weights->grids[0].bits;
+    return bits <= 2 ? 2 : bits <= 4 ? 4 : 8;
+}
+
+bool qs_weights_blocks_are_symmetric(const QsWeights *weights)
+{
+    for (int i = 0; i < weights->grid_count; i++)
+        if (ABS(2 * weights->grids[i].zero_point - weights->grids[i].highest) != 1)
+            return false;
+    return true;
+}
+
 int64_t qs_weights_bytes(const QsWeights *weights)
 {
-    return (int64_t)qs_tensor_bytes(weights->codes);
+    if (!weights->blocks.size)
+        return (int64_t)qs_tensor_bytes(weights->codes);
+    int64_t zero_points = qs_weights_blocks_are_symmetric(weights) ? 0 : weights->grid_count;
+    return (weights->codes->count + zero_points) * qs_weights_packed_bits(weights) / 8 +
+           weights->grid_count * (int64_t)sizeof(float);
+}
+
+static void decode_blocks(const QsWeights *weights, float *value, int64_t count)
+{
+    const QsWeightBlocks *blocks = &weights->blocks;
+    /* Side by side lie either the weights of one block, or one weight of each of many. */
+    int64_t stride = blocks->inner > 1;
+    for (int64_t at = 0; at < count;) {
+        const QsGrid *grid = &weights->grids[qs_block_of(blocks, at)];
+        int64_t run =
+            stride ? blocks->inner : MIN(blocks->size, blocks->length - at % blocks->length);
+        for (int64_t end = at + run; at < end; at++, grid += stride)
+            value[at] = (value[at] - (float)grid->zero_point) * grid->scale;
+    }
 }
 
 /* Steps, or with scaled the floats that they stand for. */
@@ -87,6 +119,10 @@ static QsTensor *decode(const QsWeights *weights, bool scaled, GError **error)
     QsTensor *result = qs_tensor_cast(weights->codes, QS_FLOAT32, error);
     if (!result)
         return NULL;
+    if (weights->blocks.size) {
+        decode_blocks(weights, result->data, result->count);
+        return result;
+    }
     QsChannels channels = qs_channels_of(result, weights->axis);
     float *value = result->data;
     for (int64_t run = 0; run < channels.outer * channels.count; run++) {

@@ -26,14 +26,14 @@ static inline int64_t qs_block_of(const QsWeightBlocks *blocks, int64_t element)
 }
 
 typedef struct {
-    QsTensor
-        *codes; /* row-major, in the constant's shape; (u)int8, (u)int16, or int32 for a bias */
-    int axis;   /* with one grid per index, or QS_NONE for a single grid or blocks */
+    QsTensor *
+        codes; /* row-major, in the constant's shape; (u)int8, (u)int16, fp8, or int32 for a bias */
+    int axis;  /* with one grid per index, or QS_NONE for a single grid or blocks */
     int grid_count;
-    QsGrid *grids;                /* they differ only in scale and zero point */
-    int widened;                  /* how many scales were widened so that the bias fits int32 */
-    QsKey key;                    /* equal keys mean equal contents */
-    const QsNumberFormat *format; /* a float type's codes are its bits, as uint8 */
+    QsGrid *grids; /* they differ only in scale and zero point */
+    int widened;   /* how many scales were widened so that the bias fits int32 */
+    QsKey key;     /* equal keys mean equal contents */
+    const QsNumberFormat *format;
     QsWeightBlocks blocks;
     QsTensor *_Atomic dequantized; /* private */
 } QsWeights;
@@ -53,6 +53,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsWeights, qs_weights_unref)
 QsQuantizer qs_weights_quantizer(const QsWeights *weights, int index);
 /* Whether they are integers with one scale for each whole sum. */
 bool qs_weights_sum_as_integers(const QsWeights *weights);
+/* The width that holds the codes of blocks in an export: 2, 4 or 8. */
+int qs_weights_packed_bits(const QsWeights *weights);
+/* Whether zero is one of the two middle codes in every block. */
+bool qs_weights_blocks_are_symmetric(const QsWeights *weights);
 /* In an export. Blocks are packed and their scales count; other scales are too few to matter. */
 int64_t qs_weights_bytes(const QsWeights *weights);
 

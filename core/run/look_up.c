@@ -5,7 +5,8 @@ bool qs_layer_looks_up_codes(const QsLayerRun *run)
     if (!run->plan || run->model->layers[run->layer].role != QS_ROLE_EMBEDDING)
         return false;
     const QsWeights *table = run->plan->operands[0].weights;
-    return table && table->grid_count == 1 && !run->plan->bias &&
+    return table && qs_weights_sum_as_integers(table) && table->grid_count == 1 &&
+           !run->plan->bias &&
            !qs_layer_node(run->model, &run->model->layers[run->layer])->clamp.present;
 }
 

@@ -4,8 +4,6 @@
 
 #include <math.h>
 
-#define HALF_EPSILON 0x1p-10 /* the spacing of fp16, relative to the value */
-
 void qs_sum_exactly(G_GNUC_UNUSED void *user, QsLayerRun *run)
 {
     run->exact_sums = true;
@@ -46,7 +44,7 @@ bool qs_add_unexplained(const QsActivation *ours, const QsTensor *theirs,
     const QsImportedGrid *codes = &counterpart->codes;
     double slack =
         ((own.rounded ? own.grid.scale : 0) + (codes->rounded ? codes->grid.scale : 0)) / 2;
-    double relative_slack = ours->rounded && !ours->on_grid ? HALF_EPSILON : 0;
+    double relative_slack = ours->format ? ldexp(1, -ours->format->layout.mantissa_bits) : 0;
     const float *expected = ordered->data, *actual = theirs->data;
     for (int64_t i = 0; i < theirs->count; i++) {
         double wanted = clip_to(&counterpart->range, expected[i]);

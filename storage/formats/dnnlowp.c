@@ -43,7 +43,7 @@ static void check_layer(const QsFormatCheck *check)
 
 static const char *engine_of(const QsLayer *layer, const QsLayerPlan *planned)
 {
-    if (planned->precision == QS_PRECISION_FP16 || planned->precision == QS_PRECISION_FP32)
+    if (qs_number_format(planned->precision) != &qs_number_integer)
         return "";
     if (planned->accumulator_bits)
         return "DNNLOWP_ACC16";

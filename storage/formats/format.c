@@ -1,5 +1,7 @@
 #include "storage/formats/format.h"
 
+#include "storage/formats/checks.h"
+
 #include <string.h>
 
 static const QsFormat *const formats[] = {
@@ -40,14 +42,27 @@ const QsFormat *qs_format_choose(const char *name, const char *path, GError **er
     return chosen;
 }
 
+/* Of the formats that can refuse anything, only a model holds more than integer scales and fp16. */
+static void check_number_format(const QsFormatCheck *check)
+{
+    QsPrecision precision = check->planned->precision;
+    const QsWeights *weights = qs_layer_weights(check->layer, check->planned);
+    qs_check_refuse(check, precision == QS_PRECISION_BF16 || qs_precision_is_fp8(precision),
+                    "precision", "it has no such type");
+    qs_check_refuse(check, weights && weights->blocks.size, "block_size", "it has no blocks");
+}
+
 char **qs_format_losses(const QsFormat *format, const QsPlan *plan)
 {
     const QsModel *model = plan->model;
     GPtrArray *lines = g_ptr_array_new();
     for (int i = 0; format->check && i < model->row_count; i++) {
         int layer = model->rows[i];
-        format->check(&(QsFormatCheck){plan, &model->layers[layer], &plan->layers[layer],
-                                       &plan->config->layers[layer], lines});
+        const QsFormatCheck check = {plan, &model->layers[layer], &plan->layers[layer],
+                                     &plan->config->layers[layer], lines};
+        if (format != &qs_format_onnx)
+            check_number_format(&check);
+        format->check(&check);
     }
     g_ptr_array_add(lines, NULL);
     return (char **)g_ptr_array_free(lines, false);

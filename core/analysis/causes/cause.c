@@ -131,8 +131,7 @@ int qs_value_origin(const QsModel *model, int value)
 bool qs_layer_is_quantized(const QsPlan *plan, int layer)
 {
     QsPrecision precision = plan->layers[layer].precision;
-    return plan->model->layers[layer].role != QS_ROLE_MOVER &&
-           (precision == QS_PRECISION_INT8 || precision == QS_PRECISION_INT16);
+    return plan->model->layers[layer].role != QS_ROLE_MOVER && qs_precision_is_scaled(precision);
 }
 
 bool qs_layer_is_heavy(const QsLayer *layer)

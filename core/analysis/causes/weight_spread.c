@@ -25,7 +25,8 @@ static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
     int operand = qs_layer_find_operand(layer, QS_USE_WEIGHTS);
     const QsWeights *weights =
         operand == QS_NONE ? NULL : plan->layers[suspect].operands[operand].weights;
-    bool shares_scale = !plan->config->layers[suspect].per_channel;
+    bool has_blocks = weights && weights->blocks.size;
+    bool shares_scale = !plan->config->layers[suspect].per_channel && !has_blocks;
     /* Only the worst few layers have a split. The rest go by their settings. */
     if (!weights ||
         (measured->has_split ? measured->split[QS_SOURCE_WEIGHT_ROUNDING] < MUCH_FROM_WEIGHTS
@@ -33,6 +34,7 @@ static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
         return false;
     diagnosis->message = g_strdup(
         shares_scale ? "Its filters share one scale, so the small ones are rounded away."
+        : has_blocks ? "The largest weights set each block's scale, too coarse for the rest."
                      : "The largest weights set each filter's scale, too coarse for the rest.");
     const QsTensor *floats = plan->model->graph->values[layer->operands[operand].value].constant;
     g_autofree char *share =
@@ -47,6 +49,13 @@ static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
         qs_diagnosis_offer(diagnosis, "per_channel=true", suspect);
     qs_diagnosis_offer(diagnosis, "weight_rounding=compensated,bias_correction=true", suspect);
     qs_diagnosis_offer(diagnosis, "equalize=true", suspect);
+    if (weights->format != &qs_number_integer) {
+        qs_diagnosis_offer(diagnosis, "precision=bf16", suspect);
+        return true;
+    }
+    /* Blocks rule out an integer kernel, which a layer with float data does not have anyway. */
+    if (!has_blocks && !shares_scale && plan->config->layers[suspect].mode == QS_MODE_WEIGHT_ONLY)
+        qs_diagnosis_offer(diagnosis, "block_size=32", suspect);
     qs_diagnosis_offer(diagnosis, weights->grids[0].bits < 8 ? "weight_bits=8" : "weight_bits=16",
                        suspect);
     return true;

@@ -25,7 +25,8 @@ static bool has_uneven_zero_points(const QsLayer *layer, const QsLayerPlan *plan
 {
     int position = qs_layer_find_operand(layer, QS_USE_WEIGHTS);
     const QsWeights *weights = position == QS_NONE ? NULL : plan->operands[position].weights;
-    if (!weights || weights->grids[0].bits > 8 || plan->operands[0].effective.grid.bits > 8)
+    if (!weights || !qs_weights_sum_as_integers(weights) || weights->grids[0].bits > 8 ||
+        plan->operands[0].effective.grid.bits > 8)
         return false;
     for (int i = 1; i < weights->grid_count; i++)
         if (weights->grids[i].zero_point != weights->grids[0].zero_point)
@@ -64,7 +65,8 @@ static bool gets_quantized(const Site *site)
     if (position == QS_NONE)
         return has_bias && !g_str_equal(site->node->op_type, "MatMul");
     const QsWeights *weights = site->plan->operands[position].weights;
-    return !weights || (has_bias && !site->plan->bias_codes && !bias_fits(site, weights));
+    return !weights || !qs_weights_sum_as_integers(weights) ||
+           (has_bias && !site->plan->bias_codes && !bias_fits(site, weights));
 }
 
 /* QLinearConv refuses a zero point per channel. */

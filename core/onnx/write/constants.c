@@ -21,18 +21,14 @@ const char *qs_writer_constant(QsWriter *writer, int value)
     return names->unrounded;
 }
 
-/* NULL unless fp16 holds every number exactly. */
-static QsTensor *exact_halves(const QsTensor *tensor)
+/* NULL unless the type holds every number exactly. */
+static QsTensor *exact_halves(const QsTensor *tensor, QsType type)
 {
-    g_autoptr(QsTensor) halves = qs_tensor_new_ordered(QS_FLOAT16, &tensor->shape, tensor, NULL);
-    const float *numbers = tensor->data;
-    for (int64_t i = 0; halves && i < tensor->count; i++) {
-        uint16_t half = qs_half_from_float(numbers[i]);
-        if (qs_half_to_float(half) != numbers[i])
-            return NULL;
-        ((uint16_t *)halves->data)[i] = half;
-    }
-    return g_steal_pointer(&halves);
+    g_autoptr(QsTensor) halves = qs_tensor_cast(tensor, type, NULL);
+    g_autoptr(QsTensor) back = halves ? qs_tensor_cast(halves, QS_FLOAT32, NULL) : NULL;
+    return back && memcmp(back->data, tensor->data, qs_tensor_bytes(tensor)) == 0
+               ? g_steal_pointer(&halves)
+               : NULL;
 }
 
 static const char *store_anew(QsWriter *writer, const char *base, const char *suffix,
@@ -65,9 +61,9 @@ static QsKey contents_key(const QsTensor *tensor)
 }
 
 const char *qs_writer_floats(QsWriter *writer, const char *base, const char *suffix,
-                             const QsTensor *tensor, bool as_half)
+                             const QsTensor *tensor, QsType stored_as)
 {
-    g_autoptr(QsTensor) halves = as_half ? exact_halves(tensor) : NULL;
+    g_autoptr(QsTensor) halves = stored_as != QS_FLOAT32 ? exact_halves(tensor, stored_as) : NULL;
     if (!halves)
         return store_once(writer, contents_key(tensor), base, suffix, tensor);
     return qs_builder_cast(writer->builder,

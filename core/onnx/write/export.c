@@ -1,31 +1,40 @@
 /* The graphs and the model around the layers. */
 #include "core/onnx/write/export.h"
 
+#include "core/onnx/write/blocks.h"
 #include "core/onnx/write/upgrade.h"
 #include "core/onnx/write/writer.h"
 #include "core/protobuf/save.h"
 
 #define PER_AXIS_OPSET 13
 #define SIXTEEN_BIT_OPSET 21
+#define BLOCK_OPSET 21
 
-static bool is_sixteen_bit(const QsRounding *rounding)
+static int quantizer_opset(QsQuantizer quantizer)
 {
-    bool on_grid = rounding->form == QS_ROUND_STATIC || rounding->form == QS_ROUND_DYNAMIC;
-    return on_grid && qs_type_size(qs_grid_code_type(&rounding->grid)) == 2;
+    if (!qs_quantizer_is_integer(&quantizer))
+        return quantizer.format ? quantizer.format->layout.onnx_opset : 0;
+    return qs_quantizer_bits(&quantizer) > 8 ? SIXTEEN_BIT_OPSET : 0;
 }
 
-static bool has_sixteen_bits(const QsLayer *layer, const QsLayerPlan *plan)
+/* The first that has the layer's number formats. */
+static int formats_opset(const QsPlan *plan, int index)
 {
+    const QsLayer *layer = &plan->model->layers[index];
+    const QsLayerPlan *planned = &plan->layers[index];
+    int opset = 0;
     for (int i = 0; i < layer->operand_count; i++) {
-        const QsWeights *weights = plan->operands[i].weights;
-        if (is_sixteen_bit(&plan->operands[i].rounding) ||
-            (weights && qs_type_size(weights->codes->type) == 2))
-            return true;
+        const QsWeights *weights = planned->operands[i].weights;
+        if (weights && weights->blocks.size && !qs_blocks_are_fused(plan, index))
+            opset = MAX(opset, BLOCK_OPSET);
+        opset =
+            MAX(opset,
+                quantizer_opset(weights ? qs_weights_quantizer(weights, 0)
+                                        : qs_rounding_quantizer(&planned->operands[i].rounding)));
     }
     for (int i = 0; i < layer->output_count; i++)
-        if (is_sixteen_bit(&plan->outputs[i].rounding))
-            return true;
-    return false;
+        opset = MAX(opset, quantizer_opset(qs_rounding_quantizer(&planned->outputs[i].rounding)));
+    return opset;
 }
 
 static int lowest_opset(const QsPlan *plan)
@@ -36,8 +45,7 @@ static int lowest_opset(const QsPlan *plan)
         const QsLayer *layer = &model->layers[i];
         for (int j = 0; j < layer->node_count; j++)
             opset = MAX(opset, qs_upgrade_lowest_opset(&model->graph->nodes[layer->nodes[j]]));
-        if (has_sixteen_bits(layer, &plan->layers[i]))
-            opset = MAX(opset, SIXTEEN_BIT_OPSET);
+        opset = MAX(opset, formats_opset(plan, i));
     }
     return opset;
 }
@@ -253,6 +261,8 @@ static void declare_opsets(QsWriter *writer, Onnx__ModelProto *proto)
             const QsNode *node = &model->graph->nodes[model->layers[i].nodes[j]];
             add_opset(writer->builder, opsets, node->domain, node->opset);
         }
+    if (writer->uses_onnxruntime_domain)
+        add_opset(writer->builder, opsets, QS_ONNXRUNTIME_DOMAIN, 1);
     proto->opset_import = qs_builder_list(writer->builder, opsets, &proto->n_opset_import);
     proto->has_ir_version = true;
     proto->ir_version = ir_version(writer->builder->opset);

@@ -37,7 +37,8 @@ void qs_float_export_round(QsWriter *writer, const QsRounding *rounding, const c
     if (input != output)
         qs_builder_op(writer->builder, "Identity", output, input);
     QsFloatExportTensor tensor = {.rounding = *rounding};
-    if (writer->depth == 0 && rounding->form != QS_ROUND_DYNAMIC) {
+    if (writer->depth == 0 &&
+        (rounding->form == QS_ROUND_STATIC || rounding->format == &qs_number_fp16)) {
         tensor.name = g_strdup(output);
         g_array_append_val(writer->float_export->tensors, tensor);
     }
@@ -54,6 +55,7 @@ bool qs_float_export_readers_agree(const QsWriter *writer, int value, const QsRo
             const QsOperandPlan *other = &writer->plan->layers[links->readers[i]].operands[j];
             if (reader->operands[j].value == value && reader->operands[j].use != QS_USE_SHAPE &&
                 (other->prescale || other->rounding.form != rounding->form ||
+                 other->rounding.format != rounding->format ||
                  !qs_grid_equal(&other->rounding.grid, &rounding->grid)))
                 return false;
         }
@@ -98,11 +100,12 @@ const char *qs_float_export_weights(QsWriter *writer, const QsOperand *operand,
 
     /* What a remedy or a narrow grid did to the weights reaches another tool only in the floats. */
     const QsTensor *floats = constant->constant;
-    if (!writer->error && !rounds_to(floats, weights))
+    bool is_listed = qs_weights_sum_as_integers(weights);
+    if (!writer->error && !(is_listed && rounds_to(floats, weights)))
         floats = qs_weights_dequantized(weights, &writer->error);
     if (floats)
         qs_builder_initializer(writer->builder, name, floats);
-    if (writer->depth == 0) {
+    if (writer->depth == 0 && is_listed) {
         QsFloatExportTensor tensor = {g_strdup(name), .weights = weights,
                                       .is_parameter = operand->use == QS_USE_WEIGHTS};
         g_array_append_val(writer->float_export->tensors, tensor);

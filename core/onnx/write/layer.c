@@ -1,5 +1,6 @@
 /* One layer, in the four steps that plan.h lists. */
 #include "core/onnx/write/barriers.h"
+#include "core/onnx/write/blocks.h"
 #include "core/onnx/write/rounding.h"
 #include "core/onnx/write/upgrade.h"
 #include "core/onnx/write/writer.h"
@@ -20,9 +21,17 @@ static const char *name_after(const LayerJob *job, int value, const char *suffix
     return qs_builder_name(job->builder, job->graph->values[value].name, suffix);
 }
 
-static bool stores_halves(const LayerJob *job)
+static QsType stored_type(const LayerJob *job)
 {
-    return job->plan->precision == QS_PRECISION_FP16 && !job->writer->float_export;
+    QsPrecision precision = job->plan->precision;
+    return qs_precision_is_half(precision) && !job->writer->float_export
+               ? qs_number_format(precision)->layout.type
+               : QS_FLOAT32;
+}
+
+static bool fuses_blocks(const LayerJob *job)
+{
+    return !job->writer->float_export && qs_blocks_are_fused(job->writer->plan, job->index);
 }
 
 static const char *dequantized(const LayerJob *job, const char *base, const QsWeights *weights)
@@ -39,7 +48,8 @@ static bool risks_rounding_data(const LayerJob *job, const QsOperand *operand,
 {
     const QsRounding *data = &job->plan->operands[0].effective;
     if (job->layer->role != QS_ROLE_MULTIPLY || operand->use != QS_USE_WEIGHTS ||
-        weights->codes->shape.rank != 2 || weights->axis == 0)
+        !qs_weights_sum_as_integers(weights) || weights->codes->shape.rank != 2 ||
+        weights->axis == 0)
         return false;
     /* In a subgraph, the other factor's DequantizeLinear may lie outside and go unseen. */
     return job->layer->block != 0 || data->form != QS_ROUND_STATIC || data->grid.bits > 8 ||
@@ -70,12 +80,15 @@ static const char *constant_operand(const LayerJob *job, const QsOperand *operan
     const char *base = job->graph->values[operand->value].name;
     if (plan->weights && job->writer->float_export)
         return qs_float_export_weights(job->writer, operand, plan->weights);
+    if (plan->weights && plan->weights->blocks.size)
+        return fuses_blocks(job) ? NULL
+                                 : qs_write_dequantized_blocks(job->builder, base, plan->weights);
     if (plan->weights)
         return risks_rounding_data(job, operand, plan->weights)
                    ? dequantized_by_column(job, base, plan->weights)
                    : dequantized(job, base, plan->weights);
     if (plan->constant)
-        return qs_writer_floats(job->writer, base, "_adjusted", plan->constant, stores_halves(job));
+        return qs_writer_floats(job->writer, base, "_adjusted", plan->constant, stored_type(job));
     return qs_writer_constant(job->writer, operand->value);
 }
 
@@ -94,7 +107,8 @@ static const char *rounded_by_reader(const LayerJob *job, int value, const char 
                                      const QsRounding *rounding)
 {
     QsKey key = qs_key_bytes(rounding->form, input, strlen(input));
-    key = qs_grid_rule_key(qs_grid_key(key, &rounding->grid), &rounding->rule);
+    QsQuantizer quantizer = qs_rounding_quantizer(rounding);
+    key = qs_grid_rule_key(qs_quantizer_key(key, &quantizer), &rounding->rule);
     const char *output = g_hash_table_lookup(job->writer->reader_results, &key);
     if (!output) {
         bool in_place = job->writer->float_export &&
@@ -118,7 +132,7 @@ static const char *computed_operand(const LayerJob *job, const QsOperand *operan
     if (plan->prescale)
         name = qs_builder_op(job->builder, "Mul", name_after(job, value, "_equalized"), name,
                              qs_writer_floats(job->writer, job->graph->values[value].name,
-                                              "_factors", plan->prescale, false));
+                                              "_factors", plan->prescale, QS_FLOAT32));
     if (plan->rounding.form != QS_ROUND_NONE)
         name = rounded_by_reader(job, value, name, &plan->rounding);
     return name;
@@ -130,7 +144,9 @@ static const QsWeights *gathered_codes(const LayerJob *job)
     if (job->layer->role != QS_ROLE_EMBEDDING || job->writer->float_export)
         return NULL;
     const QsWeights *table = job->plan->operands[0].weights;
-    if (!table || table->axis == QS_NONE)
+    if (!table || !qs_weights_sum_as_integers(table))
+        return NULL;
+    if (table->axis == QS_NONE)
         return table;
     int64_t axis = qs_node_int(&job->graph->nodes[job->layer->nodes[0]], "axis", 0);
     return table->axis == (axis < 0 ? axis + table->codes->shape.rank : axis) ? NULL : table;
@@ -176,7 +192,8 @@ static bool has_rounded_constants(const LayerJob *job)
 static void write_barrier(const LayerJob *job)
 {
     /* A float export's quantizer must see a quantized layer read its rounded input directly. */
-    if (!reads_dequantized(job) || (job->writer->float_export && has_rounded_constants(job)))
+    if (!reads_dequantized(job) || fuses_blocks(job) ||
+        (job->writer->float_export && has_rounded_constants(job)))
         return;
     int value = job->layer->operands[0].value;
     const char **name = &job->writer->operands[value];
@@ -227,7 +244,7 @@ static const char *bias_name(const LayerJob *job, const QsNode *node)
     g_autofree char *base = g_strconcat(node->name, "_bias", NULL);
     if (is_kernel && job->plan->bias_codes && !job->writer->float_export)
         return dequantized(job, base, job->plan->bias_codes);
-    return bias ? qs_writer_floats(job->writer, base, "", bias, stores_halves(job)) : NULL;
+    return bias ? qs_writer_floats(job->writer, base, "", bias, stored_type(job)) : NULL;
 }
 
 static bool needs_clamp(const LayerJob *job, const QsNode *node)
@@ -287,14 +304,15 @@ static int first_input_rank(const LayerJob *job, const QsNode *node)
 static void write_node(const LayerJob *job, const QsNode *node)
 {
     g_autoptr(GPtrArray) inputs = g_ptr_array_new(), outputs = g_ptr_array_new();
-    for (int i = 0; i < node->input_count; i++)
+    bool is_fused = fuses_blocks(job);
+    for (int i = 0; !is_fused && i < node->input_count; i++)
         g_ptr_array_add(inputs, (char *)input_name(job, node->inputs[i]));
     for (int i = 0; i < node->output_count; i++)
         g_ptr_array_add(outputs, (char *)result_name(job, node->outputs[i]));
 
     const char *addend = bias_name(job, node);
     bool has_free_input = node->input_count < 3 || node->inputs[2] == QS_NONE;
-    if (addend && has_free_input && !g_str_equal(node->op_type, "MatMul")) {
+    if (addend && !is_fused && has_free_input && !g_str_equal(node->op_type, "MatMul")) {
         g_ptr_array_set_size(inputs, 2);
         g_ptr_array_add(inputs, (char *)g_steal_pointer(&addend));
     }
@@ -309,7 +327,12 @@ static void write_node(const LayerJob *job, const QsNode *node)
     outputs->pdata[0] = (char *)bare;
 
     QsNodeDraft draft = {job->graph, node, inputs, outputs, first_input_rank(job, node)};
-    qs_upgrade_write(job->builder, &draft);
+    int computed = job->layer->role == QS_ROLE_EMBEDDING ? 1 : 0; /* the indices, or the data */
+    if (is_fused)
+        qs_write_fused_blocks(job->writer, job->index, input_name(job, node->inputs[computed]),
+                              bare);
+    else
+        qs_upgrade_write(job->builder, &draft);
     write_blocks(job, node);
     if (table)
         dequantize_rows(job, node, table, bare, real);

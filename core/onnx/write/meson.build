@@ -1,5 +1,6 @@
 core_sources += files(
   'barriers.c',
+  'blocks.c',
   'builder.c',
   'constants.c',
   'dynamic.c',

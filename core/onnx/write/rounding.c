@@ -56,6 +56,26 @@ static void write_static(QsBuilder *builder, const QsGrid *grid, const QsRoundin
     qs_write_quantize_pair(builder, tensor, scale, zero_point, low, high);
 }
 
+/* ONNX Runtime takes any QuantizeLinear or DequantizeLinear for an integer one: it drops a Relu
+ * before the first, and fuses the second into kernels that refuse fp8. A Sum on each side of the
+ * pair keeps it from both. */
+static void write_scaled_floats(QsBuilder *builder, const QsRounding *rounding,
+                                const QsRoundingNames *tensor)
+{
+    const QsShape scalar = {0};
+    const QsRoundingNames inner = {
+        .input = qs_builder_op(builder, "Sum", qs_builder_name(builder, tensor->base, "_unfused"),
+                               tensor->input),
+        .output = qs_builder_name(builder, tensor->base, "_rounded"),
+        .base = tensor->base,
+    };
+    const char *scale = qs_write_scales(builder, tensor->base, &rounding->grid, &scalar);
+    const char *zero_point = qs_write_zero_points(builder, NULL, &rounding->grid, &scalar,
+                                                  rounding->format->layout.type);
+    qs_write_quantize_pair(builder, &inner, scale, zero_point, NULL, NULL);
+    qs_builder_op(builder, "Sum", tensor->output, inner.output);
+}
+
 void qs_write_rounding(QsBuilder *builder, const QsRounding *rounding,
                        const QsRoundingNames *tensor)
 {
@@ -63,8 +83,10 @@ void qs_write_rounding(QsBuilder *builder, const QsRounding *rounding,
         write_static(builder, &rounding->grid, tensor);
     } else if (rounding->form == QS_ROUND_DYNAMIC) {
         qs_write_dynamic(builder, &rounding->rule, tensor);
+    } else if (rounding->format->is_scaled) {
+        write_scaled_floats(builder, rounding, tensor);
     } else {
-        const char *halves = qs_builder_cast(builder, tensor->input, QS_FLOAT16,
+        const char *halves = qs_builder_cast(builder, tensor->input, rounding->format->layout.type,
                                              qs_builder_name(builder, tensor->base, "_half"));
         qs_builder_cast(builder, halves, QS_FLOAT32, tensor->output);
     }

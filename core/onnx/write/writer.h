@@ -4,6 +4,8 @@
 #include "core/onnx/write/builder.h"
 #include "core/onnx/write/float_export.h"
 
+#define QS_ONNXRUNTIME_DOMAIN "com.microsoft"
+
 /* The tensors that stand for one value of the graph. */
 typedef struct {
     const char *unrounded; /* for a constant, its initializer once that is written */
@@ -25,6 +27,7 @@ typedef struct {
     GError *error;               /* the first; writing goes on, and its result is dropped */
     QsFloatExport *float_export; /* NULL unless a float export is being written */
     int depth;                   /* of the subgraph being written */
+    bool uses_onnxruntime_domain;
 } QsWriter;
 
 /* A name for a tensor that is the value itself rather than a step towards it. */
@@ -35,7 +38,8 @@ Onnx__GraphProto *qs_writer_subgraph(QsWriter *writer, const QsNode *owner, int 
 /* Each returns the name of the floats. The initializers are called after base. */
 const char *qs_writer_constant(QsWriter *writer, int value);
 const char *qs_writer_floats(QsWriter *writer, const char *base, const char *suffix,
-                             const QsTensor *tensor, bool as_half);
+                             const QsTensor *tensor,
+                             QsType stored_as); /* if it holds them exactly */
 /* The initializer of the codes, and then the floats for those codes or for a selection of them,
  * whose scales lie along axis. */
 const char *qs_writer_codes(QsWriter *writer, const char *base, const QsWeights *weights);

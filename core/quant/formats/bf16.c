@@ -3,12 +3,11 @@
 
 const QsNumberFormat qs_number_bf16 = {
     .name = "bf16",
-    .type_name = "bfloat16",
     .layout = {.bits = 16,
                .mantissa_bits = 7,
                .least_normal = 0x1p-126F,
                .largest = 0x1.FEp127F,
-               .onnx_type = 16,
+               .type = QS_BFLOAT16,
                .onnx_opset = 13},
     QS_NARROW_FLOAT_FUNCTIONS,
 };

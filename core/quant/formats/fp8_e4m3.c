@@ -3,14 +3,13 @@
 
 const QsNumberFormat qs_number_fp8_e4m3 = {
     .name = "fp8",
-    .type_name = "float8_e4m3fn",
     .is_scaled = true,
     .layout = {.bits = 8,
                .mantissa_bits = 3,
                .least_normal = 0x1p-6F,
                .largest = 448,
                .saturates = true,
-               .onnx_type = 17,
+               .type = QS_FLOAT8_E4M3,
                .onnx_opset = 19},
     QS_NARROW_FLOAT_FUNCTIONS,
 };

@@ -3,14 +3,13 @@
 
 const QsNumberFormat qs_number_fp8_e5m2 = {
     .name = "fp8_e5m2",
-    .type_name = "float8_e5m2",
     .is_scaled = true,
     .layout = {.bits = 8,
                .mantissa_bits = 2,
                .least_normal = 0x1p-14F,
                .largest = 57344,
                .saturates = true,
-               .onnx_type = 19,
+               .type = QS_FLOAT8_E5M2,
                .onnx_opset = 19},
     QS_NARROW_FLOAT_FUNCTIONS,
 };

@@ -1,0 +1,16 @@
+/* Weights with a scale for each short block of the products that they are summed in. */
+#pragma once
+
+#include "core/model/model.h"
+#include "core/quant/weights.h"
+
+/* block_size where it acts, which is on integer weights of up to 8 bits; else 0. */
+int qs_block_size(const QsSettings *settings);
+
+/* How the weights of a layer are cut. */
+QsWeightBlocks qs_blocks_cut(const QsLayer *layer, const QsShape *weights, int size);
+int qs_block_count(const QsWeightBlocks *blocks, const QsTensor *weights);
+
+/* Fills qs_block_count() grids, all unsigned. */
+void qs_choose_block_grids(const QsTensor *floats, const QsWeightBlocks *blocks,
+                           const QsGridRule *rule, QsGrid *grids);
