@@ -196,7 +196,8 @@ static bool check_operands(const QsArguments *arguments, GError **error)
         return qs_fail(error, QS_ERROR_INVALID, "unexpected argument '%s'%s; usage: %s", extra,
                        is_sample ? " (CALIB is one path, such as the samples' folder)" : "", usage);
     }
-    if (takes_set && qs_output_has_extension(arguments->operands[1], ".onnx") &&
+    if (takes_set && arguments->operands[1] &&
+        qs_output_has_extension(arguments->operands[1], ".onnx") &&
         !qs_output_has_extension(arguments->operands[0], ".onnx"))
         return qs_fail(error, QS_ERROR_INVALID, "the model comes first; usage: %s", usage);
     return true;

@@ -184,7 +184,8 @@ QsSetup *qs_setup_open(const QsArguments *arguments, bool interactive, GError **
     bool ready = setup->config && reopen_against(setup, error) &&
                  check_output(setup, qs_arguments_text(arguments, QS_OPTION_OUTPUT), error) &&
                  check_output(setup, qs_arguments_text(arguments, QS_OPTION_REPORT), error) &&
-                 edit_config(setup, error) && settle_recipe(setup, error) &&
+                 edit_config(setup, error) &&
+                 (!setup->options.calibration || settle_recipe(setup, error)) &&
                  apply_fixes(setup, error);
     return ready ? g_steal_pointer(&setup) : NULL;
 }

@@ -189,6 +189,8 @@ char *qs_study_key(const QsStudy *study, const QsConfig *config, const char *que
 QsPlan *qs_study_plan(QsStudy *study, const QsConfig *config, const QsProgress *progress,
                       GError **error)
 {
+    if (!study->options.calibration)
+        return qs_plan_uncalibrated(config, study->options.threads, error);
     if (!qs_study_prepare(study, config, progress, error))
         return NULL;
     g_autofree char *key = g_strjoin(" ", study->model->digest, study->inputs->calibration->digest,
@@ -275,9 +277,12 @@ QsDetail *qs_study_detail(QsStudy *study, const QsConfig *config, int layer,
 bool qs_study_check_export(QsStudy *study, const QsPlan *plan, const char *path, char **note,
                            const QsProgress *progress, GError **error)
 {
-    if (!qs_study_prepare(study, plan->config, progress, error))
-        return false;
     g_autoptr(QsModel) exported = qs_model_load(path, error);
-    return exported &&
+    if (exported && !study->options.calibration) {
+        *note = g_strdup(
+            "with no CALIB the file was read back, but not run; report measures its error");
+        return true;
+    }
+    return exported && qs_study_prepare(study, plan->config, progress, error) &&
            qs_check_exported(study->engine->evaluator, plan, exported, note, progress, error);
 }

@@ -33,6 +33,14 @@ static bool check_options(const QsArguments *arguments, GError **error)
             !qs_arguments_need(arguments, id, qs_arguments_has(arguments, QS_OPTION_RUNTIME),
                                "--runtime NAME", error))
             return false;
+    static const QsOptionId measuring[] = {QS_OPTION_RUNTIME, QS_OPTION_FIXES, QS_OPTION_EVAL};
+    bool has_samples = arguments->operands[1] != NULL;
+    for (size_t i = 0; format && i < G_N_ELEMENTS(measuring); i++)
+        if (!qs_arguments_need(arguments, measuring[i], has_samples, "CALIB", error))
+            return false;
+    if (format && format != &qs_format_onnx && !has_samples)
+        return qs_fail(error, QS_ERROR_INVALID,
+                       "the %s format needs samples; give CALIB after MODEL", format->name);
     return format &&
            qs_arguments_need(arguments, QS_OPTION_RUNTIME, format == &qs_format_onnx,
                              "the format onnx", error) &&
@@ -79,12 +87,13 @@ static QsExit export(const QsArguments *arguments, GError **error)
 
 const QsCommand qs_command_export = {
     .name = "export",
-    .operands = "MODEL CALIB",
+    .operands = "MODEL [CALIB]",
     .summary = "Write the quantized model, or a config",
     .details = "An ONNX export is read back and checked against what qscope measured. What a "
-               "format cannot express is listed by layer, and nothing is written without --lossy.\n"
+               "format cannot express is listed by layer, and nothing is written without --lossy. "
+               "Dynamic and weight-only models with no remedy need no CALIB.\n"
                "  qscope export model.onnx calib/ --config tuned.json -o model.int8.onnx",
-    .min_operands = 2,
+    .min_operands = 1,
     .max_operands = 2,
     .options = QS_OPTION_RANGE(OUTPUT, ANALYSIS) | QS_ONE_OPTION(FIXES) | QS_ONE_OPTION(LOSSY) |
                QS_GOAL_OPTIONS | QS_RUNTIME_OPTIONS | QS_STUDY_OPTIONS,

@@ -16,6 +16,10 @@ static bool read_precisions(const char *list, unsigned *precisions, GError **err
             g_prefix_error(error, "--precisions: ");
             return false;
         }
+        if (settings.precision > QS_PRECISION_FP32)
+            return qs_fail(
+                error, QS_ERROR_INVALID,
+                "--precisions: tune does not choose %s; allowed: int8, int16, fp16 or fp32", *name);
         *precisions |= 1U << settings.precision;
     }
     return true;

@@ -21,6 +21,7 @@ core_sources += files(
   'smoothing.c',
   'ties.c',
   'treatment.c',
+  'uncalibrated.c',
   'unscalable.c',
   'weight_codes.c',
 )

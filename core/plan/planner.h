@@ -25,6 +25,9 @@ QsPlan *qs_planner_plan(QsPlanner *planner, const QsConfig *config, const QsImpo
 QsPlan *qs_planner_sketch(QsPlanner *planner, const QsConfig *config, const QsImported *imported,
                           GError **error);
 
+/* With no samples. The error names the first setting that needs some. */
+QsPlan *qs_plan_uncalibrated(const QsConfig *config, int threads, GError **error);
+
 /* The plan of one layer of a model that is otherwise all float, with the kinds and pins that act
  * on its tensors in plan. An input that plan rounds is rounded even so, since that is all it does.
  * The caller clears *alone, also on failure. */

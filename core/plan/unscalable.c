@@ -103,7 +103,8 @@ static bool makes_mask(const MaskFinder *finder, const QsLayer *layer)
         ValueRange span = span_of(qs_node_constant(finder->model->graph, node, i));
         if (qs_node_is(node, "Mul")) {
             if (fmaxf(-span.min, span.max) >= depth &&
-                is_flag(seen_of(finder, node->inputs[1 - i])))
+                (finder->calibration->sample_count == 0 ||
+                 is_flag(seen_of(finder, node->inputs[1 - i]))))
                 return true;
         } else if (is_any(layer, QS_OPS("Add", "Sum", "Sub"))) {
             /* Without zeros it is an offset, which hides nothing. */
@@ -125,12 +126,14 @@ static bool never_varied(const MaskFinder *finder, int value)
 
 /* For a mask that comes ready made. Its number stands apart from the scores, and the gap is sought
  * below half of the lowest value since two masks may have been summed. One that was all zero has
- * hidden nothing yet. */
+ * hidden nothing yet. With no samples, any input that reaches a Softmax may be one. */
 static bool looks_like_mask(const MaskFinder *finder, int value)
 {
     const QsDistribution *seen = seen_of(finder, value);
     return finder->before_softmax[value] &&
            (finder->calibration->values[value].non_finite > 0 ||
+            (finder->calibration->sample_count == 0 &&
+             finder->model->layers[finder->model->links[value].producer].role == QS_ROLE_INPUT) ||
             (never_varied(finder, value) && seen->min == 0) ||
             (seen->min <= -SOFTMAX_MASK_DEPTH &&
              has_none_between(seen, 0.45 * seen->min, 0.2 * seen->min)));

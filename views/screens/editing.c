@@ -117,15 +117,21 @@ void qs_edit_apply_fixes(QsUi *ui, const QsFinding *first, const QsFinding *last
 static void toggle_precision(QsUi *ui, int unused G_GNUC_UNUSED)
 {
     const QsSettings *settings = subject_settings(ui);
-    if (settings)
-        qs_edit_targets(ui, settings->precision == QS_PRECISION_INT8 ? "precision=fp32"
-                                                                     : "precision=int8");
+    if (!settings)
+        return;
+    /* In a model that is in fp8, that is the type to go back to. */
+    QsPrecision usual = ui->scene->config->defaults.precision;
+    QsPrecision narrow = qs_precision_is_fp8(usual) ? usual : QS_PRECISION_INT8;
+    g_autofree char *edit = g_strconcat(
+        "precision=", qs_precision_name(settings->precision == narrow ? QS_PRECISION_FP32 : narrow),
+        NULL);
+    qs_edit_targets(ui, edit);
 }
 
 static const QsSettings *integer_settings(QsUi *ui)
 {
     const QsSettings *settings = subject_settings(ui);
-    if (!settings || qs_settings_is_integer(settings) || ui->rows->mark_count > 0)
+    if (!settings || qs_precision_is_scaled(settings->precision) || ui->rows->mark_count > 0)
         return settings;
     qs_ui_say(ui, QS_WARN, "A layer in %s has no range or scale; Space makes it int8",
               qs_precision_name(settings->precision));

@@ -82,6 +82,20 @@ const char *qs_builder_name(QsBuilder *builder, const char *base, const char *su
     return unused_name(builder, builder->tensor_names, base, suffix);
 }
 
+/* Codes of 2 and 4 bits take a byte each in memory, and share bytes in a file, lowest bits first.
+ */
+static ProtobufCBinaryData raw_data(QsBuilder *builder, QsType type, int64_t count, uint8_t *data)
+{
+    int bits = qs_type_bits(type);
+    ProtobufCBinaryData raw = {.len = (size_t)(count * bits + 7) / 8, .data = data};
+    if (bits >= 8)
+        return raw;
+    raw.data = qs_builder_copy(builder, NULL, raw.len);
+    for (int64_t i = 0; i < count; i++)
+        raw.data[i * bits / 8] |= (uint8_t)((data[i] & ((1 << bits) - 1)) << i * bits % 8);
+    return raw;
+}
+
 static Onnx__TensorProto *new_tensor(QsBuilder *builder, QsType type, const QsShape *shape,
                                      void *data)
 {
@@ -92,7 +106,7 @@ static Onnx__TensorProto *new_tensor(QsBuilder *builder, QsType type, const QsSh
     proto->has_data_type = true;
     proto->data_type = type;
     proto->has_raw_data = true;
-    proto->raw_data = (ProtobufCBinaryData){qs_shape_count(shape) * qs_type_size(type), data};
+    proto->raw_data = raw_data(builder, type, qs_shape_count(shape), data);
     return proto;
 }
 

@@ -156,7 +156,7 @@ static bool is_loop_scalar(const QsWriter *writer, const QsNode *owner, int posi
         return position < 2;
     const QsTensor *constant = qs_node_constant(writer->model->graph, owner, 1);
     return (constant ? constant->shape : writer->plan->calibration->values[owner->inputs[1]].shape)
-               .rank == 0;
+               .rank <= 0; /* unknown without samples */
 }
 
 Onnx__GraphProto *qs_writer_subgraph(QsWriter *writer, const QsNode *owner, int block)
