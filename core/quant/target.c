@@ -1,6 +1,7 @@
 #include "core/quant/target.h"
 
 #include "core/quant/number_text.h"
+#include "core/quant/quantizer.h"
 #include "core/quant/target_table.h"
 
 #include <string.h>
