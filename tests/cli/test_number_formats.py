@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from export_models import Study, initializers
-from support import Graph, by_name, ort_run, ort_sqnr_db, random_samples, write_samples
+from support import SQNR_CAP_DB, Graph, by_name, ort_run, ort_sqnr_db, random_samples, sqnr_db
 
 BLOCKS = "*:mode=weight_only,weight_bits=4,block_size=32"
 FLOAT_TYPES = {
@@ -19,7 +19,7 @@ FLOAT_TYPES = {
 
 
 def text_study(qscope):
-    """A table, then products whose lengths leave a short block, on data with a few loud channels."""
+    """A table, then products whose lengths leave a short block, on data with loud channels."""
     graph = Graph()
     table = graph.weights(50, 80, spread=1)
     table[:, ::16] *= 12
@@ -117,7 +117,8 @@ def test_a_remedy_lowers_the_error_of_blocks(qscope, remedy, gain_db):
 def values_and_ties(dtype):
     """Every finite value of the type, the points halfway between, and the floats beside those."""
     codes = np.arange(256 ** np.dtype(dtype).itemsize).astype(f"u{np.dtype(dtype).itemsize}")
-    values = codes.view(dtype).astype(np.float32)
+    with np.errstate(invalid="ignore"):
+        values = codes.view(dtype).astype(np.float32)
     values = np.unique(values[np.isfinite(values)])
     ties = values[:-1] / 2 + values[1:] / 2
     beside = [np.nextafter(ties, np.float32(end)) for end in (-np.inf, np.inf)]
@@ -126,19 +127,18 @@ def values_and_ties(dtype):
 
 @pytest.mark.parametrize("precision", FLOAT_TYPES)
 def test_activations_round_as_ml_dtypes_does(qscope, precision):
-    """Less the right answer, the input leaves an error only if some value is rounded otherwise."""
+    """The output is 1 where a value is either unrounded or rounded right, and else 2."""
     x = values_and_ties(FLOAT_TYPES[precision])
+    expected = x.astype(FLOAT_TYPES[precision]).astype(np.float32)
     graph = Graph()
     rounded = graph.node("Neg", graph.input("x", x.shape), name="rounder")
-    graph.node("Equal", rounded, -x.astype(FLOAT_TYPES[precision]).astype(np.float32), name="same")
-    graph.node("Cast", "same", to=onnx.TensorProto.FLOAT, name="marks")
-    model = graph.save(qscope.folder / "model.onnx")
-    edit = f"--set=rounder:precision={precision},power_of_two=true"
-    calib = write_samples(qscope.folder / "calib", [x])
-    report = qscope.report(model, calib, "--set=*:precision=fp32", edit)
-    marks = ort_run(model, [x])["marks"][0]
-    expected = 10 * np.log10(marks.sum() / (marks.size - marks.sum()))
-    assert by_name(report["outputs"])["marks"]["sqnr_db"] == pytest.approx(expected, abs=1e-5)
+    misses = [graph.node("Sign", graph.node("Add", rounded, right)) for right in (x, expected)]
+    graph.node("Add", graph.node("Abs", graph.node("Mul", *misses)), np.float32(1), name="marks")
+    study = Study(qscope, graph.save(qscope.folder / "model.onnx"), [x])
+    report = study.report("--set=*:precision=fp32", f"--set=rounder:precision={precision}")
+    assert by_name(report["outputs"])["marks"]["sqnr_db"] == SQNR_CAP_DB
+    own = by_name(report["layers"])["rounder"]["own"]["sqnr_db"]
+    assert own == pytest.approx(sqnr_db(x, expected), abs=0.01)
 
 
 @pytest.mark.parametrize("precision", ["fp8", "fp8_e5m2"])
