@@ -66,7 +66,13 @@ static const QsFixedGrid dnnlowp_grids[] = {
     {NULL},
 };
 
+#define NO_BLOCKS                                                                                  \
+    {                                                                                              \
+        "block_size", "off", "qscope does not model its blocks, if it has any"                     \
+    }
+
 static const QsTargetLimit one_limits[] = {
+    NO_BLOCKS,
     {"precision", "int8, int16, fp32", "ONE quantizes to uint8 and int16 only"},
     {"mode", "static, weight_only", "ONE takes ranges from recorded runs"},
     {"activation_bits", "auto", "the width follows the precision"},
@@ -117,7 +123,7 @@ const QsTarget qs_targets[] = {
         .float_bias = true,
         RULES(.defaults = "activation_type=signed,activation_symmetric=true",
               .centred_from_bits = 2,
-              LIMITS({"precision", "int8, fp16, fp32", "TensorRT has no int16"},
+              LIMITS({"precision", "int8, fp16, fp32", "TensorRT has no int16"}, NO_BLOCKS,
                      {"mode", "static, weight_only", "its int8 scales are fixed at build time"},
                      {"activation_bits", "auto, 8", "its integer activations are int8"},
                      {"weight_bits", "auto, 4, 8", "its integer weights are int4 or int8"},
@@ -139,7 +145,8 @@ const QsTarget qs_targets[] = {
                      {"weight_bits", "4, 7, 8", "its weights are int8 or int4, even beside int16"},
                      {"activation_type", "signed", "its activations are int8 or int16"},
                      {"weight_symmetric", "true", "its weights have no zero point"},
-                     NO_FIXED_POINT_ADD, WIDE_SUMS)),
+                     {"precision", "int8, int16, fp16, fp32", "it has no kernels for other types"},
+                     NO_BLOCKS, NO_FIXED_POINT_ADD, WIDE_SUMS)),
     },
     {
         .name = "one-u8",
@@ -160,7 +167,7 @@ const QsTarget qs_targets[] = {
         .allows_channel_mul = true,
         RULES(.defaults = "weight_symmetric=false,per_channel=false,percentile=99",
               .fixed_grids = dnnlowp_grids, .sparse_weights = true,
-              LIMITS({"precision", "int8, int16, fp32", "DNNLOWP has no fp16 engine"},
+              LIMITS({"precision", "int8, int16, fp32", "DNNLOWP has no fp16 engine"}, NO_BLOCKS,
                      {"mode", "static, dynamic", "its engines always round activations"},
                      {"activation_type", "unsigned", "its activations are unsigned"})),
     },
@@ -174,7 +181,7 @@ const QsTarget qs_targets[] = {
                   {"precision", "int8, int16, fp32", "it has no fp16; fp32 layers run on the host"},
                   {"mode", "static", "its shifts are fixed at build time"},
                   {"power_of_two", "true", "it rescales by shifting"},
-                  {"per_channel", "false", "it has one shift per tensor"},
+                  {"per_channel", "false", "it has one shift per tensor"}, NO_BLOCKS,
                   {"activation_type", "signed", "its activations are signed fixed point"},
                   {"activation_symmetric", "true", "it has no zero points"},
                   {"weight_symmetric", "true", "it has no zero points"},

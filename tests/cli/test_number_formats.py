@@ -79,11 +79,20 @@ def test_the_export_of_a_text_model_is_what_was_reported(qscope, edits):
     check_export(text_study(qscope), edits)
 
 
-def test_other_targets_get_standard_operators(qscope):
-    exported = check_export(text_study(qscope), BLOCKS, "--target=tflite")
-    model = onnx.load(exported)
+@pytest.mark.parametrize("shape", [(40, 6), (2, 40, 6)])
+def test_other_products_get_standard_operators(qscope, shape):
+    graph = Graph()
+    x, weights = graph.input("x", (*shape[:-2], 40, 40)), graph.weights(*shape)
+    if len(shape) == 2:
+        graph.node("Gemm", x, weights, transA=1)
+    else:
+        graph.node("MatMul", x, weights)
+    samples = random_samples((*shape[:-2], 40, 40))
+    study = Study(qscope, graph.save(qscope.folder / "model.onnx"), samples)
+    model = onnx.load(check_export(study, f"{BLOCKS},weight_bits=8"))
     assert [opset.domain for opset in model.opset_import] == [""]
-    assert sum(x.data_type == onnx.TensorProto.UINT4 for x in model.graph.initializer) == 6
+    model = onnx.load(check_export(study, BLOCKS))
+    assert sum(x.data_type == onnx.TensorProto.UINT4 for x in model.graph.initializer) == 2
 
 
 def test_symmetric_blocks_give_their_largest_weight_the_extra_level(qscope):
