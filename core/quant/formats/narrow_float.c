@@ -1,31 +1,18 @@
 #include "core/quant/formats/narrow_float.h"
 
+#include "core/ops/elementary.h"
+
 #include <float.h>
 #include <math.h>
 
 enum { FP32_MANTISSA_BITS = FLT_MANT_DIG - 1 };
 
-typedef union {
-    float number;
-    uint32_t bits;
-} FloatBits;
-
-QS_INLINE uint32_t bits_of(float number)
-{
-    return (FloatBits){.number = number}.bits;
-}
-
-QS_INLINE float number_of(uint32_t bits)
-{
-    return (FloatBits){.bits = bits}.number;
-}
-
 /* The nearest magnitude that the type has, ties to even. NaN stays. */
 QS_INLINE float round_size(QsFloatLayout layout, float size)
 {
     int dropped = FP32_MANTISSA_BITS - layout.mantissa_bits;
-    uint32_t bits = bits_of(size), unit = 1U << dropped;
-    float normal = number_of((bits + unit / 2 - 1 + (bits >> dropped & 1)) & -unit);
+    uint32_t bits = qs_float_bits(size), unit = 1U << dropped;
+    float normal = qs_float_from_bits((bits + unit / 2 - 1 + (bits >> dropped & 1)) & -unit);
     /* In a sum with this, a subnormal loses the bits that the type lacks. */
     float shift = layout.least_normal * (float)unit;
     float rounded = size >= layout.least_normal ? normal : (size + shift) - shift;
@@ -53,7 +40,7 @@ static int32_t code_of_size(const QsFloatLayout *layout, float size)
     int32_t first_normal = 1 << layout->mantissa_bits;
     if (size < layout->least_normal)
         return (int32_t)(size / layout->least_normal * (float)first_normal);
-    uint32_t above = bits_of(size) - bits_of(layout->least_normal);
+    uint32_t above = qs_float_bits(size) - qs_float_bits(layout->least_normal);
     return first_normal + (int32_t)(above >> (FP32_MANTISSA_BITS - layout->mantissa_bits));
 }
 
@@ -64,7 +51,7 @@ static float size_of_code(const QsFloatLayout *layout, int32_t code)
         return (float)code / (float)first_normal * layout->least_normal;
     uint32_t above = (uint32_t)(code - first_normal)
                      << (FP32_MANTISSA_BITS - layout->mantissa_bits);
-    return number_of(bits_of(layout->least_normal) + above);
+    return qs_float_from_bits(qs_float_bits(layout->least_normal) + above);
 }
 
 static int32_t top_code(const QsFloatLayout *layout)
