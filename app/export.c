@@ -160,6 +160,8 @@ bool qs_export(QsStudy *study, const QsConfig *config, const char *format, const
     if (export.format->text ? !write_text(&export, error)
                             : !write_model(&export, path, !*losses, NULL, error))
         return false;
+    if (config->target->caveat)
+        add_note(&export, "%s", config->target->caveat);
     if (export.format->usage)
         add_note(&export, "%s", export.format->usage);
     *notes = g_strv_builder_end(gathered);

@@ -158,7 +158,7 @@ static QsExit report_on(const QsSetup *setup, const Gates *gates, QsBaseline *ba
     const QsArguments *arguments = setup->arguments;
     g_autoptr(QsDetail) detail = NULL;
     g_autoptr(QsResult) result = measure(setup, &detail, error);
-    if (!result || (baseline && !qs_baseline_compare(baseline, result, error)))
+    if (!result)
         return QS_EXIT_FAILED;
     const char *folder = qs_arguments_text(arguments, QS_OPTION_TENSORS);
     g_autoptr(QsResult) dumped = folder ? compare_dump(setup, folder, error) : NULL;
@@ -168,6 +168,8 @@ static QsExit report_on(const QsSetup *setup, const Gates *gates, QsBaseline *ba
     g_autoptr(GError) failure = NULL;
     g_autoptr(QsDeployed) deployed =
         gates->deployment.runtime ? deploy(setup, &gates->deployment, &failure) : NULL;
+    if (baseline && !qs_baseline_compare(baseline, result, deployed, error))
+        return QS_EXIT_FAILED;
     g_auto(GStrv) missed = missed_gates(gates, result, deployed, baseline, error);
     if (!missed)
         return QS_EXIT_FAILED;

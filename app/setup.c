@@ -1,6 +1,7 @@
 #include "app/setup.h"
 
 #include "app/console.h"
+#include "app/deployment.h"
 #include "app/output.h"
 #include "app/recipe.h"
 #include "app/values.h"
@@ -143,13 +144,26 @@ static bool apply_fixes(QsSetup *setup, GError **error)
         &bar->progress, error);
     if (!result)
         return false;
-    if (count > result->finding_count)
+    /* The runtime's findings count after the simulation's. */
+    QsDeployment deployment;
+    g_autoptr(QsDeployed) deployed = NULL;
+    if (!qs_read_deployment(setup->arguments, &deployment, error) ||
+        (count > result->finding_count && deployment.runtime &&
+         !(deployed = qs_deploy(setup->study, setup->config, &deployment, &bar->progress, error))))
+        return false;
+    int simulated = result->finding_count;
+    int known = simulated + (deployed ? deployed->result->finding_count : 0);
+    if (count > known)
         return qs_fail(error, QS_ERROR_INVALID,
                        "--fixes is %d, but report has %d finding%s with these samples and settings",
-                       count, result->finding_count, qs_text_plural(result->finding_count));
-    for (int index = 0; index < count; index++)
-        if (!qs_config_apply_fix(setup->config, result->findings[index].fix, error))
+                       count, known, qs_text_plural(known));
+    for (int index = 0; index < count; index++) {
+        const QsFinding *finding = index < simulated
+                                       ? &result->findings[index]
+                                       : &deployed->result->findings[index - simulated];
+        if (!qs_config_apply_fix(setup->config, finding->fix, error))
             return false;
+    }
     return true;
 }
 

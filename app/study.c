@@ -232,6 +232,8 @@ static QsResult *with_notes(const QsStudy *study, const QsResult *bare)
         for (char **note = lists[i]; note && *note; note++)
             if (!g_strv_contains((const char **)result->notes, *note))
                 qs_result_add_note(result, "%s", *note);
+    if (result->plan->config->target->caveat)
+        qs_result_add_note(result, "%s", result->plan->config->target->caveat);
     return result;
 }
 

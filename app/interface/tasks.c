@@ -162,10 +162,9 @@ static void show_deployed(Task *task)
     const QsResult *result = scene->deployed->result;
     if (result->finding_count > 0) {
         const QsFinding *finding = &result->findings[0];
-        g_autofree char *fix = qs_text_command(finding->fix);
-        qs_ui_say(task->session->ui, QS_WARN, "%s is %s%s%s",
-                  scene->model->layers[finding->layer].name, finding->message, *fix ? "; try " : "",
-                  fix);
+        qs_ui_say(task->session->ui, QS_WARN, "%s is %s%s",
+                  scene->model->layers[finding->layer].name, finding->message,
+                  *finding->fix ? "; f on that layer applies the fix" : "");
     } else if (*result->notes) {
         qs_ui_say(task->session->ui, QS_WARN, "%s", *result->notes);
     }

@@ -17,6 +17,8 @@ typedef struct {
     bool allows_channel_mul; /* equalization may add a per-channel Mul */
     bool float_bias;         /* the bias stays float instead of int32 */
     bool avoids_saturation;  /* weights are narrowed where such a pair could saturate */
+    bool plain_qdq;          /* weights' codes may feed only a DequantizeLinear */
+    const char *caveat;      /* NULL, or a note for its reports and exports */
     QsKernelRules kernels;
     const struct QsTargetRules *rules;
 } QsTarget;

@@ -50,6 +50,13 @@ static const QsFixedGrid tflite_grids[] = {
     {NULL},
 };
 
+static const QsFixedGrid qnn_grids[] = {
+    {"Sigmoid", 16, 1.0F / 65536, 0},
+    {"Softmax", 16, 1.0F / 65536, 0},
+    {"Tanh", 16, 1.0F / 32768, 32768},
+    {NULL},
+};
+
 static const QsFixedGrid one_grids[] = {
     {"Sigmoid", 8, 1.0F / 256, 0},
     {"Softmax", 8, 1.0F / 255, 0},
@@ -119,6 +126,7 @@ const QsTarget qs_targets[] = {
     {
         .name = "tensorrt",
         .summary = "NVIDIA TensorRT: int8 without zero points, and a float bias",
+        .plain_qdq = true,
         .allows_channel_mul = true,
         .float_bias = true,
         RULES(.defaults = "activation_type=signed,activation_symmetric=true",
@@ -137,7 +145,10 @@ const QsTarget qs_targets[] = {
     },
     {
         .name = "tflite",
-        .summary = "TensorFlow Lite: int8, or int16 activations with int8 weights",
+        .summary = "TensorFlow Lite: int8, or int16 activations with int8 weights (simulated only)",
+        .caveat =
+            "the target tflite is only simulated: qscope writes no TFLite model, and a converter "
+            "that calibrates for itself will not have these scales or figures",
         .allows_channel_mul = true,
         RULES(.defaults = "activation_type=signed,weight_bits=8", .fixed_grids = tflite_grids,
               .grid_keepers = averagers, .grid_joiners = tflite_joiners, .centred_from_bits = 16,
@@ -147,6 +158,20 @@ const QsTarget qs_targets[] = {
                      {"weight_symmetric", "true", "its weights have no zero point"},
                      {"precision", "int8, int16, fp16, fp32", "it has no kernels for other types"},
                      NO_BLOCKS, NO_FIXED_POINT_ADD, WIDE_SUMS)),
+    },
+    {
+        .name = "qnn",
+        .summary = "Qualcomm's HTP through QNN: uint8 or uint16 activations, int8 weights",
+        .allows_channel_mul = true,
+        .plain_qdq = true,
+        RULES(.defaults = "weight_bits=8", .fixed_grids = qnn_grids,
+              LIMITS({"mode", "static", "its scales are fixed when the graph is compiled"},
+                     {"activation_bits", "auto, 8, 16", "its activations are uint8 or uint16"},
+                     {"weight_bits", "8", "its weights are int8, even beside uint16"},
+                     {"activation_type", "unsigned", "its activations are uint8 or uint16"},
+                     {"weight_symmetric", "true", "its weights per channel have no zero point"},
+                     {"quantize_state", "false", "a QDQ model cannot round inside an LSTM or GRU"},
+                     FLOAT_MULTIPLIER, NO_FIXED_POINT_ADD, WIDE_SUMS)),
     },
     {
         .name = "one-u8",

@@ -35,9 +35,11 @@ def one_line(text: object) -> str:
     return " ".join(str(text).split())
 
 
-def serve(folder: Path, version: str, load: Callable[[str], Model], on_cpu: bool) -> None:
+def serve(
+    folder: Path, version: str, load: Callable[[str], Model], on_cpu: bool, emulated: bool = False
+) -> None:
     """Answers until the input ends. A model `on_cpu` runs on one thread, so its processor time is
-    its latency, without what other programs take from it."""
+    its latency, without what other programs take from it. An emulator's times are not told."""
     answers = os.fdopen(os.dup(1), "w", buffering=1, encoding="utf-8", errors="replace")
     os.dup2(2, 1)  # Libraries print.
     clock = time.process_time if on_cpu else time.perf_counter
@@ -52,14 +54,14 @@ def serve(folder: Path, version: str, load: Callable[[str], Model], on_cpu: bool
         if verb == "run":
             for index, output in enumerate(model.run(inputs)):
                 np.save(folder / f"output{index}.npy", output)
-        elif verb == "time":
+        elif verb == "time" and not emulated:
             times = []
             for _ in range(TIMED_RUNS):
                 start = clock()
                 model.run(inputs)
                 times.append(clock() - start)
             return f"ok {min(times)}"
-        elif verb == "profile":
+        elif verb == "profile" and not emulated:
             for kernel in model.profile(inputs):
                 kind = "int8" if kernel.multiplies_integers else "other"
                 fields = ["kernel", kernel.type, kind, kernel.seconds, *kernel.nodes]

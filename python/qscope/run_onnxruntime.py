@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 import json
+import platform
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,6 +16,7 @@ import onnxruntime
 from qscope.protocol import Kernel, serve
 
 CPU = "CPUExecutionProvider"
+QNN = "QNNExecutionProvider"
 PROFILED_RUNS = 5
 INTEGER_PRODUCTS = {
     "ConvInteger",
@@ -29,6 +32,11 @@ INTEGER_PRODUCTS = {
 }
 
 
+def qnn() -> Any:
+    """Qualcomm's provider is a plug-in, in a package of its own."""
+    return importlib.import_module("onnxruntime_qnn")
+
+
 class Session:
     def __init__(self, path: str, provider: str, profile_prefix: Path | None = None) -> None:
         options = onnxruntime.SessionOptions()
@@ -37,7 +45,13 @@ class Session:
             options.enable_profiling = True
             options.profile_file_prefix = str(profile_prefix)
         self.path, self.provider = path, provider
-        self.session = onnxruntime.InferenceSession(path, options, providers=[provider])
+        if provider == QNN:
+            devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == QNN]
+            options.add_provider_for_devices(
+                devices[:1], {"backend_path": qnn().get_qnn_htp_path()}
+            )
+        providers = None if provider == QNN else [provider]
+        self.session = onnxruntime.InferenceSession(path, options, providers=providers)
         self.session.disable_fallback()
         if provider not in self.session.get_providers():
             raise RuntimeError(f"{provider} did not start; its libraries may be missing")
@@ -63,13 +77,17 @@ class Session:
 
 
 def main(wanted: str, folder: str) -> None:
+    if wanted.lower() in ("qnn", QNN.lower()):
+        onnxruntime.register_execution_provider_library(QNN, qnn().get_library_path())
     available = onnxruntime.get_available_providers()
     spellings = {wanted.lower(), f"{wanted or 'cpu'}ExecutionProvider".lower()}
     provider = next((name for name in available if name.lower() in spellings), None)
     if not provider:
         sys.exit(f"there is no provider {wanted}, only {', '.join(available)}")
     version = onnxruntime.__version__
-    serve(Path(folder), version, lambda path: Session(path, provider), provider == CPU)
+    emulated = provider == QNN and platform.machine().lower() in ("x86_64", "amd64")
+    version += " (HTP emulator)" * emulated
+    serve(Path(folder), version, lambda path: Session(path, provider), provider == CPU, emulated)
 
 
 if __name__ == "__main__":

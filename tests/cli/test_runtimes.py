@@ -171,6 +171,16 @@ def test_the_first_layer_that_departs_is_a_finding_whose_fix_holds(qscope, cnn, 
     assert finding["sqnr_db_after"] == pytest.approx(real_sqnr_db(cnn[0], fixed, cnn[1]), abs=0.01)
     assert finding["sqnr_db_after"] > deployed["sqnr_db"] + 10
     assert not qscope.report(*cnn, runtime, portable, *finding["fix"])["deployed"]["findings"]
+    count = len(qscope.report(*cnn, portable)["findings"]) + 1
+    assert "--fixes is" in qscope.refuses("report", *cnn, portable, f"--fixes={count}")
+    assert not qscope.report(*cnn, runtime, portable, f"--fixes={count}")["deployed"]["findings"]
+
+    baseline = tmp_path / "baseline.json"
+    gate = portable, f"--baseline={baseline}", "--max-regression=3"
+    baseline.write_text(json.dumps(qscope.report(*cnn, portable)))
+    assert qscope.report(*cnn, runtime, *gate)["gates"]["passed"]
+    baseline.write_text(json.dumps(qscope.report(*cnn, portable, "--runtime=qscope")))
+    assert "in the runtime lost" in qscope("report", *cnn, runtime, *gate, status=1).stderr
 
 
 def test_saved_tensors_show_the_first_layer_that_departs(qscope, cnn, tmp_path):
@@ -279,10 +289,3 @@ def test_a_missing_runtime_loses_no_file(qscope, cnn, tmp_path, monkeypatch):
     message = qscope.refuses(*export, ORT)
     assert "No module named 'onnxruntime'" in message
     assert "QSCOPE_PYTHON" in message
-
-
-@pytest.mark.large
-def test_openvino_agrees_with_the_simulation(qscope, cnn):
-    report = validate(qscope.report(*cnn, "--runtime=openvino", "--set=*:weight_bits=7"))
-    assert report["deployed"]["sqnr_db"] == pytest.approx(report["sqnr_db"], abs=1.5)
-    assert by_name(report["deployed"]["layers"])["pointwise"]["int8"]

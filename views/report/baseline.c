@@ -111,10 +111,10 @@ static int by_added_energy(const void *first, const void *second)
     return (lead > 0) - (lead < 0);
 }
 
-static void compare_outputs(QsBaseline *baseline, const QsResult *result)
+static void compare_outputs(QsBaseline *baseline, const cJSON *earlier, const QsResult *result)
 {
     const QsModel *model = result->plan->model;
-    g_autoptr(GHashTable) outputs = index_by_name(member(baseline->report, "outputs"));
+    g_autoptr(GHashTable) outputs = index_by_name(member(earlier, "outputs"));
     for (int index = 0; index < model->measured_count; index++) {
         const QsOutputResult *output = &result->outputs[index];
         const cJSON *before = look_up(outputs, model->measured[index].name);
@@ -147,18 +147,28 @@ static void compare_layers(QsBaseline *baseline, const QsResult *result)
     g_array_sort(baseline->layers, by_added_energy);
 }
 
-bool qs_baseline_compare(QsBaseline *baseline, const QsResult *result, GError **error)
+bool qs_baseline_compare(QsBaseline *baseline, const QsResult *simulated,
+                         const QsDeployed *deployed, GError **error)
 {
-    compare_outputs(baseline, result);
+    const cJSON *earlier = member(baseline->report, "deployed");
+    baseline->is_deployed = deployed && cJSON_IsArray(member(earlier, "outputs"));
+    earlier = baseline->is_deployed ? earlier : baseline->report;
+    const QsResult *result = baseline->is_deployed ? deployed->result : simulated;
+    compare_outputs(baseline, earlier, result);
     if (baseline->outputs->len == 0)
         return qs_fail(error, QS_ERROR_INVALID,
                        "the baseline %s has no output '%s'; is it the report on another model?",
                        baseline->path, result->plan->model->measured[result->worst_output].name);
     /* It covers an output that is new or was renamed. */
-    add_change(baseline->outputs, "the worst output", NULL, baseline->report, result->sqnr_db);
+    add_change(baseline->outputs, "the worst output", NULL, earlier, result->sqnr_db);
     g_array_sort(baseline->outputs, by_loss);
-    compare_layers(baseline, result);
+    compare_layers(baseline, simulated);
     return true;
+}
+
+static const char *place(const QsBaseline *baseline)
+{
+    return baseline->is_deployed ? " in the runtime" : "";
 }
 
 char *qs_baseline_missed(const QsBaseline *baseline, double most_db)
@@ -167,8 +177,8 @@ char *qs_baseline_missed(const QsBaseline *baseline, double most_db)
     double loss = worst->before_db - worst->after_db;
     if (loss <= most_db + SLACK_DB)
         return NULL;
-    return g_strdup_printf("%s lost %.2f dB against the baseline, more than the %g dB allowed",
-                           worst->name, loss, most_db);
+    return g_strdup_printf("%s%s lost %.2f dB against the baseline, more than the %g dB allowed",
+                           worst->name, place(baseline), loss, most_db);
 }
 
 void qs_section_baseline(QsDocument *document, const QsBaseline *baseline, int most)
@@ -177,10 +187,10 @@ void qs_section_baseline(QsDocument *document, const QsBaseline *baseline, int m
     int count = (int)baseline->layers->len;
     qs_document_add(document, QS_PART_HEADING, "Against the baseline (%s, %d sample%s)",
                     baseline->path, baseline->samples, qs_text_plural(baseline->samples));
-    qs_document_add(document, QS_PART_PARAGRAPH, "%s: %s -> %s dB. %d layer%s lost %g dB or more.",
-                    worst->name, qs_figure_db(worst->before_db).text,
-                    qs_figure_db(worst->after_db).text, count, qs_text_plural(count),
-                    LEAST_LAYER_LOSS_DB);
+    qs_document_add(
+        document, QS_PART_PARAGRAPH, "%s%s: %s -> %s dB. %d layer%s lost %g dB or more.",
+        worst->name, place(baseline), qs_figure_db(worst->before_db).text,
+        qs_figure_db(worst->after_db).text, count, qs_text_plural(count), LEAST_LAYER_LOSS_DB);
     if (count == 0)
         return;
     QsSheet *table = qs_document_table(document, "~layer|<measure|>was dB|>now dB");

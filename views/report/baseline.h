@@ -1,7 +1,7 @@
 /* A result compared with an earlier JSON report. */
 #pragma once
 
-#include "core/metrics/result.h"
+#include "core/runtime/deployed.h"
 
 typedef struct {
     char *name;
@@ -14,15 +14,17 @@ typedef struct {
     struct cJSON *report;
     int samples;
     /* QsBaselineChange values, once compared. */
-    GArray *outputs; /* the headline, and each output and part in both; the largest loss first */
-    GArray *layers;  /* those that lost at least 1 dB; the most added error first */
+    GArray *outputs;  /* the headline, and each output and part in both; the largest loss first */
+    GArray *layers;   /* those that lost at least 1 dB; the most added error first */
+    bool is_deployed; /* the outputs' figures are the runtime's, since both runs have them */
 } QsBaseline;
 
 QsBaseline *qs_baseline_read(const char *path, GError **error);
 void qs_baseline_free(QsBaseline *baseline);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsBaseline, qs_baseline_free)
 
-/* Fails if the two have no output in common. */
-bool qs_baseline_compare(QsBaseline *baseline, const QsResult *result, GError **error);
+/* Fails if the two have no output in common. deployed may be NULL. */
+bool qs_baseline_compare(QsBaseline *baseline, const QsResult *simulated,
+                         const QsDeployed *deployed, GError **error);
 /* A sentence if an output lost more than this, else NULL. The caller frees it. */
 char *qs_baseline_missed(const QsBaseline *baseline, double most_db);

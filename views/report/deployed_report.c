@@ -88,6 +88,7 @@ void qs_json_deployed(cJSON *parent, const QsDeployed *deployed)
     qs_json_number(object, "seconds", deployed->int8_seconds);
     qs_json_number(object, "int8_mac_share", deployed->int8_mac_share);
     qs_json_strings(object, "notes", result->notes);
+    qs_json_outputs(object, result);
     qs_json_findings(object, result);
     cJSON *layers = qs_json_array(object, "layers");
     for (int row = 0; row < model->row_count; row++) {

@@ -83,8 +83,9 @@ static cJSON *add_named(cJSON *array, const char *name)
     return object;
 }
 
-static void add_outputs(cJSON *array, const QsResult *result)
+void qs_json_outputs(cJSON *parent, const QsResult *result)
 {
+    cJSON *array = qs_json_array(parent, "outputs");
     for (int index = 0; index < result->plan->model->measured_count; index++) {
         const QsMeasured *measured = &result->plan->model->measured[index];
         const QsOutputResult *output = &result->outputs[index];
@@ -156,7 +157,7 @@ char *qs_report_json(const QsReport *report)
     qs_json_deployed(root, report->deployed);
     add_gates(root, report);
     add_calibration(qs_json_object(root, "calibration"), result->plan);
-    add_outputs(qs_json_array(root, "outputs"), result);
+    qs_json_outputs(root, result);
     qs_json_findings(root, result);
     if (report->dumped) {
         cJSON *tensors = qs_json_object(root, "tensors");

@@ -39,7 +39,8 @@ static void draw_finding(const QsScene *scene, int layer, const QsFinding *findi
     if (!has_fix)
         return;
     /* Each fix was measured on top of those before it, so only with them is the gain a promise. */
-    const QsFinding *first = scene->diagnosed.result->findings;
+    const QsResult *result = qs_scene_findings_of(scene, layer);
+    const QsFinding *first = result->findings;
     while (!first->fix[0])
         first++;
     g_autofree char *gain = qs_findings_gain(first, finding, stale);
@@ -47,10 +48,10 @@ static void draw_finding(const QsScene *scene, int layer, const QsFinding *findi
     last.y = area.y;
     qs_canvas_write(canvas, &last, stale ? QS_DIM : QS_BOLD, "f applies the %s: %s",
                     finding == first ? "fix" : "fixes up to this one", gain);
-    if (finding->int8_mac_share < scene->diagnosed.result->plan->int8_mac_share)
+    if (finding->int8_mac_share < result->plan->int8_mac_share)
         qs_canvas_offer(canvas, &last, stale ? QS_DIM : QS_BOLD, ", int8 MACs %s",
                         qs_figure_percent(finding->int8_mac_share).text);
-    if (finding->samples != scene->diagnosed.result->samples)
+    if (finding->samples != result->samples)
         qs_canvas_offer(canvas, &last, QS_DIM, " on %d sample%s", finding->samples,
                         qs_text_plural(finding->samples));
     if (last.width > 12)

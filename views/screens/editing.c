@@ -166,7 +166,7 @@ static void fix(QsUi *ui, int unused G_GNUC_UNUSED)
     const QsFinding *finding = layer == QS_NONE ? NULL : qs_scene_finding(ui->scene, layer);
     const QsWhatIf *best = qs_best_what_if(qs_pane_detail(ui));
     if (finding && finding->fix[0])
-        qs_edit_apply_fixes(ui, ui->scene->diagnosed.result->findings, finding);
+        qs_edit_apply_fixes(ui, qs_scene_findings_of(ui->scene, layer)->findings, finding);
     else if (best)
         qs_edit_layer(ui, layer, best->assignments);
     else

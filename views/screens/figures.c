@@ -45,9 +45,19 @@ bool qs_edit_names(const char *edit, const QsLayer *layer)
     return g_str_has_prefix(edit, layer->name) && edit + strlen(layer->name) == strrchr(edit, ':');
 }
 
+const QsResult *qs_scene_findings_of(const QsScene *scene, int layer)
+{
+    bool is_current = scene->deployed && scene->deployed_generation == scene->generation;
+    const QsResult *ran = is_current ? scene->deployed->result : NULL;
+    for (int i = 0; ran && i < ran->finding_count; i++)
+        if (ran->findings[i].layer == layer)
+            return ran;
+    return scene->diagnosed.result;
+}
+
 const QsFinding *qs_scene_finding(const QsScene *scene, int layer)
 {
-    const QsResult *result = scene->diagnosed.result;
+    const QsResult *result = qs_scene_findings_of(scene, layer);
     for (int i = 0; result && i < result->finding_count; i++)
         if (result->findings[i].layer == layer)
             return &result->findings[i];

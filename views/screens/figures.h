@@ -25,6 +25,8 @@ QsMetric qs_scene_ranking(const QsScene *scene);
 bool qs_edit_names(const char *edit, const QsLayer *layer);
 /* The layer's most useful finding, else one whose fix changes it, else NULL. */
 const QsFinding *qs_scene_finding(const QsScene *scene, int layer);
+/* The result that holds it: the runtime's if that names the layer, else the diagnosed one. */
+const QsResult *qs_scene_findings_of(const QsScene *scene, int layer);
 
 QsFigure qs_scene_figure(const QsScene *scene, int layer, QsMetric metric);
 QsStyle qs_scene_style(const QsScene *scene, int layer, QsMetric metric);

@@ -34,6 +34,11 @@ static bool fuses_blocks(const LayerJob *job)
     return !job->writer->float_export && qs_blocks_are_fused(job->writer->plan, job->index);
 }
 
+static bool wants_plain_qdq(const LayerJob *job)
+{
+    return job->writer->plan->config->target->plain_qdq;
+}
+
 static const char *dequantized(const LayerJob *job, const char *base, const QsWeights *weights)
 {
     return qs_writer_dequantize(job->writer, base, weights,
@@ -74,6 +79,34 @@ static const char *dequantized_by_column(const LayerJob *job, const char *base,
                                 qs_builder_name(job->builder, base, "_dq"));
 }
 
+/* OpenVINO needs constant weights in an LSTM or GRU. It keeps a DequantizeLinear of 8-bit codes,
+ * but folds one of int32 codes, which can have no zero point. */
+static const char *dequantized_foldably(const LayerJob *job, const char *base,
+                                        const QsWeights *weights)
+{
+    QsBuilder *builder = job->builder;
+    const char *steps = qs_builder_cast(builder, qs_writer_codes(job->writer, base, weights),
+                                        QS_INT32, qs_builder_name(builder, base, "_wide"));
+    g_autofree int32_t *zero_points = g_new(int32_t, weights->grid_count);
+    bool is_centred = true;
+    for (int i = 0; i < weights->grid_count; i++)
+        is_centred &= (zero_points[i] = weights->grids[i].zero_point) == 0;
+    QsShape shape = {.rank = weights->codes->shape.rank};
+    for (int i = 0; i < shape.rank; i++)
+        shape.dims[i] = i == weights->axis ? weights->grid_count : 1;
+    if (!is_centred)
+        steps = qs_builder_op(
+            builder, "Sub", qs_builder_name(builder, base, "_steps"), steps,
+            qs_builder_values(builder, base, "_zero_point", QS_INT32, &shape, zero_points));
+    QsShape scales = {.rank = weights->axis != QS_NONE, .dims = {weights->grid_count}};
+    const char *output =
+        qs_builder_op(builder, "DequantizeLinear", qs_builder_name(builder, base, "_dq"), steps,
+                      qs_write_scales(builder, base, weights->grids, &scales));
+    if (weights->axis != QS_NONE)
+        qs_builder_int_attribute(builder, "axis", weights->axis);
+    return output;
+}
+
 static const char *constant_operand(const LayerJob *job, const QsOperand *operand,
                                     const QsOperandPlan *plan)
 {
@@ -83,6 +116,9 @@ static const char *constant_operand(const LayerJob *job, const QsOperand *operan
     if (plan->weights && plan->weights->blocks.size)
         return fuses_blocks(job) ? NULL
                                  : qs_write_dequantized_blocks(job->builder, base, plan->weights);
+    if (plan->weights && job->layer->role == QS_ROLE_RECURRENT && !wants_plain_qdq(job) &&
+        qs_weights_sum_as_integers(plan->weights))
+        return dequantized_foldably(job, base, plan->weights);
     if (plan->weights)
         return risks_rounding_data(job, operand, plan->weights)
                    ? dequantized_by_column(job, base, plan->weights)
@@ -92,15 +128,31 @@ static const char *constant_operand(const LayerJob *job, const QsOperand *operan
     return qs_writer_constant(job->writer, operand->value);
 }
 
+/* OpenVINO widens the scale and zero point ahead of a Pad in place, for all who share them, so
+ * such a tensor gets initializers of its own. */
+static bool is_padded(const LayerJob *job, int value)
+{
+    const QsModel *model = job->writer->model;
+    const QsLinks *links = &model->links[value];
+    for (int i = 0; i < links->reader_count; i++)
+        if (g_str_equal(model->layers[links->readers[i]].op_type, "Pad"))
+            return true;
+    return false;
+}
+
 static void write_rounding(const LayerJob *job, int value, const QsRounding *rounding,
                            QsRoundingNames tensor)
 {
     tensor.base = job->graph->values[value].name;
+    GHashTable *shared = job->builder->name_by_contents;
+    g_autoptr(GHashTable) own = is_padded(job, value) ? g_hash_table_new_similar(shared) : NULL;
+    job->builder->name_by_contents = own ? own : shared;
     tensor.has_non_finite = job->writer->plan->calibration->values[value].non_finite > 0;
     if (job->writer->float_export)
         qs_float_export_round(job->writer, rounding, tensor.input, tensor.output);
     else
         qs_write_rounding(job->builder, rounding, &tensor);
+    job->builder->name_by_contents = shared;
 }
 
 static const char *rounded_by_reader(const LayerJob *job, int value, const char *input,
@@ -141,7 +193,7 @@ static const char *computed_operand(const LayerJob *job, const QsOperand *operan
 /* An embedding's table, if rows can be picked from its codes and dequantized afterwards. */
 static const QsWeights *gathered_codes(const LayerJob *job)
 {
-    if (job->layer->role != QS_ROLE_EMBEDDING || job->writer->float_export)
+    if (job->layer->role != QS_ROLE_EMBEDDING || job->writer->float_export || wants_plain_qdq(job))
         return NULL;
     const QsWeights *table = job->plan->operands[0].weights;
     if (!table || !qs_weights_sum_as_integers(table))
