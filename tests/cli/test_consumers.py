@@ -71,10 +71,11 @@ def test_recurrent_weights_are_read_back_as_codes(qscope, symmetric):
 
 @needs("onnxruntime_qnn")
 @pytest.mark.parametrize("precision", ["int8", "int16"])
-def test_the_htp_emulator_agrees(qscope, cnn, precision):
+def test_the_htp_emulator_is_as_good_as_simulated(qscope, cnn, precision):
+    """At 16 bits its own arithmetic shows, and can cancel some of the weights' error."""
     options = "--target=qnn", f"--set=*:precision={precision}", "--runtime=onnxruntime:qnn"
     report = qscope.report(*cnn, *options)
-    assert report["deployed"]["sqnr_db"] == pytest.approx(report["sqnr_db"], abs=1.5)
+    assert -1 < report["deployed"]["sqnr_db"] - report["sqnr_db"] < 3
 
 
 def test_tensorrt_gets_int8_constants_only_ahead_of_dequantization(qscope):

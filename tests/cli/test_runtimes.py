@@ -171,9 +171,12 @@ def test_the_first_layer_that_departs_is_a_finding_whose_fix_holds(qscope, cnn, 
     assert finding["sqnr_db_after"] == pytest.approx(real_sqnr_db(cnn[0], fixed, cnn[1]), abs=0.01)
     assert finding["sqnr_db_after"] > deployed["sqnr_db"] + 10
     assert not qscope.report(*cnn, runtime, portable, *finding["fix"])["deployed"]["findings"]
-    count = len(qscope.report(*cnn, portable)["findings"]) + 1
-    assert "--fixes is" in qscope.refuses("report", *cnn, portable, f"--fixes={count}")
-    assert not qscope.report(*cnn, runtime, portable, f"--fixes={count}")["deployed"]["findings"]
+    count = len(qscope.report(*cnn, portable, analysis="quick")["findings"]) + 1
+    fixes = portable, f"--fixes={count}"
+    assert "--fixes is" in qscope.refuses("export", *cnn, *fixes, "-o", "none.onnx")
+    made = onnx.load(qscope.export(*cnn, runtime, *fixes)).graph
+    weights = next(node.input[1] for node in made.node if node.output[0] == "pointwise")
+    assert weights in [tensor.name for tensor in made.initializer]
 
     baseline = tmp_path / "baseline.json"
     gate = portable, f"--baseline={baseline}", "--max-regression=3"

@@ -59,6 +59,24 @@ static void find_width(const QsTensor *codes, QsGrid *grids, int count)
             (QsGrid){grids[i].scale, 0, -(1 << (bits - 1)), (1 << (bits - 1)) - 1, bits, true};
 }
 
+/* Our own exports widen a recurrent layer's codes to int32. Takes the codes. */
+static QsTensor *narrowed(QsTensor *codes, QsGrid *grids, int count)
+{
+    int64_t reach = 0;
+    for (int64_t i = 0; i < codes->count; i++)
+        reach = MAX(reach, ABS(qs_tensor_int_at(codes, i)));
+    if (reach > INT16_MAX || grids[0].zero_point != 0)
+        return codes;
+    g_autoptr(QsTensor) wide = codes;
+    int bits = reach > INT8_MAX ? 16 : 8;
+    for (int i = 0; i < count; i++) {
+        grids[i].bits = bits;
+        grids[i].lowest = -(1 << (bits - 1));
+        grids[i].highest = (1 << (bits - 1)) - 1;
+    }
+    return qs_tensor_cast(wide, bits == 8 ? QS_INT8 : QS_INT16, NULL);
+}
+
 static QsWeights *their_weights(const QsMatching *matching, const QsNode *node,
                                 const QsNode *theirs, int position, const QsOperand *operand)
 {
@@ -75,6 +93,8 @@ static QsWeights *their_weights(const QsMatching *matching, const QsNode *node,
                              !(qs_node_product(node).is_batched && axis == shape->rank - 1))))
         return NULL;
     QsTensor *codes = laid_out(found->codes, transposed, shape);
+    if (codes && codes->type == QS_INT32 && node->op->role == QS_ROLE_RECURRENT)
+        codes = narrowed(codes, found->grids, found->grid_count);
     if (!codes)
         return NULL;
     if (is_factor)
