@@ -54,14 +54,14 @@ def tune(model: Model, calib: Samples, **options: Any) -> Config:
 
 def export(
     model: Model,
-    calib: Samples,
+    calib: Samples | None,
     config: Mapping[str, Any] | PathLike | None,
     output: PathLike,
     **options: Any,
 ) -> None:
     """Writes the quantized model, or the format that `format` or the output's extension names.
 
-    A config of None is the default one.
+    A config of None is the default one. `calib` may be None if the config needs no statistics.
     """
     with call("export", model, calib, {**options, "config": config}) as it:
         outcome = it.run(output=output)

@@ -91,14 +91,14 @@ class Call:
             value = ",".join(map(str, value))
         return [f"{flag}={os.fsdecode(value) if is_path(value) else value}"]
 
-    def prepare(self, model: Model, calib: Samples, options: Mapping[str, Any]) -> None:
+    def prepare(self, model: Model, calib: Samples | None, options: Mapping[str, Any]) -> None:
         self.options = options = {"db": ":memory:", **options}
         self.operands.append(self.model_path("model", model))
-        sets = {"calib": calib}
+        sets = {} if calib is None else {"calib": calib}
         if options.get("eval") is not None:
             sets["eval"] = options["eval"]
         # As in the program, labels are those of the set that is measured.
-        labelled = list(sets)[-1] if options.get("labels") is True else None
+        labelled = list(sets)[-1] if sets and options.get("labels") is True else None
         if labelled and is_path(sets[labelled]):
             raise Error("labels=True needs a loader; for samples in files, name a label file")
         for name, samples in sets.items():
@@ -109,7 +109,8 @@ class Call:
             sets[name] = _samples.save(samples, self.inputs, folder, name == labelled)
             if name == labelled:
                 options["labels"] = self.write("labels.csv", folder.label_table().encode())
-        self.operands.append(operand(sets.pop("calib")))
+        if "calib" in sets:
+            self.operands.append(operand(sets.pop("calib")))
         options.update(sets)
 
     def line(self, own: Mapping[str, Any]) -> list[str]:
@@ -130,7 +131,9 @@ class Call:
 
 
 @contextmanager
-def call(command: str, model: Model, calib: Samples, options: Mapping[str, Any]) -> Iterator[Call]:
+def call(
+    command: str, model: Model, calib: Samples | None, options: Mapping[str, Any]
+) -> Iterator[Call]:
     with tempfile.TemporaryDirectory(prefix="qscope-") as folder:
         it = Call(command, Path(folder))
         try:

@@ -53,6 +53,21 @@ def test_random_models_and_settings(qscope, seed):
     deployed(qscope, model.graph, model.shape, *model.options())
 
 
+@pytest.mark.parametrize("seed", range(SEEDS // 2))
+def test_random_models_and_number_formats(qscope, seed):
+    model = RandomModel(seed)
+    formats = [
+        *(f"precision={name}" for name in ("bf16", "fp8", "fp8_e5m2", "fp16", "int8")),
+        "precision=fp8,mode=weight_only",
+        "block_size=16",
+        "block_size=16,weight_bits=4,mode=weight_only,equalize=true",
+        "block_size=32,weight_bits=3,weight_symmetric=false,activation_type=signed",
+    ]
+    layers = ["*", *(model.pick(*model.graph.nodes).name for _ in range(3))]
+    edits = [f"--set={layer}:{model.pick(*formats)}" for layer in layers]
+    deployed(qscope, model.graph, model.shape, *edits)
+
+
 def test_layers_may_have_the_same_weights_and_zero_points(qscope):
     graph, x = chain(2)
     tied = graph.constant(graph.weights(4, 4, 1, 1))

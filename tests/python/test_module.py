@@ -183,6 +183,11 @@ def test_a_missed_gate_or_goal_raises_with_the_result(mlp):
     assert "hidden" in goal.value.result["layers"]
 
 
+def test_a_weight_only_export_needs_no_samples(tmp_path, mlp):
+    qscope.export(mlp, None, None, tmp_path / "weights.onnx", set="*:mode=weight_only")
+    assert 30 < ort_sqnr_db(mlp, tmp_path / "weights.onnx", ROWS)["scores"] < 70
+
+
 def test_an_export_is_gated_in_the_runtime_of_this_python(tmp_path, mlp, monkeypatch):
     monkeypatch.delenv("QSCOPE_PYTHON", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))
