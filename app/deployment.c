@@ -18,14 +18,10 @@ enum {
 bool qs_read_deployment(const QsArguments *arguments, QsDeployment *deployment, GError **error)
 {
     const char *runtime = qs_arguments_text(arguments, QS_OPTION_RUNTIME);
-    *deployment =
-        (QsDeployment){.runtime = runtime, .timeout = DEFAULT_TIMEOUT_S, .min_speedup = NAN};
+    *deployment = (QsDeployment){.runtime = runtime, .timeout = DEFAULT_TIMEOUT_S};
     return qs_read_goals(arguments, &deployment->goals, error) &&
-           qs_read_number(arguments, QS_OPTION_MIN_SPEEDUP, 0, 1000, &deployment->min_speedup,
-                          error) &&
            qs_read_number(arguments, QS_OPTION_RUNTIME_TIMEOUT, 0.001, LONGEST_TIMEOUT_S,
                           &deployment->timeout, error) &&
-           qs_arguments_need(arguments, QS_OPTION_MIN_SPEEDUP, runtime, "--runtime NAME", error) &&
            qs_arguments_need(arguments, QS_OPTION_RUNTIME_TIMEOUT, runtime, "--runtime NAME",
                              error);
 }
@@ -55,7 +51,7 @@ char **qs_deployment_missed(const QsDeployment *deployment, const QsDeployed *de
     if (!deployed)
         return g_strdupv((char *[]){"the runtime gave no figures to judge", NULL});
     QsGoals goals = deployment->goals;
-    goals.min_int8_share = NAN;
+    goals.min_int8_share = goals.min_speedup = NAN;
     g_auto(GStrv) accuracy = qs_goals_missed(&goals, deployed->result, error);
     if (!accuracy)
         return NULL;
@@ -66,7 +62,7 @@ char **qs_deployment_missed(const QsDeployment *deployment, const QsDeployed *de
                  deployed->int8_mac_share, QS_OPTION_MIN_INT8_SHARE,
                  deployment->goals.min_int8_share);
     judge_figure(missed, deployed, "the speed-up over fp32", qs_deployed_speedup(deployed),
-                 QS_OPTION_MIN_SPEEDUP, deployment->min_speedup);
+                 QS_OPTION_MIN_SPEEDUP, deployment->goals.min_speedup);
     return g_strv_builder_end(missed);
 }
 

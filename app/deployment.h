@@ -9,7 +9,6 @@ typedef struct {
     const char *runtime; /* or NULL */
     double timeout;      /* seconds, for one answer */
     QsGoals goals;
-    double min_speedup; /* or NaN */
 } QsDeployment;
 
 /* Borrows from the arguments. */

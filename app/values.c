@@ -91,5 +91,6 @@ bool qs_read_goals(const QsArguments *arguments, QsGoals *goals, GError **error)
            read_share(arguments, QS_OPTION_MIN_AGREEMENT, &goals->min_agreement, error) &&
            qs_read_number(arguments, QS_OPTION_MAX_ACCURACY_DROP, -100, 100,
                           &goals->max_accuracy_drop, error) &&
-           read_share(arguments, QS_OPTION_MIN_INT8_SHARE, &goals->min_int8_share, error);
+           read_share(arguments, QS_OPTION_MIN_INT8_SHARE, &goals->min_int8_share, error) &&
+           qs_read_number(arguments, QS_OPTION_MIN_SPEEDUP, 0, 1000, &goals->min_speedup, error);
 }

@@ -35,19 +35,20 @@ static void want_value(ProfilePass *pass, int value)
     pass->record_length += 1 + 2 * channels;
 }
 
+/* The data of each multiplying layer, and what lies upstream as far as factors can move. */
 static void choose_values(ProfilePass *pass)
 {
     const QsModel *model = pass->setup->model;
-    for (int i = 0; i < model->layer_count; i++) {
+    for (int i = model->layer_count - 1; i >= 0; i--) {
         const QsLayer *layer = &model->layers[i];
         QsWeightMatrix matrix;
-        for (bool wanted = qs_layer_matrix(model, layer, &matrix); wanted;) {
-            int value = layer->operands[0].value, producer = model->links[value].producer;
-            want_value(pass, value);
-            layer = producer == QS_NONE ? NULL : &model->layers[producer];
-            /* Factors can move upstream through these, so their inputs are needed too. */
-            wanted = layer && qs_layer_commutes_with_gain(layer);
-        }
+        if (qs_layer_matrix(model, layer, &matrix))
+            want_value(pass, layer->operands[0].value);
+        if (qs_layer_channel_flow(layer) == QS_FLOW_NONE || !pass->profiles[layer->outputs[0]].sums)
+            continue;
+        for (int k = 0; k < layer->operand_count; k++)
+            if (layer->operands[k].use == QS_USE_DATA)
+                want_value(pass, layer->operands[k].value);
     }
 }
 

@@ -42,10 +42,24 @@ void qs_matrix_row(const QsWeightMatrix *matrix, const float *weights, int64_t o
             *row++ = first[channel * matrix->channel_stride + tap];
 }
 
-bool qs_layer_commutes_with_gain(const QsLayer *layer)
+QsChannelFlow qs_layer_channel_flow(const QsLayer *layer)
 {
-    static const char *const types[] = {
-        "Relu",          "LeakyRelu",         "PRelu", "MaxPool", "AveragePool",
-        "GlobalMaxPool", "GlobalAveragePool", NULL};
-    return layer->kernel != QS_NONE && g_strv_contains(types, layer->op_type);
+    static const struct {
+        QsChannelFlow flow;
+        const char *const types[8];
+    } flows[] = {
+        {QS_FLOW_ELEMENTWISE, {"Relu", "LeakyRelu", "PRelu"}},
+        {QS_FLOW_SPATIAL,
+         {"MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool", "Resize", "Upsample"}},
+        {QS_FLOW_RESHAPE, {"Reshape", "Flatten", "Squeeze", "Unsqueeze"}},
+        {QS_FLOW_SUM, {"Add", "Sub", "Sum"}},
+        {QS_FLOW_PRODUCT, {"Mul"}},
+        {QS_FLOW_CONCAT, {"Concat"}},
+    };
+    if (layer->kernel == QS_NONE || layer->role == QS_ROLE_NONE || layer->output_count != 1)
+        return QS_FLOW_NONE;
+    for (size_t i = 0; i < G_N_ELEMENTS(flows); i++)
+        if (g_strv_contains(flows[i].types, layer->op_type))
+            return flows[i].flow;
+    return QS_FLOW_NONE;
 }

@@ -44,5 +44,15 @@ static inline int64_t qs_matrix_at(const QsWeightMatrix *matrix, int64_t output,
 /* Copies one output channel's weights to row, which has room for channels * taps. */
 void qs_matrix_row(const QsWeightMatrix *matrix, const float *weights, int64_t output, float *row);
 
-/* Whether a positive factor on each channel of its first operand comes out on its result. */
-bool qs_layer_commutes_with_gain(const QsLayer *layer);
+/* How a positive factor on each channel of a layer's data comes out on its result. */
+typedef enum {
+    QS_FLOW_NONE,        /* it does not */
+    QS_FLOW_ELEMENTWISE, /* along any axis */
+    QS_FLOW_SPATIAL,     /* along axis 1 */
+    QS_FLOW_RESHAPE,     /* if the channels stay an axis of their own */
+    QS_FLOW_SUM,         /* if every operand has the same factors */
+    QS_FLOW_PRODUCT,     /* if only one operand has them */
+    QS_FLOW_CONCAT,      /* each operand's, side by side */
+} QsChannelFlow;
+
+QsChannelFlow qs_layer_channel_flow(const QsLayer *layer);

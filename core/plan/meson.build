@@ -4,6 +4,7 @@ core_sources += files(
   'bias.c',
   'blocks.c',
   'compact_weights.c',
+  'channel_groups.c',
   'constants.c',
   'encode.c',
   'equalize.c',

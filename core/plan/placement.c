@@ -210,8 +210,16 @@ static bool mover_passes_codes(const Placement *placement, int index)
     return true;
 }
 
-/* The layer that alone gets this value's codes, through movers or not, if the target has it join
- * its inputs on one grid; else QS_NONE. */
+/* An input that is rounded straight to a Concat's grid is spared a second rounding. That would
+ * double the noise of equalized inputs, which are all about as wide as the result. */
+static bool is_equalized_concat(const QsDraft *draft, int index)
+{
+    return qs_layer_channel_flow(&draft->model->layers[index]) == QS_FLOW_CONCAT &&
+           (draft->config->layers[index].equalize || draft->plan->layers[index].outputs[0].carried);
+}
+
+/* The layer that alone gets this value's codes, through movers or not, if it joins its inputs on
+ * one grid; else QS_NONE. */
 static int joiner_of(const Placement *placement, int value)
 {
     const QsDraft *draft = placement->draft;
@@ -223,6 +231,8 @@ static int joiner_of(const Placement *placement, int value)
         const QsLayer *layer = &draft->model->layers[reader];
         if (layer->output_count != 1 || !wanted_bits(placement, reader, operand_of(layer, value)))
             return QS_NONE;
+        if (is_equalized_concat(draft, reader))
+            return reader;
         if (layer->role != QS_ROLE_MOVER)
             return qs_target_joins_on_grid(draft->config->target, layer->op_type) ? reader
                                                                                   : QS_NONE;
@@ -253,8 +263,12 @@ static QsRounding output_rounding(const Placement *placement, int index, int pos
         return own;
     if (qs_target_keeps_grid(draft->config->target, layer->op_type))
         return shared_rounding(own, plan->operands[0].effective);
-    int joiner = carried ? QS_NONE : joiner_of(placement, layer->outputs[position]);
-    return joiner == QS_NONE ? own : shared_rounding(own, output_rounding(placement, joiner, 0));
+    int joiner = joiner_of(placement, layer->outputs[position]);
+    if (joiner == QS_NONE)
+        return own;
+    QsRounding joined = output_rounding(placement, joiner, 0);
+    joined.pinned |= is_equalized_concat(draft, joiner);
+    return shared_rounding(own, joined);
 }
 
 static void place_outputs(const Placement *placement, int index)

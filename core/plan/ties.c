@@ -108,25 +108,6 @@ static bool is_altered_norm(const QsImported *imported, int index)
     return altered && g_str_has_suffix(layer->op_type, "Normalization");
 }
 
-static int producer_of(const QsModel *model, int index)
-{
-    const QsLayer *layer = &model->layers[index];
-    return layer->operand_count > 0 ? model->links[layer->operands[0].value].producer : QS_NONE;
-}
-
-/* The layer that took the factors which this one undoes, or QS_NONE. */
-static int find_partner(const QsImported *imported, int index, const bool *rescaled)
-{
-    while ((index = producer_of(imported->model, index)) != QS_NONE) {
-        if (rescaled[index] || is_altered_norm(imported, index))
-            return index;
-        const QsLayer *layer = &imported->model->layers[index];
-        if (layer->role != QS_ROLE_MOVER && !qs_layer_commutes_with_gain(layer))
-            break;
-    }
-    return QS_NONE;
-}
-
 static void join(QsImported *imported, int one, int other)
 {
     for (int member = imported->layers[one].tie; member != one;
@@ -138,18 +119,36 @@ static void join(QsImported *imported, int one, int other)
     imported->layers[other].tie = next;
 }
 
+static bool passes_factors(const QsLayer *layer)
+{
+    return layer->role == QS_ROLE_MOVER || qs_layer_channel_flow(layer) != QS_FLOW_NONE;
+}
+
 void qs_imported_find_ties(QsImported *imported)
 {
-    g_autofree bool *rescaled = g_new0(bool, imported->layer_count);
+    const QsModel *model = imported->model;
+    /* Per layer: its result may carry factors; and a later layer undoes factors that it reads. */
+    g_autofree bool *carries = g_new0(bool, imported->layer_count);
+    g_autofree bool *undone = g_new0(bool, imported->layer_count);
     for (int index = 0; index < imported->layer_count; index++) {
+        const QsLayer *layer = &model->layers[index];
+        bool rescaled = has_rescaled_weights(imported, index);
         imported->layers[index].tie = index;
-        rescaled[index] = has_rescaled_weights(imported, index);
-        if (!rescaled[index] || imported->layers[index].prescales[0])
-            continue;
-        int partner = find_partner(imported, index, rescaled);
-        for (int link = index; partner != QS_NONE && link != partner;) {
-            link = producer_of(imported->model, link);
-            join(imported, index, link);
+        undone[index] = rescaled && !imported->layers[index].prescales[0];
+        carries[index] = rescaled || is_altered_norm(imported, index);
+        for (int i = 0; passes_factors(layer) && i < layer->operand_count; i++) {
+            int producer = model->links[layer->operands[i].value].producer;
+            carries[index] |= producer != QS_NONE && carries[producer];
+        }
+    }
+    for (int index = imported->layer_count - 1; index >= 0; index--) {
+        const QsLayer *layer = &model->layers[index];
+        for (int i = 0; undone[index] && i < layer->operand_count; i++) {
+            int producer = model->links[layer->operands[i].value].producer;
+            if (producer == QS_NONE || !carries[producer])
+                continue;
+            join(imported, index, producer);
+            undone[producer] |= passes_factors(&model->layers[producer]);
         }
     }
 }

@@ -4,7 +4,11 @@
 
 QsGoals qs_goals_none(void)
 {
-    return (QsGoals){NAN, NAN, NAN, NAN};
+    return (QsGoals){.min_sqnr_db = NAN,
+                     .min_agreement = NAN,
+                     .max_accuracy_drop = NAN,
+                     .min_int8_share = NAN,
+                     .min_speedup = NAN};
 }
 
 static void G_GNUC_PRINTF(2, 3) say(GStrvBuilder *sentences, const char *format, ...)
@@ -80,5 +84,10 @@ char **qs_goals_missed(const QsGoals *goals, const QsResult *result, GError **er
     if (result->plan->int8_mac_share + slack < goals->min_int8_share)
         say(missed, "%.4f of the multiply-accumulates are int8, below --min-int8-share %g",
             result->plan->int8_mac_share, goals->min_int8_share);
+    if (1 / result->plan->relative_time + slack < goals->min_speedup)
+        say(missed,
+            "the estimated speed-up over fp32 is %.2f, below --min-speedup %g; --runtime would "
+            "measure it",
+            1 / result->plan->relative_time, goals->min_speedup);
     return g_strv_builder_end(missed);
 }

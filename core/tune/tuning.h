@@ -9,6 +9,7 @@ typedef struct {
     double min_agreement;     /* share */
     double max_accuracy_drop; /* points */
     double min_int8_share;
+    double min_speedup; /* over fp32; by the plan's estimate, unless a runtime judges it */
 } QsGoals;
 
 QsGoals qs_goals_none(void);

@@ -44,7 +44,41 @@ def held_out_db(qscope, model, calib, unseen, *edits):
     return measured
 
 
-@pytest.mark.parametrize(("between", "muls"), [(relu_and_pool, 0), (depthwise, 0), (magnitude, 1)])
+def residual(graph, x):
+    return graph.node("Relu", graph.node("Add", x, depthwise(graph, x)))
+
+
+def gated(graph, x):
+    spread = np.geomspace(1, 300, CHANNELS).astype(np.float32)
+    weights = graph.weights(CHANNELS, CHANNELS, 1, 1) / spread[:, None, None]
+    gate = graph.node("Conv", graph.node("GlobalAveragePool", x), weights)
+    return graph.node("Mul", graph.node("Sigmoid", gate), x)
+
+
+def two_halves(graph, x):
+    picks = np.split(np.eye(CHANNELS, dtype=np.float32)[:, :, None, None], [5])
+    return graph.node("Concat", *(graph.node("Conv", x, pick) for pick in picks), axis=1)
+
+
+def relu6(graph, x):
+    shrink = np.full((CHANNELS, 1, 1, 1), 1 / 400, np.float32)
+    x = graph.node("Conv", x, shrink, group=CHANNELS)
+    return graph.node("Clip", x, np.float32(0), np.float32(6))
+
+
+FOLDING = [relu_and_pool, depthwise, residual, gated, two_halves, relu6]
+
+
+@pytest.mark.parametrize("between", FOLDING)
+def test_folded_factors_keep_the_function(qscope, tmp_path, between):
+    model = spread_model(tmp_path / "spread.onnx", between)
+    samples = random_samples((1, 3, 12, 12))
+    edit = "--set=*:precision=fp32,equalize=true,equalize_strength=1"
+    exported = qscope.export(model, write_samples(tmp_path / "calib", samples[:2]), edit)
+    assert min(ort_sqnr_db(model, exported, samples).values()) >= 80
+
+
+@pytest.mark.parametrize(("between", "muls"), [*((x, 0) for x in FOLDING), (magnitude, 1)])
 def test_equalization_folds_where_it_can_and_else_adds_one_mul(qscope, tmp_path, between, muls):
     model = spread_model(tmp_path / "spread.onnx", between)
     samples = random_samples((1, 3, 12, 12), 24)
@@ -53,8 +87,11 @@ def test_equalization_folds_where_it_can_and_else_adds_one_mul(qscope, tmp_path,
     before = held_out_db(qscope, model, calib, unseen, *lifted)
     after = held_out_db(qscope, model, calib, unseen, "@Conv:equalize=true", *lifted)
     assert before < 12 < 25 < after
-    nodes = onnx.load(tmp_path / "exported.onnx").graph.node
-    assert sum(node.op_type == "Mul" for node in nodes) == muls
+    own, exported = (
+        sum(node.op_type == "Mul" for node in onnx.load(path).graph.node)
+        for path in (model, tmp_path / "exported.onnx")
+    )
+    assert exported - own == muls
 
 
 SPREAD = np.geomspace(1, 60, CHANNELS).astype(np.float32)
