@@ -60,7 +60,9 @@ static const QsOption options[QS_OPTION_COUNT] = {
                            .heading = "Runtime"},
     [QS_OPTION_RUNTIME_TIMEOUT] = {"runtime-timeout", "SECONDS",
                                    "How long to wait for each of its answers; default 120"},
-    [QS_OPTION_MIN_SPEEDUP] = {"min-speedup", "X", "Least speed as a multiple of fp32's: measured with --runtime, else estimated"},
+    [QS_OPTION_MIN_SPEEDUP] =
+        {"min-speedup", "X",
+         "Least speed as a multiple of fp32's: measured with --runtime, else estimated"},
     [QS_OPTION_TENSORS] = {"tensors", "FOLDER",
                            "Find the first layer at which tensors saved on a device, for the first "
                            "sample, are worse than simulated",

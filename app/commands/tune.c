@@ -34,7 +34,11 @@ static bool read_options(const QsArguments *arguments, QsTuneOptions *options, G
                        "tune writes a config, not a model: give -o tuned.json, then run qscope "
                        "export with --config tuned.json -o %s",
                        path);
-    *options = (QsTuneOptions){.cost = qs_arguments_choice(arguments, QS_OPTION_COST, 0)};
+    bool by_size = qs_arguments_choice(arguments, QS_OPTION_COST, 0) == QS_COST_SIZE;
+    *options = (QsTuneOptions){
+        .cost = by_size ? QS_COST_SIZE : QS_COST_LATENCY,
+        .runtime_judges_speed = qs_arguments_text(arguments, QS_OPTION_RUNTIME) != NULL,
+    };
     return qs_arguments_need(arguments, QS_OPTION_FORMAT, !g_str_equal(path, "-"),
                              "-o to name a file, since it is for the outcome", error) &&
            qs_output_spares(report, path, "the tuned config", error) &&

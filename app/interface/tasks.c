@@ -115,8 +115,9 @@ static void run(void *job)
     else if (task->kind == DETAIL)
         task->detail = qs_study_detail(study, task->config, task->layer, progress, &task->error);
     else if (task->kind == SEARCH)
-        task->tuning = qs_study_tune(study, task->config, &(QsTuneOptions){options->goals},
-                                     progress, &task->error);
+        task->tuning = qs_study_tune(
+            study, task->config, &(QsTuneOptions){.goals = options->goals, .cost = QS_COST_LATENCY},
+            progress, &task->error);
     else if (task->kind == DEPLOY)
         task->deployed = deploy(task);
     else if (qs_export(study, task->config, task->format, task->path, task->lossy, &task->notes,

@@ -29,7 +29,8 @@ static int axis_from_end(const QsValueStats *stats)
 /* Whether calibration knows the value channel by channel. */
 static bool is_profiled(const QsDraft *draft, int value)
 {
-    return draft->planner->fit->profiles[value].count > 0 && stats_of(draft, value)->non_finite == 0;
+    return draft->planner->fit->profiles[value].count > 0 &&
+           stats_of(draft, value)->non_finite == 0;
 }
 
 static int channel_count(const QsChannelGroups *groups, int value)
@@ -62,7 +63,8 @@ static void fix_value(QsChannelGroups *groups, int value)
 static void tie(QsChannelGroups *groups, int input, int output, int offset)
 {
     for (int i = 0; i < channel_count(groups, input); i++) {
-        GroupedChannel *one = root_of(groups, input, i), *other = root_of(groups, output, offset + i);
+        GroupedChannel *one = root_of(groups, input, i),
+                       *other = root_of(groups, output, offset + i);
         bound(one, other->least, other->most);
         other->parent = one->parent;
     }
@@ -112,7 +114,8 @@ static bool norm_takes_factors(const QsDraft *draft, const QsLayer *layer, const
     static const char *const by_row[] = {"LayerNormalization", "RMSNormalization", NULL};
     const QsValueStats *result = stats_of(draft, layer->outputs[0]);
     bool on_last_axis = g_strv_contains(by_row, layer->op_type) && axis_from_end(result) == 1;
-    if (!on_last_axis && !(g_strv_contains(by_channel, layer->op_type) && result->channel_axis == 1))
+    if (!on_last_axis &&
+        !(g_strv_contains(by_channel, layer->op_type) && result->channel_axis == 1))
         return false;
     for (int i = 1; i < MIN(3, node->input_count); i++) {
         const QsTensor *constant = qs_node_constant(draft->model->graph, node, i);
@@ -151,7 +154,8 @@ static int64_t channel_stride(const QsValueStats *stats)
 /* Whether channel i of the input becomes channel i of the output. */
 static bool lines_up(const QsChannelGroups *groups, QsChannelFlow flow, int input, int output)
 {
-    const QsValueStats *from = stats_of(groups->draft, input), *to = stats_of(groups->draft, output);
+    const QsValueStats *from = stats_of(groups->draft, input),
+                       *to = stats_of(groups->draft, output);
     if (channel_count(groups, input) != to->channel_count)
         return false;
     if (flow == QS_FLOW_RESHAPE)
@@ -275,7 +279,8 @@ QsChannelGroups *qs_channel_groups_new(const QsDraft *draft)
     }
     groups->channels = g_new(GroupedChannel, total);
     for (int i = 0; i < total; i++)
-        groups->channels[i] = (GroupedChannel){.parent = i, .most = INFINITY, .requested = INFINITY};
+        groups->channels[i] =
+            (GroupedChannel){.parent = i, .most = INFINITY, .requested = INFINITY};
     for (int value = 0; value < model->graph->value_count; value++)
         if (model->links[value].leaves_block)
             fix_value(groups, value);

@@ -57,7 +57,8 @@ static bool changes_nothing(const QsTensor *factors)
 static bool equalize_layer(const QsDraft *draft, QsChannelGroups *groups, int index, GError **error)
 {
     QsWeightMatrix matrix;
-    if (!qs_config_equalizes(draft->config, index) || !qs_draft_undoes_factors(draft, index, &matrix))
+    if (!qs_config_equalizes(draft->config, index) ||
+        !qs_draft_undoes_factors(draft, index, &matrix))
         return true;
     const QsTensor *factors = factors_for(draft, index, &matrix, error);
     if (!factors)

@@ -16,7 +16,6 @@ typedef struct {
     QsStream *stream;
     const QsProgress *progress;
     bool native_kernels;
-    bool float_sums; /* multiply dequantized floats, as a runtime that fuses nothing does */
 } QsExecution;
 
 typedef struct {

@@ -11,6 +11,5 @@ core_sources += files(
   'pass.c',
   'recurrent_state.c',
   'stream_pool.c',
-  'timing.c',
   'trace.c',
 )

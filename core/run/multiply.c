@@ -22,9 +22,6 @@ static int second_operand(const QsLayer *layer)
 
 bool qs_layer_multiplies_integers(const QsLayerRun *run)
 {
-    if (run->execution->float_sums && run->plan && !run->execution->native_kernels &&
-        !run->plan->saturates_pairs && !run->plan->accumulator_bits && !run->plan->multiplier_bits)
-        return false;
     return run->plan &&
            qs_plan_multiplies_integers(run->model, &run->model->layers[run->layer], run->plan);
 }

@@ -25,5 +25,5 @@ void qs_stream_pool_free(QsStreamPool *pool)
 QsExecution qs_stream_pool_execution(const QsStreamPool *pool, int worker,
                                      const QsProgress *progress)
 {
-    return (QsExecution){pool->streams[worker], progress, pool->native_kernels, pool->float_sums};
+    return (QsExecution){pool->streams[worker], progress, pool->native_kernels};
 }

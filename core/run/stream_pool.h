@@ -7,7 +7,6 @@ typedef struct {
     int count;
     QsStream **streams;
     bool native_kernels;
-    bool float_sums; /* as in QsExecution */
 } QsStreamPool;
 
 QsStreamPool *qs_stream_pool_new(int count, bool native_kernels, GError **error);

@@ -13,7 +13,6 @@ typedef enum {
     QS_WORK_LAYER_SWEEP,  /* finding the layers that are worth remedies of their own */
     QS_WORK_LAYER_TRIALS, /* trying those remedies */
     QS_WORK_LIFT_SWEEP,   /* every layer's impact at one precision */
-    QS_WORK_STABILITY,    /* running a finalist again with float sums */
 } QsWork;
 
 /* How many fp32 inferences of this model the stage can afford; it may be far below 1. */

@@ -1,17 +1,14 @@
-/* What a config costs to run, as a share of the fp32 model. */
+/* What a config costs to run. */
 #pragma once
 
-#include "core/eval/engine.h"
 #include "core/tune/tuning.h"
 
-typedef struct QsPrices QsPrices;
+typedef struct {
+    double time;  /* the target's estimate, over the fp32 model's */
+    double share; /* of the multiply-accumulates, on integer kernels */
+    double cost;  /* as --cost asks: time, or the weights' bytes over the fp32 model's */
+    double price; /* what the search keeps low */
+} QsConfigCost;
 
-/* For latency it times the layers of in_bytes, a plan with all that can be in int8. */
-QsPrices *qs_prices_new(const QsEngine *engine, QsCostKind kind, const QsPlan *in_bytes,
-                        const QsProgress *progress, GError **error);
-void qs_prices_free(QsPrices *prices);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsPrices, qs_prices_free)
-
-/* Without the conversions around it. */
-double qs_layer_price(const QsPrices *prices, int layer, const QsSettings *settings);
-double qs_plan_price(const QsPrices *prices, const QsPlan *plan);
+/* The plan may be a sketch. */
+QsConfigCost qs_plan_cost(const QsPlan *plan, QsCostKind kind);

@@ -3,10 +3,9 @@
 
 #include <math.h>
 
-#define SAME_DB 0.1
-#define STEADY_DB 0.5
-#define RUNNER_UP_DB 1.5
-enum { MOST_FINALISTS = 4 };
+/* A smaller difference between two configs is chance, so the cheaper one is the better. */
+static const double SAME_DB = 0.1;
+enum { MOST_FINALISTS = 4 }; /* each costs a fit to all the samples and a pass over them */
 
 static QsTried *tried_at(const QsTuner *tuner, guint index)
 {
@@ -18,31 +17,21 @@ static bool is_settled(const QsTried *tried)
     return !isnan(tried->point.fitted_sqnr_db);
 }
 
-static double least_share(const QsTuner *tuner)
-{
-    double least = tuner->request->options.goals.min_int8_share, most = 0;
-    for (guint i = 0; i < tuner->tried->len; i++)
-        if (!tried_at(tuner, i)->is_waypoint)
-            most = fmax(most, tried_at(tuner, i)->point.int8_mac_share);
-    return isnan(least) ? 0 : fmin(least, most) - 1e-9;
-}
-
+/* 2 if it safely meets accuracy goals, 1 if it misses no goal, else 0. */
 static int grade(const QsTried *tried)
 {
     return tried->is_safe + !*tried->missed;
 }
 
-/* Among those settled, or those not: the cheapest that is safe; failing that, the most accurate
- * that keeps the share. NULL if there is none. */
+/* Among those settled, or those not: the cheapest that is safe; failing that, the most accurate.
+ * NULL if none is eligible. */
 static QsTried *choose(const QsTuner *tuner, bool settled)
 {
     g_autoptr(GPtrArray) entrants = g_ptr_array_new();
     QsTried *best = NULL;
-    double share = least_share(tuner);
     for (guint i = 0; i < tuner->tried->len; i++) {
         QsTried *tried = tried_at(tuner, i);
-        if (tried->is_waypoint || is_settled(tried) != settled ||
-            tried->point.int8_mac_share < share)
+        if (!tried->is_eligible || is_settled(tried) != settled)
             continue;
         g_ptr_array_add(entrants, tried);
         if (!best || grade(tried) > grade(best) ||
@@ -55,59 +44,28 @@ static QsTried *choose(const QsTuner *tuner, bool settled)
         bool will_do = grade(tried) == grade(best) &&
                        (tried->is_safe || tried->standing_db > best->standing_db - SAME_DB);
         if (will_do &&
-            (tried->point.cost < chosen->point.cost ||
-             (tried->point.cost == chosen->point.cost && tried->standing_db > chosen->standing_db)))
+            (tried->cost.price < chosen->cost.price ||
+             (tried->cost.price == chosen->cost.price && tried->standing_db > chosen->standing_db)))
             chosen = tried;
     }
     return chosen;
 }
 
-/* How far the point's fitted figure moves when sums are made in floats. In a deep model a last bit
- * can flip codes, and a figure that hangs on that is one that no other runtime repeats. */
-static bool measure_wobble(const QsTuner *tuner, const QsTried *tried, double *wobble_db,
-                           GError **error)
-{
-    QsEngineParts parts = tuner->engine->parts;
-    QsStreamPool pool = *parts.pool;
-    pool.float_sums = true;
-    parts.pool = &pool;
-    if (tuner->engine->evaluator->held_out)
-        parts.evaluation_set = parts.calibration_set;
-    parts.memory = 0;
-    g_autoptr(QsEngine) in_floats = qs_engine_new(&parts, tuner->engine->calibration);
-    g_autoptr(QsPlan) plan =
-        qs_engine_plan(tuner->engine, tried->point.config, tuner->progress, error);
-    QsSamples all = {NULL, parts.evaluation_set->count};
-    g_autofree QsScore *scores =
-        plan ? qs_engine_score(in_floats, plan, &plan, 1, all, tuner->progress, error) : NULL;
-    if (scores)
-        *wobble_db = fabs(qs_judge_sqnr_db(in_floats->evaluator->judge, scores) -
-                          tried->point.fitted_sqnr_db);
-    return scores != NULL;
-}
-
-/* Only a missed goal or a wobbling figure moves on to another point. Taking the best of several by
- * their fitted figures would pick a lucky rounding. */
+/* Only a missed goal moves on to another point. Taking the best of several by their fitted figures
+ * would pick a lucky rounding. */
 bool qs_tuner_settle(QsTuner *tuner, GError **error)
 {
-    bool checks_wobble = tuner->engine->calibration->sample_count <
-                         qs_budget_inferences(tuner->engine->calibration, QS_WORK_STABILITY);
-    double worth_trying_db = -INFINITY;
     for (int i = 0; i < MOST_FINALISTS; i++) {
         const QsTried *held = choose(tuner, true);
         QsTried *next = choose(tuner, false);
-        if (!next ||
-            (held && held->is_safe ? !next->is_safe || next->point.cost >= held->point.cost
-                                   : !next->is_safe && next->standing_db < worth_trying_db))
+        bool is_better =
+            next &&
+            (!held || (next->is_safe && (!held->is_safe || next->cost.price < held->cost.price)));
+        if (!is_better)
             break;
         qs_progress_advance(tuner->progress, "checking the choice", i, MOST_FINALISTS);
-        double judged_db = next->standing_db, wobble_db = 0;
-        if (!qs_tuner_measure_fitted(tuner, next, error) ||
-            (checks_wobble && !next->is_safe && !measure_wobble(tuner, next, &wobble_db, error)))
+        if (!qs_tuner_measure_fitted(tuner, next, error))
             return false;
-        bool is_steady = wobble_db < STEADY_DB;
-        worth_trying_db = is_steady ? INFINITY : fmax(worth_trying_db, judged_db - RUNNER_UP_DB);
-        next->standing_db -= is_steady ? 0 : RUNNER_UP_DB + wobble_db;
     }
     QsTried *start = tried_at(tuner, 0);
     return is_settled(start) || qs_tuner_measure_fitted(tuner, start, error);
@@ -115,11 +73,11 @@ bool qs_tuner_settle(QsTuner *tuner, GError **error)
 
 static int cheaper_first(const void *a, const void *b)
 {
-    const QsTunePoint *first = &(*(QsTried *const *)a)->point,
-                      *second = &(*(QsTried *const *)b)->point;
-    if (first->cost != second->cost)
-        return first->cost < second->cost ? -1 : 1;
-    return (first->sqnr_db < second->sqnr_db) - (first->sqnr_db > second->sqnr_db);
+    const QsTried *first = *(QsTried *const *)a, *second = *(QsTried *const *)b;
+    if (first->cost.price != second->cost.price)
+        return first->cost.price < second->cost.price ? -1 : 1;
+    return (first->point.sqnr_db < second->point.sqnr_db) -
+           (first->point.sqnr_db > second->point.sqnr_db);
 }
 
 /* Too few samples are no fault of a config, so they do not sway the choice. */
@@ -151,13 +109,18 @@ QsTuning *qs_tuner_curve(const QsTuner *tuner)
     g_autofree QsTunePoint *points = g_new(QsTunePoint, tuner->tried->len);
     g_auto(GStrv) missed = missed_in_the_end(tuner, chosen);
     QsTuning borrowed = {
-        points, 1, 0, tuner->request->options.cost, tuner->fitted_samples, tuner->judged_samples,
-        missed};
+        .points = points,
+        .point_count = 1,
+        .cost = tuner->request->options.cost,
+        .fitted_samples = tuner->fitted_samples,
+        .judged_samples = tuner->judged_samples,
+        .missed = missed,
+    };
     points[0] = start->point;
     double reached = -INFINITY;
     for (guint i = 0; i < sorted->len; i++) {
         const QsTried *tried = sorted->pdata[i];
-        if (tried->point.cost >= start->point.cost)
+        if (tried->cost.price >= start->cost.price)
             reached = fmax(reached, start->point.sqnr_db);
         if (tried == chosen)
             borrowed.chosen = borrowed.point_count;

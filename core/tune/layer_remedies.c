@@ -1,15 +1,24 @@
 /* Chooses the remedies layer by layer, for the layers that hold most of the error. Each choice is
  * judged by the layer's impact, which, unlike the mixed run, no other layer's rounding stirs. */
 #include "core/analysis/causes/cause.h"
-#include "core/tune/stages.h"
+#include "core/tune/lifts.h"
 
 #include <math.h>
 
-enum { MOST_CHOICES = 4, LEAST_SAMPLES = 8, LEAST_SITES = 4 };
-#define LEADING_SHARE 0.9
-#define WORTHWHILE 0.8 /* of a layer's impact */
+enum {
+    MOST_CHOICES = 4,
+    LEAST_SAMPLES = 8, /* four for each half; on fewer, a choice is mostly chance */
+    LEAST_SITES = 4,   /* however slow the model, since a few layers often hold most of the error */
+};
+/* Of all impact. Halving the noise of the layers beyond it would gain only 0.2 dB. */
+static const double LEADING_SHARE = 0.9;
+/* What a choice must leave of a layer's impact at most: a gain of 1 dB, which chance seldom gives.
+ */
+static const double WORTHWHILE = 0.8;
+/* Each choice has been tested already, so together they need only not lose. */
+static const double LEAST_JOINT_GAIN_DB = 0.05;
 
-/* Within a row the choices exclude each other. */
+/* Within a row the choices exclude each other. The first and last rows are for weights only. */
 static const char *const rows[][MOST_CHOICES] = {
     {"equalize=false,equalize_strength=auto", "equalize=true,equalize_strength=auto",
      "equalize=true,equalize_strength=0.5", "equalize=true,equalize_strength=1"},
@@ -17,6 +26,8 @@ static const char *const rows[][MOST_CHOICES] = {
     {"headroom=auto", "headroom=1.4"},
     {"bias_correction=false", "bias_correction=true"},
 };
+
+enum { EQUALIZE_ROW = 0, BIAS_ROW = G_N_ELEMENTS(rows) - 1 };
 
 typedef struct {
     QsTuner *tuner;
@@ -26,11 +37,12 @@ typedef struct {
     int samples;
 } Refiner;
 
-/* Layers that read one tensor share its grid, so they choose together. The first stands for all. */
+/* Multiplying layers that read one tensor share its grid, so they choose together. They are a site,
+ * which the first stands for. */
 static int site_of(const QsModel *model, int layer)
 {
     const QsLinks *links = &model->links[model->layers[layer].operands[0].value];
-    for (int i = 0; i < links->reader_count; i++) {
+    for (int i = 0; qs_layer_is_heavy(&model->layers[layer]) && i < links->reader_count; i++) {
         const QsLayer *reader = &model->layers[links->readers[i]];
         if (reader->role == QS_ROLE_MULTIPLY &&
             reader->operands[0].value == model->layers[layer].operands[0].value)
@@ -39,30 +51,13 @@ static int site_of(const QsModel *model, int layer)
     return layer;
 }
 
-void qs_align_kinds(const QsSearchSpace *space, QsConfig *config)
-{
-    const QsModel *model = config->model;
-    for (int reader = model->layer_count - 1; reader >= 0; reader--) {
-        const QsLayer *layer = &model->layers[reader];
-        for (int i = 0; qs_layer_is_heavy(layer) && i < layer->operand_count; i++) {
-            int origin = qs_value_origin(model, layer->operands[i].value);
-            if (origin == QS_NONE || layer->operands[i].use != QS_USE_DATA)
-                continue;
-            QsKind kind = config->layers[reader].activation_kind;
-            QsKind own = config->layers[origin].activation_kind;
-            bool is_heard = own == kind || own == config->defaults.activation_kind;
-            g_autofree char *edit =
-                g_strconcat("output_kind=", is_heard ? "auto" : qs_kind_name(kind), NULL);
-            qs_space_set(space, config, origin, edit);
-        }
-    }
-}
-
 static bool sweep(const Refiner *refiner, const QsConfig *config, const bool *wanted,
                   QsImpact *impacts, GError **error)
 {
     const QsTuner *tuner = refiner->tuner;
-    g_autoptr(QsConfig) lifted = qs_with_cheap_lifted(&tuner->space, config);
+    g_autoptr(QsConfig) lifted = qs_lifted_config(tuner, config, tuner->first_lifts, NULL, error);
+    if (!lifted)
+        return false;
     qs_align_kinds(&tuner->space, lifted);
     return qs_validation_impacts(tuner->validation, lifted, wanted, refiner->samples, impacts,
                                  error);
@@ -90,14 +85,25 @@ static bool is_lighter(const QsImpact *after, const QsImpact *before)
            after->halves[1] < sqrt(WORTHWHILE) * before->halves[1];
 }
 
-static bool try_choice(Refiner *refiner, QsConfig *config, const char *choice, GError **error)
+static bool row_applies(const Refiner *refiner, int row, int layer)
+{
+    if (row != EQUALIZE_ROW && row != BIAS_ROW)
+        return true;
+    /* Equalization that needs a Mul costs time, so it is left to the lifts. */
+    return refiner->model->layers[layer].role == QS_ROLE_MULTIPLY &&
+           !(row == EQUALIZE_ROW && refiner->tuner->traits[layer].needs_mul);
+}
+
+static bool try_choice(Refiner *refiner, QsConfig *config, int row, const char *choice,
+                       GError **error)
 {
     int count = refiner->model->layer_count;
     g_autoptr(QsConfig) trial = qs_config_copy(config);
     g_autofree bool *changed = g_new(bool, count);
     g_autofree QsImpact *impacts = g_memdup2(refiner->impacts, sizeof *impacts * (size_t)count);
     for (int i = 0; i < count; i++)
-        changed[i] = refiner->wanted[i] && qs_space_set(&refiner->tuner->space, trial, i, choice);
+        changed[i] = refiner->wanted[i] && row_applies(refiner, row, i) &&
+                     qs_space_set(&refiner->tuner->space, trial, i, choice);
     if (!sweep(refiner, trial, changed, impacts, error))
         return false;
     g_autofree QsImpact *before = sum_by_site(refiner, refiner->impacts);
@@ -143,12 +149,15 @@ static void keep_leaders(Refiner *refiner)
     refiner->samples = (int)fmin(fmax(affordable, LEAST_SAMPLES), INT_MAX);
 }
 
-static bool choose(Refiner *refiner, QsConfig *config, GError **error)
+/* lifted is the base as it was judged. */
+static bool choose(Refiner *refiner, const QsConfig *lifted, QsConfig *config, GError **error)
 {
     const QsTuner *tuner = refiner->tuner;
-    for (int i = 0; i < refiner->model->layer_count; i++)
-        refiner->wanted[i] = qs_layer_is_heavy(&refiner->model->layers[i]) &&
-                             qs_settings_is_integer(&config->layers[i]);
+    for (int i = 0; i < refiner->model->layer_count; i++) {
+        const QsLayer *layer = &refiner->model->layers[i];
+        refiner->wanted[i] = (qs_layer_is_heavy(layer) || layer->role == QS_ROLE_STANDARD) &&
+                             qs_settings_is_integer(&lifted->layers[i]);
+    }
     refiner->samples = (int)fmax(
         qs_validation_affordable(tuner->validation, refiner->wanted, QS_WORK_LAYER_SWEEP), 2);
     if (!sweep(refiner, config, refiner->wanted, refiner->impacts, error))
@@ -160,29 +169,24 @@ static bool choose(Refiner *refiner, QsConfig *config, GError **error)
         for (int i = 0; i < MOST_CHOICES && rows[row][i]; i++) {
             qs_progress_advance(tuner->progress, "refining layers", row * MOST_CHOICES + i,
                                 G_N_ELEMENTS(rows) * MOST_CHOICES);
-            if (!try_choice(refiner, config, rows[row][i], error))
+            if (!try_choice(refiner, config, row, rows[row][i], error))
                 return false;
         }
     }
     return true;
 }
 
-bool qs_refine_layers(QsTuner *tuner, QsGreedy *lifted, GError **error)
+bool qs_refine_layers(QsTuner *tuner, QsGreedy *greedy, GError **error)
 {
     const QsModel *model = tuner->base->model;
     g_autofree bool *wanted = g_new0(bool, model->layer_count);
     g_autofree QsImpact *impacts = g_new0(QsImpact, model->layer_count);
     g_autoptr(QsConfig) config = qs_config_copy(tuner->base);
-    if (!qs_validation_sort_samples(tuner->validation, lifted->best, error) ||
-        !choose(&(Refiner){tuner, model, wanted, impacts}, config, error))
+    Refiner refiner = {.tuner = tuner, .model = model, .wanted = wanted, .impacts = impacts};
+    if (!qs_validation_sort_samples(tuner->validation, greedy->best, error) ||
+        !choose(&refiner, greedy->best->config, config, error))
         return false;
     qs_align_kinds(&tuner->space, config);
-    /* Each choice has been tested already, so together they need only not lose. */
-    QsTuneStep step = {
-        .config = config,
-        .label = "remedies chosen by layer",
-        .least_gain_db = 0.1,
-        .lifts_cheap = true,
-    };
-    return qs_tuner_step(tuner, lifted, &step, error);
+    return qs_tuner_step(tuner, greedy, config, "remedies chosen by layer", LEAST_JOINT_GAIN_DB,
+                         error);
 }

@@ -1,164 +1,470 @@
 #include "core/tune/lifts.h"
 
 #include "core/analysis/causes/cause.h"
+#include "core/analysis/fix_text.h"
 
 #include <math.h>
 
-#define TRACE_SHARE 0.002 /* of all impact; a layer below it is not tried at each width */
-#define LEAST_PRICE 1e-9
+/* A layer with less than this share of all impact is not worth a sweep at each edit. */
+static const double LEAST_MEASURED_SHARE = 0.002;
+/* What 16 bits leave of a layer's noise where that is not measured: fp16 has three more bits than
+ * int8 at the top of its range, and more below. */
+static const double LEFT_AT_16_BITS = 1e-3;
+/* A thrifty lift removes this share of the noise per share of time: 0.3 dB for a tenth. */
+static const double LEAST_RETURN = 0.7;
+static const double LEAST_PRICE = 1e-9; /* stands for free, in a ratio */
 
-static const char *const widths[] = {("activation_bits=16," QS_WIDE_RANGES),
-                                     ("precision=int16," QS_WIDE_RANGES), "precision=fp16",
-                                     "precision=fp32"};
-enum { WIDTHS = G_N_ELEMENTS(widths), IN_FLOAT = WIDTHS - 1 };
+/* The first two remove one source of a layer's noise each. The others are precisions. */
+enum { EDIT_MUL, EDIT_OUTPUT, EDIT_WIDE_DATA, EDIT_INT16, EDIT_FP16, EDIT_FP32, EDIT_COUNT };
 
+static const char *const edits[EDIT_COUNT] = {
+    [EDIT_MUL] = "equalize=true",
+    [EDIT_OUTPUT] = "dequantize_output=true",
+    [EDIT_WIDE_DATA] = ("activation_bits=16," QS_WIDE_RANGES),
+    [EDIT_INT16] = ("precision=int16," QS_WIDE_RANGES),
+    [EDIT_FP16] = "precision=fp16,activation_bits=auto",
+    [EDIT_FP32] = "precision=fp32",
+};
+
+/* A config with some lifts, and what they leave of each layer's noise. */
 typedef struct {
+    QsConfig *config;
+    double *left;
+    double noise;
+    QsConfigCost cost;
+} LiftState;
+
+struct QsLiftOrder {
     const QsTuner *tuner;
-    int count; /* layers */
+    const QsModel *model;
+    bool cheap_only;
     int samples;
-    double total_macs, total_impact;
-    QsImpact *impacts; /* per layer */
-    QsImpact *left;    /* per width and layer: the impact there; NaN where it is not open */
-} LiftImpacts;
+    QsConfig *unlifted;          /* the base, with its kernels kept */
+    double *impacts;             /* per layer, under that */
+    double total_impact;         /* their sum */
+    double *left_by[EDIT_COUNT]; /* per layer: its impact after the edit; NaN where not offered */
+    GArray *candidates, *taken;  /* of QsLift */
+    LiftState state;
+};
 
-static QsImpact *left_at(const LiftImpacts *table, int width)
+static void lift_clear(void *lift)
 {
-    return table->left + (size_t)width * table->count;
+    g_array_unref(((QsLift *)lift)->layers);
 }
 
-static bool keeps_all_in_int8(const QsTuner *tuner)
+static GArray *lift_array_new(void)
 {
-    return tuner->request->options.goals.min_int8_share >= 1;
+    GArray *lifts = g_array_new(false, false, sizeof(QsLift));
+    g_array_set_clear_func(lifts, lift_clear);
+    return lifts;
 }
 
-static bool is_open(const LiftImpacts *table, int layer, int width)
+static void state_clear(LiftState *state)
 {
-    const QsTuner *tuner = table->tuner;
-    QsSettings settings = tuner->base->layers[layer];
-    if (!qs_layer_is_heavy(&tuner->base->model->layers[layer]))
-        return g_strcmp0(qs_lift_for_cheap(&tuner->space, tuner->base, layer), widths[width]) == 0;
-    return qs_settings_is_integer(&settings) &&
-           !(keeps_all_in_int8(tuner) && tuner->engine->calibration->macs[layer] > 0) &&
-           qs_space_edit(&tuner->space, layer, &settings, widths[width]);
+    g_clear_pointer(&state->config, qs_config_free);
+    g_clear_pointer(&state->left, g_free);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(LiftState, state_clear)
+
+/* The layer that computes a data operand, through any movers; else QS_NONE. */
+static int origin_of(const QsModel *model, int layer, int operand)
+{
+    const QsOperand *read = &model->layers[layer].operands[operand];
+    return read->use == QS_USE_DATA ? qs_value_origin(model, read->value) : QS_NONE;
 }
 
-static bool measure_width(const LiftImpacts *table, int width, GError **error)
+/* Whether an 8-bit kernel makes the operand, and so rounds it whatever its reader's precision. */
+static bool arrives_rounded(const QsTuner *tuner, const QsConfig *config, int layer, int operand)
 {
-    const QsTuner *tuner = table->tuner;
-    g_autoptr(QsConfig) config = qs_config_copy(tuner->base);
-    g_autofree bool *wanted = g_new0(bool, table->count);
-    QsImpact *left = left_at(table, width);
-    for (int i = 0; i < table->count; i++) {
-        bool open = is_open(table, i, width);
-        wanted[i] = open && width != IN_FLOAT &&
-                    table->impacts[i].whole > TRACE_SHARE * table->total_impact;
-        /* Unmeasured, 16 bits leave next to nothing, unless the weights stay narrow. */
-        left[i].whole = !open || (width == 0 && !wanted[i]) ? NAN
-                        : width == IN_FLOAT                 ? 0
-                                                            : table->impacts[i].whole * 1e-3;
-        if (wanted[i])
-            qs_space_set(&tuner->space, config, i, widths[width]);
+    int origin = origin_of(config->model, layer, operand);
+    return origin != QS_NONE && tuner->traits[origin].needs_rounding &&
+           config->layers[origin].dequantize_output != QS_YES &&
+           qs_settings_in_bytes(&config->layers[origin]);
+}
+
+static void apply_lift(const QsTuner *tuner, const QsLift *lift, QsConfig *config)
+{
+    for (guint i = 0; i < lift->layers->len; i++)
+        qs_space_set(&tuner->space, config, g_array_index(lift->layers, int, i), edits[lift->edit]);
+    for (guint i = 0; lift->frees_inputs && i < lift->layers->len; i++) {
+        int layer = g_array_index(lift->layers, int, i);
+        for (int k = 0; k < config->model->layers[layer].operand_count; k++)
+            if (arrives_rounded(tuner, config, layer, k))
+                qs_space_set(&tuner->space, config, origin_of(config->model, layer, k),
+                             edits[EDIT_OUTPUT]);
     }
-    return qs_validation_impacts(tuner->validation, config, wanted, table->samples, left, error);
 }
 
-static bool measure(LiftImpacts *table, GError **error)
+QsConfig *qs_lifted_config(const QsTuner *tuner, const QsConfig *remedies, const GArray *lifts,
+                           const bool *taken, GError **error)
 {
-    const QsTuner *tuner = table->tuner;
-    g_autofree bool *wanted = g_new0(bool, table->count);
-    for (int i = 0; i < table->count; i++)
-        for (int width = 0; width < WIDTHS; width++)
-            wanted[i] |= is_open(table, i, width);
-    table->samples =
-        (int)fmax(qs_validation_affordable(tuner->validation, wanted, QS_WORK_LIFT_SWEEP), 2);
-    if (!qs_validation_impacts(tuner->validation, tuner->base, wanted, table->samples,
-                               table->impacts, error))
+    g_autoptr(QsConfig) config = qs_config_copy(remedies);
+    for (guint i = 0; lifts && i < lifts->len; i++)
+        if (!taken || taken[i])
+            apply_lift(tuner, &g_array_index(lifts, QsLift, i), config);
+    return qs_tuner_keep_kernels(tuner, config, error) ? g_steal_pointer(&config) : NULL;
+}
+
+/* Whether the layer has no integer kernel for multiplications to lose. */
+static bool is_cheap(const QsLiftOrder *order, int layer)
+{
+    QsRole role = order->model->layers[layer].role;
+    return role != QS_ROLE_EMBEDDING && !order->tuner->traits[layer].has_kernel &&
+           (!qs_layer_is_heavy(&order->model->layers[layer]) ||
+            order->tuner->request->options.cost != QS_COST_SIZE);
+}
+
+static bool is_quantized(const QsLiftOrder *order, int layer)
+{
+    QsRole role = order->model->layers[layer].role;
+    return role != QS_ROLE_NONE && role != QS_ROLE_INPUT && role != QS_ROLE_MOVER &&
+           qs_settings_is_integer(&order->unlifted->layers[layer]);
+}
+
+static bool is_allowed(const QsLiftOrder *order, int layer, int edit)
+{
+    QsSettings settings = order->unlifted->layers[layer];
+    return is_quantized(order, layer) &&
+           qs_space_edit(&order->tuner->space, layer, &settings, edits[edit]);
+}
+
+static bool leaves_the_model(const QsModel *model, int layer)
+{
+    return model->layers[layer].output_count > 0 &&
+           model->links[model->layers[layer].outputs[0]].leaves_block;
+}
+
+static bool is_offered(const QsLiftOrder *order, int layer, int edit)
+{
+    const QsLayerTraits *traits = &order->tuner->traits[layer];
+    bool may_use_floats = order->tuner->space.precisions >> QS_PRECISION_FP32 & 1;
+    if (!is_allowed(order, layer, edit))
         return false;
-    for (int i = 0; i < table->count; i++) {
-        table->total_impact += table->impacts[i].whole;
-        table->total_macs += tuner->engine->calibration->macs[i];
+    if (edit == EDIT_MUL)
+        return traits->needs_mul && !order->cheap_only;
+    if (edit == EDIT_OUTPUT)
+        return may_use_floats && !order->cheap_only &&
+               (traits->needs_rounding || leaves_the_model(order->model, layer));
+    if (!is_cheap(order, layer))
+        return !order->cheap_only;
+    /* Nothing is won by taking a cheap layer only part of the way. */
+    for (int further = edit + 1; further < EDIT_COUNT; further++)
+        if (is_allowed(order, layer, further))
+            return false;
+    return true;
+}
+
+/* Whether the precision is cheaper than fp32 at all. Most CPU runtimes have no 16-bit kernels. */
+static bool pays(const QsLiftOrder *order, int edit, bool *is_cheaper, GError **error)
+{
+    const QsTuner *tuner = order->tuner;
+    const int compared[] = {edit, EDIT_FP32};
+    double prices[G_N_ELEMENTS(compared)];
+    for (size_t i = 0; i < G_N_ELEMENTS(compared); i++) {
+        g_autoptr(QsConfig) config = qs_config_copy(tuner->base);
+        bool changed = qs_space_set_all(&tuner->space, config, true, edits[compared[i]]);
+        qs_space_set_all(&tuner->space, config, false, edits[compared[i]]);
+        g_autoptr(QsPlan) plan = qs_tuner_sketch(tuner, config, error);
+        if (!plan)
+            return false;
+        prices[i] = changed ? qs_plan_cost(plan, tuner->request->options.cost).price : INFINITY;
     }
-    for (int width = 0; width < WIDTHS; width++) {
-        qs_progress_advance(tuner->progress, "weighing lifts", width + 1, WIDTHS + 1);
-        if (!measure_width(table, width, error))
+    *is_cheaper = prices[0] <= prices[1];
+    return true;
+}
+
+static bool sweep(const QsLiftOrder *order, const QsConfig *config, const bool *wanted,
+                  double *impacts, GError **error)
+{
+    g_autofree QsImpact *measured = g_new0(QsImpact, order->model->layer_count);
+    if (!qs_validation_impacts(order->tuner->validation, config, wanted, order->samples, measured,
+                               error))
+        return false;
+    for (int i = 0; i < order->model->layer_count; i++)
+        if (wanted[i])
+            impacts[i] = measured[i].whole;
+    return true;
+}
+
+static bool measure_edit(QsLiftOrder *order, int edit, GError **error)
+{
+    bool is_precision = edit >= EDIT_WIDE_DATA, is_useful = true;
+    if (is_precision && edit != EDIT_FP32 && !pays(order, edit, &is_useful, error))
+        return false;
+    g_autoptr(QsConfig) config = qs_config_copy(order->unlifted);
+    g_autofree bool *wanted = g_new0(bool, order->model->layer_count);
+    double *left = order->left_by[edit] = g_new(double, order->model->layer_count);
+    bool any_wanted = false;
+    for (int i = 0; i < order->model->layer_count; i++) {
+        left[i] = NAN;
+        if (!is_offered(order, i, edit) || (!is_useful && !is_cheap(order, i)))
+            continue;
+        bool rounds_output =
+            leaves_the_model(order->model, i) || config->layers[i].dequantize_output == QS_NO;
+        wanted[i] = edit != EDIT_FP32 && !order->cheap_only &&
+                    (edit != EDIT_OUTPUT || rounds_output) &&
+                    order->impacts[i] > LEAST_MEASURED_SHARE * order->total_impact;
+        if (wanted[i])
+            any_wanted |= qs_space_set(&order->tuner->space, config, i, edits[edit]);
+        else if (edit == EDIT_OUTPUT)
+            left[i] = order->impacts[i]; /* it may still free a reader that has been lifted */
+        else if (edit >= EDIT_INT16)
+            left[i] = edit == EDIT_FP32 ? 0 : LEFT_AT_16_BITS * order->impacts[i];
+    }
+    return !any_wanted || sweep(order, config, wanted, left, error);
+}
+
+static bool measure(QsLiftOrder *order, GError **error)
+{
+    const QsTuner *tuner = order->tuner;
+    g_autofree bool *wanted = g_new(bool, order->model->layer_count);
+    for (int i = 0; i < order->model->layer_count; i++)
+        wanted[i] = is_quantized(order, i) && (!order->cheap_only || is_cheap(order, i));
+    order->samples =
+        (int)fmax(qs_validation_affordable(tuner->validation, wanted, QS_WORK_LIFT_SWEEP), 2);
+    qs_progress_advance(tuner->progress, "weighing lifts", 0, EDIT_COUNT + 1);
+    if (!sweep(order, order->unlifted, wanted, order->impacts, error))
+        return false;
+    for (int i = 0; i < order->model->layer_count; i++)
+        order->total_impact += order->impacts[i];
+    for (int edit = 0; edit < EDIT_COUNT; edit++) {
+        qs_progress_advance(tuner->progress, "weighing lifts", edit + 1, EDIT_COUNT + 1);
+        if (!measure_edit(order, edit, error))
             return false;
     }
     return true;
 }
 
-static double yield(const QsLift *lift)
+static void offer(QsLiftOrder *order, GArray *layers, int edit)
 {
+    bool any_rounded = false;
+    for (guint i = 0; i < layers->len; i++) {
+        int layer = g_array_index(layers, int, i);
+        for (int k = 0; k < order->model->layers[layer].operand_count; k++)
+            any_rounded |= arrives_rounded(order->tuner, order->unlifted, layer, k);
+    }
+    bool may_free = any_rounded && edit != EDIT_OUTPUT && !order->cheap_only;
+    for (int frees = 0; frees <= may_free; frees++) {
+        QsLift lift = {.layers = g_array_ref(layers), .edit = edit, .frees_inputs = frees};
+        g_array_append_val(order->candidates, lift);
+    }
+}
+
+static int run_of(const int *parents, int layer)
+{
+    while (parents[layer] != layer)
+        layer = parents[layer];
+    return layer;
+}
+
+/* One float layer among int8 ones pays for conversions on both sides, which a whole run of them
+ * between multiplying layers pays only once. So such runs are offered too. */
+static void offer_runs(QsLiftOrder *order, int edit)
+{
+    const QsModel *model = order->model;
+    g_autofree int *parents = g_new(int, model->layer_count);
+    for (int i = 0; i < model->layer_count; i++) {
+        parents[i] = i;
+        for (int k = 0; is_cheap(order, i) && k < model->layers[i].operand_count; k++) {
+            int origin = origin_of(model, i, k);
+            if (origin != QS_NONE && is_cheap(order, origin))
+                parents[run_of(parents, origin)] = i;
+        }
+    }
+    for (int i = model->layer_count - 1; i >= 0; i--)
+        parents[i] = parents[parents[i]];
+    for (int last = 0; last < model->layer_count; last++) {
+        g_autoptr(GArray) layers = qs_group_new();
+        for (int i = 0; parents[last] == last && i <= last; i++)
+            if (parents[i] == last && !isnan(order->left_by[edit][i]))
+                g_array_append_val(layers, i);
+        if (layers->len > 1)
+            offer(order, layers, edit);
+    }
+}
+
+/* A layer's noise is what its own edits leave. Where an operand still arrives rounded, it is at
+ * least that operand's part, taken to be an equal one among the layer's roundings. */
+static double layer_noise(const QsLiftOrder *order, const LiftState *state, int layer)
+{
+    const QsLayer *declared = &order->model->layers[layer];
+    if (state->left[layer] >= order->impacts[layer])
+        return state->left[layer];
+    const QsSettings *settings = &state->config->layers[layer];
+    int roundings = leaves_the_model(order->model, layer), kept = 0;
+    for (int k = 0; k < declared->operand_count; k++) {
+        QsUse use = declared->operands[k].use;
+        roundings += use == QS_USE_DATA || use == QS_USE_WEIGHTS;
+        kept += arrives_rounded(order->tuner, state->config, layer, k);
+    }
+    /* A Mul or 16-bit data can do nothing for an input that has lost its bits already. */
+    bool edits_data = qs_settings_is_integer(settings) && qs_settings_weight_bits(settings) <= 8;
+    bool has_mul = order->tuner->traits[layer].needs_mul && settings->equalize;
+    if (edits_data)
+        return kept && (has_mul || !qs_settings_in_bytes(settings)) ? order->impacts[layer]
+                                                                    : state->left[layer];
+    return fmax(state->left[layer], order->impacts[layer] * kept / MAX(roundings, 1));
+}
+
+/* Sets the state's noise and cost. */
+static bool predict(const QsLiftOrder *order, LiftState *state, GError **error)
+{
+    g_autoptr(QsPlan) plan = qs_tuner_sketch(order->tuner, state->config, error);
+    if (!plan)
+        return false;
+    state->cost = qs_plan_cost(plan, order->tuner->request->options.cost);
+    state->noise = 0;
+    for (int i = 0; i < order->model->layer_count; i++)
+        state->noise += layer_noise(order, state, i);
+    return true;
+}
+
+/* Makes next the state after the lift, and sets the lift's gain and price. */
+static bool try_lift(const QsLiftOrder *order, QsLift *lift, LiftState *next, GError **error)
+{
+    const LiftState *now = &order->state;
+    next->config = qs_config_copy(now->config);
+    next->left = g_memdup2(now->left, sizeof *now->left * (size_t)order->model->layer_count);
+    apply_lift(order->tuner, lift, next->config);
+    for (guint i = 0; i < lift->layers->len; i++) {
+        int layer = g_array_index(lift->layers, int, i);
+        double left = order->left_by[lift->edit][layer];
+        if (qs_settings_equal(&now->config->layers[layer], &next->config->layers[layer]))
+            continue;
+        next->left[layer] = lift->edit >= EDIT_WIDE_DATA
+                                ? left
+                                : next->left[layer] * fmin(left / order->impacts[layer], 1);
+    }
+    if (!predict(order, next, error))
+        return false;
+    lift->gain = now->noise - next->noise;
+    lift->price = next->cost.price - now->cost.price;
+    return true;
+}
+
+/* The config that lifts are priced on. Remedies that cost no time only slow the planner down. */
+static QsConfig *pricing_config(const QsLiftOrder *order)
+{
+    QsConfig *config = qs_config_copy(order->unlifted);
+    for (int i = 0; i < order->model->layer_count; i++) {
+        QsSettings *settings = &config->layers[i];
+        settings->equalize &= order->tuner->traits[i].needs_mul;
+        if (order->tuner->traits[i].needs_rounding && settings->dequantize_output == QS_AUTO)
+            settings->dequantize_output = QS_NO;
+    }
+    return config;
+}
+
+QsLiftOrder *qs_lift_order_new(const QsTuner *tuner, bool cheap_only, GError **error)
+{
+    int count = tuner->base->model->layer_count;
+    g_autoptr(QsLiftOrder) order = g_new(QsLiftOrder, 1);
+    *order = (QsLiftOrder){
+        .tuner = tuner,
+        .model = tuner->base->model,
+        .cheap_only = cheap_only,
+        .unlifted = qs_lifted_config(tuner, tuner->base, NULL, NULL, error),
+        .impacts = g_new0(double, count),
+        .candidates = lift_array_new(),
+        .taken = lift_array_new(),
+    };
+    if (!order->unlifted || !measure(order, error))
+        return NULL;
+    for (int edit = 0; edit < EDIT_COUNT; edit++) {
+        for (int layer = 0; layer < count; layer++) {
+            g_autoptr(GArray) layers = qs_group_new();
+            g_array_append_val(layers, layer);
+            if (!isnan(order->left_by[edit][layer]))
+                offer(order, layers, edit);
+        }
+        if (edit >= EDIT_INT16)
+            offer_runs(order, edit);
+    }
+    order->state = (LiftState){.config = pricing_config(order),
+                               .left = g_memdup2(order->impacts, sizeof(double) * (size_t)count)};
+    return predict(order, &order->state, error) ? g_steal_pointer(&order) : NULL;
+}
+
+void qs_lift_order_free(QsLiftOrder *order)
+{
+    for (int edit = 0; edit < EDIT_COUNT; edit++)
+        g_free(order->left_by[edit]);
+    state_clear(&order->state);
+    g_array_unref(order->candidates);
+    g_array_unref(order->taken);
+    qs_config_free(order->unlifted);
+    g_free(order->impacts);
+    g_free(order);
+}
+
+/* Gain over price; 0 for a lift that is not to be taken. */
+static double yield_of(const QsLiftOrder *order, const QsLift *lift, const LiftState *next,
+                       QsSpeedLimits limits, bool is_thrifty)
+{
+    const LiftState *now = &order->state;
+    bool fits = next->cost.time <= fmax(limits.most_time, now->cost.time) &&
+                next->cost.share >= fmin(limits.least_share, now->cost.share);
+    double added_time = (next->cost.time - now->cost.time) / order->tuner->plain.time;
+    if (!fits || !(lift->gain > 0) ||
+        (is_thrifty && lift->gain < LEAST_RETURN * added_time * now->noise))
+        return 0;
     return lift->gain / fmax(lift->price, LEAST_PRICE);
 }
 
-/* Adds the lower convex hull of the layer's widths, so that yields fall from lift to lift. */
-static void add_lifts(const LiftImpacts *table, int layer, GArray *lifts)
+/* A lift changes the gain and price of those on the same and on neighbouring layers. */
+static void mark_neighbours(const QsLiftOrder *order, const QsLift *lift, double *yields)
 {
-    const QsTuner *tuner = table->tuner;
-    bool by_share =
-        !qs_tuner_wants_accuracy(tuner) && !isnan(tuner->request->options.goals.min_int8_share);
-    QsSettings now = tuner->base->layers[layer];
-    double impact = table->impacts[layer].whole;
-    double share = tuner->engine->calibration->macs[layer] / fmax(table->total_macs, 1);
-    for (;; share = 0) {
-        QsLift best = {.gain = 0};
-        for (int width = 0; width < WIDTHS; width++) {
-            QsLift lift = {layer, now, tuner->base->layers[layer],
-                           impact - left_at(table, width)[layer].whole, .lost_share = share};
-            if (!(lift.gain > 0))
-                continue;
-            qs_space_edit(&tuner->space, layer, &lift.to, widths[width]);
-            /* With only a share to keep, the share is all that a lift spends. */
-            lift.price = by_share ? share
-                                  : qs_layer_price(tuner->prices, layer, &lift.to) -
-                                        qs_layer_price(tuner->prices, layer, &now);
-            if (yield(&lift) > yield(&best))
-                best = lift;
+    const QsModel *model = order->model;
+    g_autofree bool *touched = g_new0(bool, model->layer_count);
+    for (guint i = 0; i < lift->layers->len; i++) {
+        int layer = g_array_index(lift->layers, int, i);
+        touched[layer] = true;
+        for (int k = 0; k < model->layers[layer].operand_count; k++)
+            if (origin_of(model, layer, k) != QS_NONE)
+                touched[origin_of(model, layer, k)] = true;
+    }
+    for (guint at = 0; at < order->candidates->len; at++) {
+        const GArray *layers = g_array_index(order->candidates, QsLift, at).layers;
+        for (guint i = 0; i < layers->len && isfinite(yields[at]); i++) {
+            int layer = g_array_index(layers, int, i);
+            bool is_near = touched[layer];
+            for (int k = 0; k < model->layers[layer].operand_count; k++)
+                is_near |=
+                    origin_of(model, layer, k) != QS_NONE && touched[origin_of(model, layer, k)];
+            yields[at] = is_near ? INFINITY : yields[at];
         }
-        if (best.gain == 0)
-            return;
-        g_array_append_val(lifts, best);
-        impact -= best.gain;
-        now = best.to;
     }
 }
 
-static int higher_yield_first(const void *a, const void *b)
+/* Lazy greedy: a candidate keeps its last yield until it comes out on top, and is then priced again
+ * before it is taken. An infinite yield is one that is yet to be priced. */
+GArray *qs_lift_order_extend(QsLiftOrder *order, QsSpeedLimits limits, bool is_thrifty,
+                             GError **error)
 {
-    return (yield(a) < yield(b)) - (yield(a) > yield(b));
-}
-
-static void keep_share(GArray *lifts, int layer_count, double spare)
-{
-    g_autofree bool *refused = g_new0(bool, layer_count);
-    guint kept = 0;
-    for (guint i = 0; i < lifts->len; i++) {
-        QsLift lift = g_array_index(lifts, QsLift, i);
-        refused[lift.layer] |= lift.lost_share > fmax(spare, 0);
-        if (refused[lift.layer])
+    guint count = order->candidates->len;
+    g_autofree double *yields = g_new(double, count);
+    for (guint i = 0; i < count; i++)
+        yields[i] = INFINITY;
+    for (;;) {
+        guint best = 0;
+        for (guint i = 1; i < count; i++)
+            best = yields[i] > yields[best] ? i : best;
+        if (count == 0 || yields[best] <= 0)
+            return g_array_ref(order->taken);
+        QsLift lift = g_array_index(order->candidates, QsLift, best);
+        g_auto(LiftState) next = {0};
+        if (!qs_progress_check(order->tuner->progress, error) ||
+            !try_lift(order, &lift, &next, error))
+            return NULL;
+        double expected = yields[best];
+        yields[best] = fmin(yield_of(order, &lift, &next, limits, is_thrifty), G_MAXDOUBLE);
+        if (yields[best] < expected)
             continue;
-        spare -= lift.lost_share;
-        g_array_index(lifts, QsLift, kept++) = lift;
+        LiftState before = order->state;
+        order->state = next;
+        next = before;
+        g_array_ref(lift.layers);
+        g_array_append_val(order->taken, lift);
+        mark_neighbours(order, &lift, yields);
     }
-    g_array_set_size(lifts, kept);
-}
-
-GArray *qs_build_lifts(const QsTuner *tuner, GError **error)
-{
-    int count = tuner->base->model->layer_count;
-    g_autofree QsImpact *impacts = g_new0(QsImpact, (size_t)count * (WIDTHS + 1));
-    LiftImpacts table = {tuner, count, .impacts = impacts, .left = impacts + count};
-    qs_progress_advance(tuner->progress, "weighing lifts", 0, WIDTHS + 1);
-    g_autoptr(QsPlan) plan =
-        qs_engine_plan(tuner->validation->folds[0].engine, tuner->base, tuner->progress, error);
-    if (!plan || !measure(&table, error))
-        return NULL;
-    GArray *lifts = g_array_new(false, false, sizeof(QsLift));
-    for (int i = 0; i < count; i++)
-        add_lifts(&table, i, lifts);
-    g_array_sort(lifts, higher_yield_first);
-    double least_share = tuner->request->options.goals.min_int8_share;
-    if (!isnan(least_share))
-        keep_share(lifts, count, plan->int8_mac_share - least_share);
-    return lifts;
 }

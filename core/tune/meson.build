@@ -8,6 +8,7 @@ core_sources += files(
   'points.c',
   'remedies.c',
   'space.c',
+  'traits.c',
   'tune.c',
   'tuning.c',
 )

@@ -1,18 +1,23 @@
-/* Takes the lifts in their order: by bisection the fewest that meet the goals, or else all, with a
- * point of the curve every few decibels. */
+/* Takes the lifts in their order: the fewest that meet accuracy goals, or else all that keep the
+ * speed, and then more for the curve. */
 #include "core/tune/lifts.h"
 
 #include <math.h>
 
-enum { CURVE_POINTS = 8, MOST_TAKEN_BACK = 6 };
-#define PETTY_GAIN 0.02  /* of the noise that is left */
-#define PETTY_PRICE 5e-4 /* of the fp32 model; not worth a trial to save */
+enum {
+    CURVE_POINTS = 6,    /* each costs a pass over the samples */
+    MOST_TAKEN_BACK = 6, /* likewise */
+};
+static const double PETTY_PRICE = 5e-4; /* a saving that is not worth a pass over the samples */
+/* From one point of the curve to the next, the noise that lifts can remove falls by about 5 dB. */
+static const double CURVE_STEP = 3;
+static const QsSpeedLimits NO_LIMITS = {.least_share = 0, .most_time = INFINITY};
 
 typedef struct {
     QsTuner *tuner;
     GArray *lifts;
-    bool *taken;         /* per lift */
-    double heavy_impact; /* what is left when all the cheap layers are lifted */
+    bool *taken;    /* per lift */
+    bool is_rescue; /* the goal is QS_RESCUED_DB, and not the user's */
 } LiftSearch;
 
 static QsLift *lift_at(const LiftSearch *search, guint index)
@@ -26,65 +31,63 @@ static void take_first(const LiftSearch *search, guint count)
         search->taken[i] = i < count;
 }
 
-/* The gain of the lifts not taken that would keep every multiplication in int8. */
-static double free_gain_left(const LiftSearch *search)
+static char *label_for(const QsConfig *config, const QsConfig *unlifted)
 {
-    double gain = 0;
-    for (guint i = 0; i < search->lifts->len; i++)
-        gain +=
-            !search->taken[i] && lift_at(search, i)->lost_share == 0 ? lift_at(search, i)->gain : 0;
-    return gain;
+    int lifted = 0;
+    for (int i = 0; i < config->model->layer_count; i++) {
+        QsSettings settings = config->layers[i];
+        if (settings.dequantize_output == QS_NO) /* that keeps a kernel, and lifts nothing */
+            settings.dequantize_output = unlifted->layers[i].dequantize_output;
+        lifted += !qs_settings_equal(&settings, &unlifted->layers[i]);
+    }
+    return lifted == 0
+               ? g_strdup("remedies")
+               : g_strdup_printf("remedies, %d layer%s lifted", lifted, lifted == 1 ? "" : "s");
 }
 
-static bool try_taken(const LiftSearch *search, bool *content, GError **error)
+static bool try_taken(const LiftSearch *search, bool *is_enough, GError **error)
 {
-    g_autoptr(QsConfig) config = qs_config_copy(search->tuner->base);
-    int lifted = 0;
-    for (guint i = 0; i < search->lifts->len; i++) {
-        const QsLift *lift = lift_at(search, i);
-        if (!search->taken[i])
-            continue;
-        lifted += qs_settings_equal(&config->layers[lift->layer],
-                                    &search->tuner->base->layers[lift->layer]);
-        config->layers[lift->layer] = lift->to;
+    QsTuner *tuner = search->tuner;
+    g_autoptr(QsConfig) config =
+        qs_lifted_config(tuner, tuner->base, search->lifts, search->taken, error);
+    if (!config)
+        return false;
+    g_autofree char *label = label_for(config, tuner->base);
+    g_autoptr(QsEvaluation) evaluation = qs_tuner_try_goals(tuner, config, label, is_enough, error);
+    if (evaluation && search->is_rescue) {
+        QsTried *tried = qs_tuner_latest(tuner);
+        *is_enough = tried->is_safe = evaluation->sqnr_db >= QS_RESCUED_DB;
+        tried->is_eligible |= tried->is_safe;
     }
-    g_autofree char *label = lifted == 0 ? g_strdup("remedies")
-                                         : g_strdup_printf("remedies, %d layer%s lifted", lifted,
-                                                           lifted == 1 ? "" : "s");
-    g_autoptr(QsEvaluation) evaluation =
-        qs_tuner_try_goals(search->tuner, config, label, content, error);
     return evaluation != NULL;
 }
 
-/* The lift taken that costs most for its gain, among those not yet looked at; or -1. */
-static int most_doubtful(const LiftSearch *search, const bool *looked_at)
+/* High for a lift that is dear and gains little. The root favours large savings over small ones. */
+static double doubt_about(const QsLift *lift)
 {
-    int found = -1;
-    for (guint i = 0; i < search->lifts->len; i++) {
-        const QsLift *lift = lift_at(search, i);
-        if (search->taken[i] && !looked_at[i] && lift->price > PETTY_PRICE &&
-            (found < 0 ||
-             lift->price / sqrt(lift->gain) >
-                 lift_at(search, (guint)found)->price / sqrt(lift_at(search, (guint)found)->gain)))
-            found = (int)i;
-    }
-    return found;
+    return lift->price / sqrt(lift->gain);
 }
 
 /* The last lift may have gained more than was needed, which makes an earlier lift needless. */
 static bool take_back(const LiftSearch *search, GError **error)
 {
     g_autofree bool *looked_at = g_new0(bool, search->lifts->len);
-    for (int tries = 0, index; tries < MOST_TAKEN_BACK; tries++) {
-        if ((index = most_doubtful(search, looked_at)) < 0)
+    for (int tries = 0; tries < MOST_TAKEN_BACK; tries++) {
+        int worst = QS_NONE;
+        for (guint i = 0; i < search->lifts->len; i++)
+            if (search->taken[i] && !looked_at[i] && lift_at(search, i)->price > PETTY_PRICE &&
+                (worst == QS_NONE ||
+                 doubt_about(lift_at(search, i)) > doubt_about(lift_at(search, (guint)worst))))
+                worst = (int)i;
+        if (worst == QS_NONE)
             break;
         qs_progress_advance(search->tuner->progress, "taking lifts back", tries, MOST_TAKEN_BACK);
-        bool content;
-        looked_at[index] = true;
-        search->taken[index] = false;
-        if (!try_taken(search, &content, error))
+        bool is_enough;
+        looked_at[worst] = true;
+        search->taken[worst] = false;
+        if (!try_taken(search, &is_enough, error))
             return false;
-        search->taken[index] = !content;
+        search->taken[worst] = !is_enough;
     }
     return true;
 }
@@ -93,66 +96,84 @@ static double price_between(const LiftSearch *search, guint from, guint to)
 {
     double price = 0;
     for (guint i = from; i < to; i++)
-        price += fabs(lift_at(search, i)->price);
+        price += fmax(lift_at(search, i)->price, 0);
     return price;
 }
 
-static bool meet_goals(const LiftSearch *search, GError **error)
+/* Bisects for the fewest lifts that are enough. It takes at least `fewest`. */
+static bool meet_goals(const LiftSearch *search, guint fewest, GError **error)
 {
-    guint failing = 0, enough = search->lifts->len + 1;
-    int steps = (int)ceil(log2(enough)), step = 0;
-    while (enough - failing > 1) {
-        if (enough <= search->lifts->len && enough - failing <= enough / 4 &&
-            price_between(search, failing + 1, enough) < PETTY_PRICE)
+    guint low = fewest, high = search->lifts->len + 1; /* the answer is in low..high */
+    int steps = (int)ceil(log2(high + 1)), step = 0;
+    while (low < high) {
+        if (high <= search->lifts->len && price_between(search, low, high) < PETTY_PRICE)
             break;
         qs_progress_advance(search->tuner->progress, "lifting layers", step++, steps);
-        guint middle = (failing + enough) / 2;
-        bool content;
+        guint middle = (low + high) / 2;
+        bool is_enough;
         take_first(search, middle);
-        if (!try_taken(search, &content, error))
+        if (!try_taken(search, &is_enough, error))
             return false;
-        *(content ? &enough : &failing) = middle;
+        if (is_enough)
+            high = middle;
+        else
+            low = middle + 1;
     }
-    take_first(search, enough);
-    return enough > search->lifts->len || take_back(search, error);
+    take_first(search, high);
+    return high > search->lifts->len || take_back(search, error);
 }
 
-/* Each point leaves about a third of the noise that lifts could still take away, and one lies where
- * the lifts that keep every multiplication in int8 have little more to give. */
-static bool trace_curve(const LiftSearch *search, GError **error)
+/* Judges the first `first` lifts, all of them, and some counts in between. */
+static bool trace_curve(const LiftSearch *search, guint first, GError **error)
 {
     guint count = search->lifts->len;
-    double left = 0;
-    for (guint i = 0; i < count; i++)
+    double left = 0, next = INFINITY;
+    for (guint i = first; i < count; i++)
         left += lift_at(search, i)->gain;
-    double next = left / 2;
-    bool was_early = true, overspent = false;
-    bool may_spend = !isnan(search->tuner->request->options.goals.min_int8_share);
-    for (guint i = 0, points = 0; i <= count; i++) {
-        take_first(search, i);
-        bool is_early = free_gain_left(search) > PETTY_GAIN * search->heavy_impact;
-        if (i == count || is_early != was_early || (left <= next && points < CURVE_POINTS)) {
+    for (guint i = first, points = 0; i <= count; i++) {
+        if (i == count || (left <= next && points < CURVE_POINTS)) {
             qs_progress_advance(search->tuner->progress, "tracing the curve", (int)i, (int)count);
+            take_first(search, i);
             if (!try_taken(search, &(bool){false}, error))
                 return false;
-            qs_tuner_latest(search->tuner)->is_waypoint = is_early || overspent;
-            next = left / 3;
+            next = left / CURVE_STEP;
             points++;
         }
-        was_early = is_early;
         left -= i < count ? lift_at(search, i)->gain : 0;
-        overspent |= i < count && !may_spend && lift_at(search, i)->lost_share > 0;
     }
     return true;
 }
 
-bool qs_spend_precision(QsTuner *tuner, const QsEvaluation *lifted, GError **error)
+static bool is_unusable(const QsTuner *tuner)
 {
-    g_autoptr(GArray) lifts = qs_build_lifts(tuner, error);
+    for (guint i = 0; i < tuner->tried->len; i++) {
+        const QsTried *tried = &g_array_index(tuner->tried, QsTried, i);
+        if (tried->is_eligible && tried->point.sqnr_db >= QS_UNUSABLE_DB)
+            return false;
+    }
+    return true;
+}
+
+bool qs_spend_precision(QsTuner *tuner, GError **error)
+{
+    bool wants_accuracy = qs_tuner_wants_accuracy(tuner), has_goals = qs_tuner_has_goals(tuner);
+    g_autoptr(QsLiftOrder) order = qs_lift_order_new(tuner, false, error);
+    g_autoptr(GArray) lifts =
+        order ? qs_lift_order_extend(order, qs_tuner_limits(tuner, !has_goals), !has_goals, error)
+              : NULL;
     if (!lifts)
         return false;
-    g_autofree bool *taken = g_new0(bool, lifts->len + 1);
-    LiftSearch search = {tuner, lifts, taken, pow(10, -lifted->robust_db / 10)};
-    return qs_tuner_wants_accuracy(tuner) ? meet_goals(&search, error)
-                                          : trace_curve(&search, error);
+    guint within_limits = lifts->len;
+    g_autoptr(GArray) all =
+        wants_accuracy ? g_array_ref(lifts) : qs_lift_order_extend(order, NO_LIMITS, false, error);
+    if (!all)
+        return false;
+    g_autofree bool *taken = g_new0(bool, all->len + 1);
+    LiftSearch search = {.tuner = tuner, .lifts = all, .taken = taken};
+    if (wants_accuracy)
+        return meet_goals(&search, 0, error);
+    if (!trace_curve(&search, within_limits, error))
+        return false;
+    search.is_rescue = !has_goals && is_unusable(tuner);
+    return !search.is_rescue || meet_goals(&search, within_limits + 1, error);
 }

@@ -1,14 +1,58 @@
 /* Judges a config against the goals, and keeps it among those tried. */
 #include "core/search/ranking.h"
-#include "core/tune/stages.h"
+#include "core/tune/lifts.h"
 
 #include <math.h>
+
+/* Of the multiply-accumulates. Enough for a small last layer to give a float output. */
+static const double SHARE_ALLOWANCE = 0.02;
+static const double ROUNDING_SLACK = 1e-9;
 
 bool qs_tuner_wants_accuracy(const QsTuner *tuner)
 {
     const QsGoals *goals = &tuner->request->options.goals;
     return !isnan(goals->min_sqnr_db) || !isnan(goals->min_agreement) ||
            !isnan(goals->max_accuracy_drop);
+}
+
+static bool wants_speed(const QsTuner *tuner)
+{
+    const QsGoals *goals = &tuner->request->options.goals;
+    return !isnan(goals->min_int8_share) || !isnan(goals->min_speedup);
+}
+
+bool qs_tuner_has_goals(const QsTuner *tuner)
+{
+    return qs_tuner_wants_accuracy(tuner) || wants_speed(tuner);
+}
+
+QsSpeedLimits qs_tuner_limits(const QsTuner *tuner, bool or_plain)
+{
+    const QsGoals *goals = &tuner->request->options.goals;
+    if (or_plain && !wants_speed(tuner))
+        return (QsSpeedLimits){.least_share = tuner->plain.share - SHARE_ALLOWANCE,
+                               .most_time = QS_TIME_ALLOWANCE * tuner->plain.time};
+    return (QsSpeedLimits){
+        .least_share = isnan(goals->min_int8_share) ? 0 : goals->min_int8_share - ROUNDING_SLACK,
+        .most_time = isnan(goals->min_speedup) ? INFINITY : 1 / goals->min_speedup,
+    };
+}
+
+/* Where even the plain model misses a limit, it is enough to do as well as that. */
+static bool keeps_limits(const QsTuner *tuner, QsConfigCost cost)
+{
+    QsSpeedLimits limits = qs_tuner_limits(tuner, !qs_tuner_has_goals(tuner));
+    return cost.share >= fmin(limits.least_share, tuner->plain.share - ROUNDING_SLACK) &&
+           cost.time <= fmax(limits.most_time, tuner->plain.time + ROUNDING_SLACK);
+}
+
+/* The goals that the search itself can call missed. */
+static QsGoals simulated_goals(const QsTuner *tuner)
+{
+    QsGoals goals = tuner->request->options.goals;
+    if (tuner->request->options.runtime_judges_speed)
+        goals.min_speedup = NAN;
+    return goals;
 }
 
 /* Without reserved samples, that of all. */
@@ -33,17 +77,17 @@ static double cautious_db(const QsTuner *tuner, const QsEvaluation *evaluation, 
 
 static char **missed_by(const QsTuner *tuner, const QsEvaluation *evaluation, GError **error)
 {
-    const QsGoals *goals = &tuner->request->options.goals;
+    QsGoals goals = simulated_goals(tuner);
     g_autoptr(QsResult) all =
         qs_evaluator_report(tuner->engine->evaluator, evaluation->plans[0], evaluation->scores);
-    g_auto(GStrv) missed = qs_goals_missed(goals, all, error);
+    g_auto(GStrv) missed = qs_goals_missed(&goals, all, error);
     double cautious = cautious_db(tuner, evaluation, all);
-    if (!missed || *missed || !(cautious < goals->min_sqnr_db))
+    if (!missed || *missed || !(cautious < goals.min_sqnr_db))
         return g_steal_pointer(&missed);
     g_autofree char *doubt = g_strdup_printf(
         "SQNR is %.2f dB, but these %d samples vouch only for %.2f, below --min-sqnr %g; more "
         "samples would narrow the gap",
-        all->sqnr_db, all->samples, cautious, goals->min_sqnr_db);
+        all->sqnr_db, all->samples, cautious, goals.min_sqnr_db);
     return g_strdupv((char *[]){doubt, NULL});
 }
 
@@ -63,15 +107,18 @@ static bool add_point(QsTuner *tuner, const QsEvaluation *evaluation, const char
     char **missed = missed_by(tuner, evaluation, error);
     if (!missed)
         return false;
+    QsConfigCost cost = qs_plan_cost(evaluation->plans[0], tuner->request->options.cost);
     QsTried tried = {
         .point = {.config = qs_config_copy(evaluation->config),
                   .label = g_strdup(label),
-                  .cost = qs_plan_price(tuner->prices, evaluation->plans[0]),
-                  .int8_mac_share = evaluation->plans[0]->int8_mac_share,
+                  .cost = cost.cost,
+                  .int8_mac_share = cost.share,
                   .sqnr_db = evaluation->sqnr_db,
                   .fitted_sqnr_db = NAN},
+        .cost = cost,
         .standing_db = (evaluation->sqnr_db + evaluation->robust_db) / 2,
         .missed = missed,
+        .is_eligible = keeps_limits(tuner, cost),
         .is_safe = qs_tuner_wants_accuracy(tuner) && !*missed,
     };
     g_array_append_val(tuner->tried, tried);
@@ -104,9 +151,11 @@ bool qs_tuner_measure_fitted(const QsTuner *tuner, QsTried *tried, GError **erro
     if (own)
         return true;
     double robust_db = qs_robust_sqnr_db(measuring->evaluator->judge, scores);
+    /* The mean of the judged and the fitted standing. */
     tried->standing_db = tried->standing_db / 2 + (result->sqnr_db + robust_db) / 4;
     /* A report with the same gates must pass too. */
-    g_auto(GStrv) missed = qs_goals_missed(&tuner->request->options.goals, result, error);
+    QsGoals goals = simulated_goals(tuner);
+    g_auto(GStrv) missed = qs_goals_missed(&goals, result, error);
     if (missed && *missed && !*tried->missed) {
         g_strfreev(tried->missed);
         tried->missed = g_strdupv(missed);
@@ -134,22 +183,21 @@ QsEvaluation *qs_tuner_try_goals(QsTuner *tuner, const QsConfig *config, const c
     return g_steal_pointer(&evaluation);
 }
 
-bool qs_tuner_step(QsTuner *tuner, QsGreedy *greedy, const QsTuneStep *step, GError **error)
+bool qs_tuner_step(QsTuner *tuner, QsGreedy *greedy, const QsConfig *remedies, const char *label,
+                   double least_gain_db, GError **error)
 {
-    QsLeastGain least = {.robust_db = step->least_gain_db, .sqnr_db = -INFINITY};
+    QsLeastGain least = {.robust_db = least_gain_db, .sqnr_db = -INFINITY};
     /* Where the samples disagree, chance gains more: up to three times as much is asked. */
     if (least.robust_db > 0 && greedy->best)
         least.robust_db *= 1 + 2 * fmin(greedy->best->error_db, 1);
-    g_autoptr(QsConfig) judged = step->lifts_cheap
-                                     ? qs_with_cheap_lifted(&tuner->space, step->config)
-                                     : qs_config_copy(step->config);
+    g_autoptr(QsConfig) judged = qs_lifted_config(tuner, remedies, tuner->first_lifts, NULL, error);
     bool adopted = false;
-    if (!qs_greedy_step(greedy, judged, least, &adopted, error))
+    if (!judged || !qs_greedy_step(greedy, judged, least, &adopted, error))
         return false;
     save_progress(tuner);
     if (!adopted)
         return true;
     qs_config_free(tuner->base);
-    tuner->base = qs_config_copy(step->config);
-    return add_point(tuner, greedy->best, step->label, error);
+    tuner->base = qs_config_copy(remedies);
+    return add_point(tuner, greedy->best, label, error);
 }

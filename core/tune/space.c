@@ -69,24 +69,31 @@ QsConfig *qs_cheapest_config(const QsSearchSpace *space)
     return config;
 }
 
-const char *qs_lift_for_cheap(const QsSearchSpace *space, const QsConfig *config, int layer)
+static void ask_for_kind(const QsSearchSpace *space, QsConfig *config, int producer, QsKind kind)
 {
-    static const char *const lifts[] = {"precision=fp32", "precision=fp16",
-                                        ("precision=int16," QS_WIDE_RANGES)};
-    QsSettings settings = config->layers[layer];
-    for (size_t i = 0; is_cheap(config, layer) && i < G_N_ELEMENTS(lifts); i++)
-        if (qs_space_edit(space, layer, &settings, lifts[i]))
-            return lifts[i];
-    return NULL;
+    if (producer == QS_NONE)
+        return;
+    /* A producer that has the default kind takes its reader's without being told. */
+    QsKind own = config->layers[producer].activation_kind;
+    bool is_heard = own == kind || own == config->defaults.activation_kind;
+    g_autofree char *edit =
+        g_strconcat("output_kind=", is_heard ? "auto" : qs_kind_name(kind), NULL);
+    qs_space_set(space, config, producer, edit);
 }
 
-QsConfig *qs_with_cheap_lifted(const QsSearchSpace *space, const QsConfig *config)
+void qs_align_kinds(const QsSearchSpace *space, QsConfig *config)
 {
-    QsConfig *lifted = qs_config_copy(config);
-    for (int i = 0; i < config->model->layer_count; i++) {
-        const char *lift = qs_lift_for_cheap(space, config, i);
-        if (lift)
-            qs_space_set(space, lifted, i, lift);
+    const QsModel *model = config->model;
+    /* Backwards, and heavy readers last, so that the first heavy reader has the last word. */
+    for (int heavy = 0; heavy <= 1; heavy++) {
+        for (int reader = model->layer_count - 1; reader >= 0; reader--) {
+            const QsLayer *layer = &model->layers[reader];
+            if (heavy ? !qs_layer_is_heavy(layer) : !is_cheap(config, reader))
+                continue;
+            for (int i = 0; i < layer->operand_count; i++)
+                if (layer->operands[i].use == QS_USE_DATA)
+                    ask_for_kind(space, config, qs_value_origin(model, layer->operands[i].value),
+                                 config->layers[reader].activation_kind);
+        }
     }
-    return lifted;
 }

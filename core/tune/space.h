@@ -3,7 +3,7 @@
 
 #include "core/quant/config.h"
 
-/* With 16 bits, clipping is the only error worth avoiding. */
+/* With 16 bits, clipping is the only error worth avoiding; two of the bits go to that. */
 #define QS_WIDE_RANGES "activation_kind=min_max,headroom=4"
 
 typedef struct {
@@ -16,15 +16,13 @@ typedef struct {
 bool qs_space_edit(const QsSearchSpace *space, int layer, QsSettings *now, const char *assignments);
 bool qs_space_set(const QsSearchSpace *space, QsConfig *config, int layer, const char *assignments);
 
-/* The same for every layer that has weights or multiplies matrices, or for every other that
- * computes in integers. True if any changed. */
+/* The same for every heavy layer, which has weights or multiplies matrices, or for every cheap one,
+ * which is any other that computes in integers. True if any changed. */
 bool qs_space_set_all(const QsSearchSpace *space, QsConfig *config, bool heavy,
                       const char *assignments);
 
 /* The start, with every layer in the cheapest precision allowed. */
 QsConfig *qs_cheapest_config(const QsSearchSpace *space);
 
-/* The assignments that take a cheap layer furthest from int8; NULL if none is allowed. */
-const char *qs_lift_for_cheap(const QsSearchSpace *space, const QsConfig *config, int layer);
-/* A copy with all cheap layers lifted so. */
-QsConfig *qs_with_cheap_lifted(const QsSearchSpace *space, const QsConfig *config);
+/* Makes each producer round its output by the kind of range that its reader asks for. */
+void qs_align_kinds(const QsSearchSpace *space, QsConfig *config);

@@ -1,4 +1,6 @@
-#include "core/tune/stages.h"
+/* The search, in order: the cheap layers that are better off in float; remedies for the whole model
+ * and then by layer, which cost no time; and lifts, which do. */
+#include "core/tune/lifts.h"
 
 #include <math.h>
 
@@ -10,38 +12,27 @@ static void tried_clear(void *data)
     g_strfreev(tried->missed);
 }
 
-/* Judges the base as it is, and then with other ranges for the cheap layers. */
-static bool try_base(QsTuner *tuner, bool *met, GError **error)
+/* One bad cheap layer would hide what every remedy does. So remedies are judged with the lifts that
+ * are likely to ship, which are chosen again once the remedies have done their part. */
+static bool choose_first_lifts(QsTuner *tuner, GError **error)
 {
-    guint first = tuner->tried->len;
-    g_auto(QsGreedy) greedy = {
-        .validation = tuner->validation,
-        .best = qs_tuner_try_goals(tuner, tuner->base, "remedies", met, error),
-    };
-    if (!greedy.best || *met)
-        return greedy.best != NULL;
-    g_autoptr(QsConfig) config = qs_config_copy(tuner->base);
-    if (qs_space_set_all(&tuner->space, config, false, "activation_kind=l2")) {
-        qs_align_kinds(&tuner->space, config);
-        QsTuneStep step = {.config = config, .label = "remedies", .least_gain_db = 0.3};
-        if (!qs_tuner_step(tuner, &greedy, &step, error))
-            return false;
-    }
-    for (guint i = first; i < tuner->tried->len; i++)
-        g_array_index(tuner->tried, QsTried, i).is_waypoint = !qs_tuner_wants_accuracy(tuner);
-    return qs_validation_sort_samples(tuner->validation, greedy.best, error);
+    g_autoptr(QsLiftOrder) order = qs_lift_order_new(tuner, true, error);
+    if (order)
+        tuner->first_lifts = qs_lift_order_extend(order, qs_tuner_limits(tuner, true), true, error);
+    return tuner->first_lifts != NULL;
 }
 
 static bool run_stages(QsTuner *tuner, GError **error)
 {
-    g_auto(QsGreedy) lifted = {.validation = tuner->validation};
-    if (!qs_choose_remedies(tuner, &lifted, error))
+    g_auto(QsGreedy) greedy = {.validation = tuner->validation};
+    if (!choose_first_lifts(tuner, error) || !qs_choose_remedies(tuner, &greedy, error))
         return false;
-    bool is_enough = false, met = false;
+    bool is_enough = false;
     for (guint i = 0; i < tuner->tried->len; i++)
         is_enough |= g_array_index(tuner->tried, QsTried, i).is_safe;
-    return (is_enough || qs_refine_layers(tuner, &lifted, error)) && try_base(tuner, &met, error) &&
-           (met || qs_spend_precision(tuner, lifted.best, error));
+    return (is_enough || qs_refine_layers(tuner, &greedy, error)) &&
+           qs_validation_sort_samples(tuner->validation, greedy.best, error) &&
+           qs_spend_precision(tuner, error);
 }
 
 static bool open_search(QsTuner *tuner, GError **error)
@@ -50,10 +41,8 @@ static bool open_search(QsTuner *tuner, GError **error)
     const QsTuneOptions *options = &tuner->request->options;
     bool counts_classes =
         !isnan(options->goals.min_agreement) || !isnan(options->goals.max_accuracy_drop);
-    g_autoptr(QsPlan) plan = qs_engine_plan(engine, tuner->base, tuner->progress, error);
-    if (!plan ||
-        !(tuner->prices = qs_prices_new(engine, options->cost, plan, tuner->progress, error)) ||
-        !(tuner->validation = qs_validation_new(engine, counts_classes, tuner->progress, error)))
+    tuner->validation = qs_validation_new(engine, counts_classes, tuner->progress, error);
+    if (!tuner->validation || !qs_tuner_find_traits(tuner, error))
         return false;
     tuner->fitted_samples = tuner->validation->fitted_samples;
     tuner->judged_samples = tuner->validation->judged_samples;
@@ -77,7 +66,9 @@ static QsTuning *run(QsTuner *tuner, QsProgress *progress, GError **error)
     progress->deadline = seconds > 0 ? deadline : 0;
     g_autoptr(GError) cause = NULL;
     bool is_cheapest = qs_config_equal(tuner->base, tuner->space.start);
-    qs_tuner_latest(tuner)->is_waypoint = !is_cheapest; /* it has precisions not allowed */
+    /* The start is the choice of last resort, unless it has precisions that are not allowed. */
+    QsTried *first = qs_tuner_latest(tuner);
+    first->is_eligible = is_cheapest && (first->is_eligible || !qs_tuner_has_goals(tuner));
     bool done = (is_cheapest && met) || run_stages(tuner, &cause);
     g_clear_pointer(&tuner->validation, qs_validation_free);
     done = done && qs_tuner_settle(tuner, &cause);
@@ -106,14 +97,17 @@ QsTuning *qs_tune(QsEngine *engine, const QsConfig *start, const QsTuneRequest *
         .engine = engine,
         .request = request,
         .progress = &timed,
-        .space = {start, request->options.precisions ? request->options.precisions : ~0U},
+        .space = {.start = start,
+                  .precisions = request->options.precisions ? request->options.precisions : ~0U},
         .tried = tried,
     };
-    bool may_lower = request->options.precisions || request->options.goals.min_int8_share > 0;
+    bool may_lower = request->options.precisions || request->options.goals.min_int8_share > 0 ||
+                     request->options.goals.min_speedup > 0;
     tuner.base = may_lower ? qs_cheapest_config(&tuner.space) : qs_config_copy(start);
     QsTuning *tuning = run(&tuner, &timed, error);
     qs_config_free(tuner.base);
-    qs_prices_free(tuner.prices);
+    g_free(tuner.traits);
+    g_clear_pointer(&tuner.first_lifts, g_array_unref);
     qs_validation_free(tuner.validation);
     return tuning;
 }

@@ -1,4 +1,4 @@
-/* Searches for a config: remedies that cost no precision first, then the cheapest lifts. */
+/* Searches for a config: first remedies, which cost no time, and then the cheapest lifts. */
 #pragma once
 
 #include "core/eval/engine.h"

@@ -18,13 +18,23 @@ QsGoals qs_goals_none(void);
  * that cannot be judged, such as accuracy without labels or with fp32 at chance, is an error. */
 char **qs_goals_missed(const QsGoals *goals, const QsResult *result, GError **error);
 
+/* With no goal, the choice takes at most this multiple of the plain int8 model's time. Timings of
+ * one model differ about as much from run to run. */
+#define QS_TIME_ALLOWANCE 1.1
+/* Below this the error is a third of the signal, and a search with no goal gives up speed to reach
+ * the second figure, where it is a tenth. */
+#define QS_UNUSABLE_DB 10.0
+#define QS_RESCUED_DB 20.0
+
+/* Only searches stored by the first release have QS_COST_MACS. */
 typedef enum { QS_COST_MACS, QS_COST_LATENCY, QS_COST_SIZE } QsCostKind;
 
 typedef struct {
-    QsGoals goals;       /* with none, it traces the whole curve and chooses its all-int8 point */
+    QsGoals goals;       /* with none, it keeps the plain int8 model's kernels and time */
     unsigned precisions; /* bit 1 << QsPrecision for each one allowed; 0 allows all */
     QsCostKind cost;
-    double seconds; /* 0 for no limit */
+    bool runtime_judges_speed; /* the estimate only guides the search towards min_speedup */
+    double seconds;            /* 0 for no limit */
 } QsTuneOptions;
 
 typedef struct {
@@ -37,7 +47,7 @@ typedef struct {
 } QsTunePoint;
 
 typedef struct QsTuning {
-    QsTunePoint *points; /* the start first, then the trade-off curve by rising cost */
+    QsTunePoint *points; /* the start first, then the trade-off curve, the most lifted last */
     int point_count;
     int chosen;
     QsCostKind cost;

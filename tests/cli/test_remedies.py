@@ -45,7 +45,8 @@ def held_out_db(qscope, model, calib, unseen, *edits):
 
 
 def residual(graph, x):
-    return graph.node("Relu", graph.node("Add", x, depthwise(graph, x)))
+    branch = graph.node("Conv", x, graph.weights(CHANNELS, 1, 1, 1), group=CHANNELS)
+    return graph.node("Relu", graph.node("Add", x, branch))
 
 
 def gated(graph, x):

@@ -4,7 +4,6 @@
  * Usage: test_evaluator [MODEL SAMPLES], by default on the project's sample. */
 #include "core/eval/engine.h"
 #include "core/onnx/read/import.h"
-#include "core/run/timing.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -278,23 +277,6 @@ static void calibration_ignores_order_and_threads(void **state)
     }
 }
 
-static void only_layers_with_kernels_take_time(void **state)
-{
-    const Fixture *fixture = *state;
-    const QsModel *model = fixture->model;
-    g_autoptr(QsEngine) engine = engine_new(fixture, 1, 0, false);
-    g_autoptr(QsConfig) config = qs_config_new(model, qs_target_find(NULL, NULL));
-    g_autoptr(QsPlan) plan = plan_of(engine, config);
-    g_autofree double *seconds = g_new(double, model->layer_count);
-    assert_true(qs_time_layers(plan, model, fixture->dataset, seconds, NULL, NULL));
-    for (int i = 0; i < model->layer_count; i++) {
-        if (model->layers[i].role == QS_ROLE_MULTIPLY && fixture->calibration->macs[i] > 1e5)
-            assert_true(seconds[i] > 0);
-        if (model->layers[i].role == QS_ROLE_INPUT || model->layers[i].role == QS_ROLE_MOVER)
-            assert_true(seconds[i] == 0);
-    }
-}
-
 int main(int argc, char **argv)
 {
     if (argc == 3) {
@@ -306,7 +288,6 @@ int main(int argc, char **argv)
         cmocka_unit_test(trials_equal_cold_results_from_any_base),
         cmocka_unit_test(a_cancelled_run_changes_no_later_result),
         cmocka_unit_test(calibration_ignores_order_and_threads),
-        cmocka_unit_test(only_layers_with_kernels_take_time),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }
