@@ -147,12 +147,10 @@ bool qs_dnn_primitive_run(QsStream *stream, const QsDnnPrimitive *primitive, con
         status = dnnl_memory_set_data_handle(primitive->memories[slot], (void *)data[slot]);
         arguments[count++] = (dnnl_exec_arg_t){slot_arguments[slot], primitive->memories[slot]};
     }
-    qs_dnn_stopwatch_start();
     if (status == dnnl_success)
         status = dnnl_primitive_execute(primitive->handle, stream->handle, count, arguments);
     if (status == dnnl_success)
         status = dnnl_stream_wait(stream->handle);
-    qs_dnn_stopwatch_stop();
     stream->last_kernel = primitive->kernel;
     return qs_dnn_check(status, "run a kernel", error);
 }

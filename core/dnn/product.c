@@ -222,10 +222,8 @@ bool qs_dnn_gemm(const QsProductSize *size, const QsMatrix *left, const QsMatrix
     int64_t right_leading = 0;
     char left_order = blas_order(left, size->rows, size->depth, &left_leading);
     char right_order = blas_order(right, size->depth, size->columns, &right_leading);
-    qs_dnn_stopwatch_start();
     dnnl_status_t status =
         dnnl_sgemm(left_order, right_order, size->rows, size->columns, size->depth, 1, left->data,
                    left_leading, right->data, right_leading, 0, result, result_stride);
-    qs_dnn_stopwatch_stop();
     return qs_dnn_check(status, "multiply matrices", error);
 }

@@ -2,7 +2,6 @@
 
 #include <dnnl_debug.h>
 #include <stdlib.h>
-#include <time.h>
 
 /* More than the distinct layers of any model, so only ever-changing shapes reach it. */
 #define MAX_PRIMITIVES 1024
@@ -15,30 +14,6 @@ void qs_dnn_stay_on_this_thread(void)
 {
     if (omp_set_num_threads)
         omp_set_num_threads(1);
-}
-
-static _Thread_local double *timed_seconds;
-static _Thread_local struct timespec started;
-
-void qs_dnn_time_kernels(double *seconds)
-{
-    timed_seconds = seconds;
-}
-
-void qs_dnn_stopwatch_start(void)
-{
-    if (timed_seconds)
-        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &started);
-}
-
-void qs_dnn_stopwatch_stop(void)
-{
-    if (!timed_seconds)
-        return;
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    *timed_seconds +=
-        (double)(now.tv_sec - started.tv_sec) + (double)(now.tv_nsec - started.tv_nsec) / 1e9;
 }
 
 bool qs_dnn_check(dnnl_status_t status, const char *action, GError **error)

@@ -13,12 +13,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsStream, qs_stream_free)
 /* Such as "oneDNN 2.6.3 avx2": with the program's version, all that fp32 results depend on. */
 const char *qs_dnn_description(void);
 
-/* From now on, adds the time that this thread spends inside kernels to *seconds. NULL ends that. */
-void qs_dnn_time_kernels(double *seconds);
-/* These surround the run of a kernel. */
-void qs_dnn_stopwatch_start(void);
-void qs_dnn_stopwatch_stop(void);
-
 /* oneDNN's name for the last kernel that ran, such as "jit:avx2"; "" if none has since the last
  * call. */
 const char *qs_stream_take_kernel(QsStream *stream);

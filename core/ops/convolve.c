@@ -108,9 +108,7 @@ bool qs_convolve(QsStream *stream, const QsConvolution *convolution, const QsDnn
                                             weights_by_run, &axes, sizeof axes, error);
     if (!weights)
         return false;
-    qs_dnn_stopwatch_start();
     take_dot_products(convolution, operands->source, weights->data, operands->result);
-    qs_dnn_stopwatch_stop();
     qs_finish_rows(operands->result, convolution->batch * counts.outputs, convolution->outputs,
                    operands->bias, operands->clamp);
     return true;

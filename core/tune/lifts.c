@@ -12,7 +12,8 @@ static const double LEAST_MEASURED_SHARE = 0.002;
 static const double LEFT_AT_16_BITS = 1e-3;
 /* A thrifty lift removes this share of the noise per share of time: 0.3 dB for a tenth. */
 static const double LEAST_RETURN = 0.7;
-static const double LEAST_PRICE = 1e-9; /* stands for free, in a ratio */
+static const double ROUNDING_SLACK = 1e-9; /* of a sum of noises */
+static const double LEAST_PRICE = 1e-9;    /* stands for free, in a ratio */
 
 /* The first two remove one source of a layer's noise each. The others are precisions. */
 enum { EDIT_MUL, EDIT_OUTPUT, EDIT_WIDE_DATA, EDIT_INT16, EDIT_FP16, EDIT_FP32, EDIT_COUNT };
@@ -39,9 +40,10 @@ struct QsLiftOrder {
     const QsModel *model;
     bool cheap_only;
     int samples;
-    QsConfig *unlifted;          /* the base, with its kernels kept */
+    QsConfig *unlifted;          /* the base, with every output unrounded that a kernel rounds */
     double *impacts;             /* per layer, under that */
     double total_impact;         /* their sum */
+    double *output_noise;        /* per layer: what rounding such an output adds */
     double *left_by[EDIT_COUNT]; /* per layer: its impact after the edit; NaN where not offered */
     GArray *candidates, *taken;  /* of QsLift */
     LiftState state;
@@ -73,13 +75,17 @@ static int origin_of(const QsModel *model, int layer, int operand)
     return read->use == QS_USE_DATA ? qs_value_origin(model, read->value) : QS_NONE;
 }
 
-/* Whether an 8-bit kernel makes the operand, and so rounds it whatever its reader's precision. */
+/* Whether the layer's kernel rounds its output, whatever the precision of its readers. */
+static bool rounds_for_kernel(const QsTuner *tuner, const QsConfig *config, int layer)
+{
+    return layer != QS_NONE && tuner->traits[layer].needs_rounding &&
+           config->layers[layer].dequantize_output != QS_YES &&
+           qs_settings_in_bytes(&config->layers[layer]);
+}
+
 static bool arrives_rounded(const QsTuner *tuner, const QsConfig *config, int layer, int operand)
 {
-    int origin = origin_of(config->model, layer, operand);
-    return origin != QS_NONE && tuner->traits[origin].needs_rounding &&
-           config->layers[origin].dequantize_output != QS_YES &&
-           qs_settings_in_bytes(&config->layers[origin]);
+    return rounds_for_kernel(tuner, config, origin_of(config->model, layer, operand));
 }
 
 static void apply_lift(const QsTuner *tuner, const QsLift *lift, QsConfig *config)
@@ -99,7 +105,7 @@ QsConfig *qs_lifted_config(const QsTuner *tuner, const QsConfig *remedies, const
                            const bool *taken, GError **error)
 {
     g_autoptr(QsConfig) config = qs_config_copy(remedies);
-    for (guint i = 0; lifts && i < lifts->len; i++)
+    for (guint i = 0; i < lifts->len; i++)
         if (!taken || taken[i])
             apply_lift(tuner, &g_array_index(lifts, QsLift, i), config);
     return qs_tuner_keep_kernels(tuner, config, error) ? g_steal_pointer(&config) : NULL;
@@ -118,12 +124,12 @@ static bool is_quantized(const QsLiftOrder *order, int layer)
 {
     QsRole role = order->model->layers[layer].role;
     return role != QS_ROLE_NONE && role != QS_ROLE_INPUT && role != QS_ROLE_MOVER &&
-           qs_settings_is_integer(&order->unlifted->layers[layer]);
+           qs_settings_is_integer(&order->tuner->base->layers[layer]);
 }
 
 static bool is_allowed(const QsLiftOrder *order, int layer, int edit)
 {
-    QsSettings settings = order->unlifted->layers[layer];
+    QsSettings settings = order->tuner->base->layers[layer];
     return is_quantized(order, layer) &&
            qs_space_edit(&order->tuner->space, layer, &settings, edits[edit]);
 }
@@ -199,31 +205,61 @@ static bool measure_edit(QsLiftOrder *order, int edit, GError **error)
         left[i] = NAN;
         if (!is_offered(order, i, edit) || (!is_useful && !is_cheap(order, i)))
             continue;
-        bool rounds_output =
-            leaves_the_model(order->model, i) || config->layers[i].dequantize_output == QS_NO;
-        wanted[i] = edit != EDIT_FP32 && !order->cheap_only &&
-                    (edit != EDIT_OUTPUT || rounds_output) &&
+        bool is_unrounded = edit == EDIT_OUTPUT && order->tuner->traits[i].needs_rounding;
+        wanted[i] = edit != EDIT_FP32 && !order->cheap_only && !is_unrounded &&
                     order->impacts[i] > LEAST_MEASURED_SHARE * order->total_impact;
         if (wanted[i])
             any_wanted |= qs_space_set(&order->tuner->space, config, i, edits[edit]);
         else if (edit == EDIT_OUTPUT)
-            left[i] = order->impacts[i]; /* it may still free a reader that has been lifted */
+            left[i] = order->impacts[i]; /* its gain, if any, is the output_noise */
         else if (edit >= EDIT_INT16)
             left[i] = edit == EDIT_FP32 ? 0 : LEFT_AT_16_BITS * order->impacts[i];
     }
     return !any_wanted || sweep(order, config, wanted, left, error);
 }
 
+/* Marks the layers whose kernel rounds a result that a lift, or the model, may want unrounded. */
+static void find_rounded_outputs(const QsLiftOrder *order, bool *rounded)
+{
+    const QsTuner *tuner = order->tuner;
+    for (int i = 0; i < order->model->layer_count; i++) {
+        rounded[i] = !order->cheap_only && rounds_for_kernel(tuner, tuner->base, i);
+        for (int k = 0; is_cheap(order, i) && k < order->model->layers[i].operand_count; k++)
+            if (is_quantized(order, i) && arrives_rounded(tuner, tuner->base, i, k))
+                rounded[origin_of(order->model, i, k)] = true;
+    }
+}
+
+static bool measure_outputs(const QsLiftOrder *order, const bool *rounded, GError **error)
+{
+    g_autoptr(QsConfig) config = qs_config_copy(order->unlifted);
+    for (int i = 0; i < order->model->layer_count; i++)
+        if (rounded[i])
+            config->layers[i].dequantize_output = QS_NO;
+    if (!sweep(order, config, rounded, order->output_noise, error))
+        return false;
+    for (int i = 0; i < order->model->layer_count; i++)
+        order->output_noise[i] = fmax(order->output_noise[i] - order->impacts[i], 0);
+    return true;
+}
+
 static bool measure(QsLiftOrder *order, GError **error)
 {
     const QsTuner *tuner = order->tuner;
     g_autofree bool *wanted = g_new(bool, order->model->layer_count);
-    for (int i = 0; i < order->model->layer_count; i++)
-        wanted[i] = is_quantized(order, i) && (!order->cheap_only || is_cheap(order, i));
+    g_autofree bool *rounded = g_new0(bool, order->model->layer_count);
+    find_rounded_outputs(order, rounded);
+    for (int i = 0; i < order->model->layer_count; i++) {
+        wanted[i] =
+            rounded[i] || (is_quantized(order, i) && (!order->cheap_only || is_cheap(order, i)));
+        if (rounded[i])
+            order->unlifted->layers[i].dequantize_output = QS_YES;
+    }
     order->samples =
         (int)fmax(qs_validation_affordable(tuner->validation, wanted, QS_WORK_LIFT_SWEEP), 2);
     qs_progress_advance(tuner->progress, "weighing lifts", 0, EDIT_COUNT + 1);
-    if (!sweep(order, order->unlifted, wanted, order->impacts, error))
+    if (!sweep(order, order->unlifted, wanted, order->impacts, error) ||
+        !measure_outputs(order, rounded, error))
         return false;
     for (int i = 0; i < order->model->layer_count; i++)
         order->total_impact += order->impacts[i];
@@ -241,7 +277,7 @@ static void offer(QsLiftOrder *order, GArray *layers, int edit)
     for (guint i = 0; i < layers->len; i++) {
         int layer = g_array_index(layers, int, i);
         for (int k = 0; k < order->model->layers[layer].operand_count; k++)
-            any_rounded |= arrives_rounded(order->tuner, order->unlifted, layer, k);
+            any_rounded |= arrives_rounded(order->tuner, order->tuner->base, layer, k);
     }
     bool may_free = any_rounded && edit != EDIT_OUTPUT && !order->cheap_only;
     for (int frees = 0; frees <= may_free; frees++) {
@@ -283,27 +319,26 @@ static void offer_runs(QsLiftOrder *order, int edit)
     }
 }
 
-/* A layer's noise is what its own edits leave. Where an operand still arrives rounded, it is at
- * least that operand's part, taken to be an equal one among the layer's roundings. */
-static double layer_noise(const QsLiftOrder *order, const LiftState *state, int layer)
+/* A reader's impact includes the rounding of its input. Once the reader has no use for that
+ * rounding, it is the producer's doing. */
+static double unwanted_rounding_noise(const QsLiftOrder *order, const QsPlan *plan)
 {
-    const QsLayer *declared = &order->model->layers[layer];
-    if (state->left[layer] >= order->impacts[layer])
-        return state->left[layer];
-    const QsSettings *settings = &state->config->layers[layer];
-    int roundings = leaves_the_model(order->model, layer), kept = 0;
-    for (int k = 0; k < declared->operand_count; k++) {
-        QsUse use = declared->operands[k].use;
-        roundings += use == QS_USE_DATA || use == QS_USE_WEIGHTS;
-        kept += arrives_rounded(order->tuner, state->config, layer, k);
+    const QsModel *model = order->model;
+    g_autofree bool *is_unwanted = g_new0(bool, model->layer_count);
+    for (int i = 0; i < model->layer_count; i++) {
+        const QsLayerPlan *planned = &plan->layers[i];
+        is_unwanted[i] = leaves_the_model(model, i);
+        for (int k = 0; k < model->layers[i].operand_count; k++)
+            if (origin_of(model, i, k) != QS_NONE &&
+                (planned->precision != QS_PRECISION_INT8 ||
+                 planned->operands[k].rounding.form != QS_ROUND_NONE))
+                is_unwanted[origin_of(model, i, k)] = true;
     }
-    /* A Mul or 16-bit data can do nothing for an input that has lost its bits already. */
-    bool edits_data = qs_settings_is_integer(settings) && qs_settings_weight_bits(settings) <= 8;
-    bool has_mul = order->tuner->traits[layer].needs_mul && settings->equalize;
-    if (edits_data)
-        return kept && (has_mul || !qs_settings_in_bytes(settings)) ? order->impacts[layer]
-                                                                    : state->left[layer];
-    return fmax(state->left[layer], order->impacts[layer] * kept / MAX(roundings, 1));
+    double noise = 0;
+    for (int i = 0; i < model->layer_count; i++)
+        if (is_unwanted[i] && rounds_for_kernel(order->tuner, plan->config, i))
+            noise += order->output_noise[i];
+    return noise;
 }
 
 /* Sets the state's noise and cost. */
@@ -313,9 +348,9 @@ static bool predict(const QsLiftOrder *order, LiftState *state, GError **error)
     if (!plan)
         return false;
     state->cost = qs_plan_cost(plan, order->tuner->request->options.cost);
-    state->noise = 0;
+    state->noise = unwanted_rounding_noise(order, plan);
     for (int i = 0; i < order->model->layer_count; i++)
-        state->noise += layer_noise(order, state, i);
+        state->noise += state->left[i];
     return true;
 }
 
@@ -345,7 +380,7 @@ static bool try_lift(const QsLiftOrder *order, QsLift *lift, LiftState *next, GE
 /* The config that lifts are priced on. Remedies that cost no time only slow the planner down. */
 static QsConfig *pricing_config(const QsLiftOrder *order)
 {
-    QsConfig *config = qs_config_copy(order->unlifted);
+    QsConfig *config = qs_config_copy(order->tuner->base);
     for (int i = 0; i < order->model->layer_count; i++) {
         QsSettings *settings = &config->layers[i];
         settings->equalize &= order->tuner->traits[i].needs_mul;
@@ -363,12 +398,13 @@ QsLiftOrder *qs_lift_order_new(const QsTuner *tuner, bool cheap_only, GError **e
         .tuner = tuner,
         .model = tuner->base->model,
         .cheap_only = cheap_only,
-        .unlifted = qs_lifted_config(tuner, tuner->base, NULL, NULL, error),
+        .unlifted = qs_config_copy(tuner->base),
+        .output_noise = g_new0(double, count),
         .impacts = g_new0(double, count),
         .candidates = lift_array_new(),
         .taken = lift_array_new(),
     };
-    if (!order->unlifted || !measure(order, error))
+    if (!measure(order, error))
         return NULL;
     for (int edit = 0; edit < EDIT_COUNT; edit++) {
         for (int layer = 0; layer < count; layer++) {
@@ -394,6 +430,7 @@ void qs_lift_order_free(QsLiftOrder *order)
     g_array_unref(order->taken);
     qs_config_free(order->unlifted);
     g_free(order->impacts);
+    g_free(order->output_noise);
     g_free(order);
 }
 
@@ -405,7 +442,7 @@ static double yield_of(const QsLiftOrder *order, const QsLift *lift, const LiftS
     bool fits = next->cost.time <= fmax(limits.most_time, now->cost.time) &&
                 next->cost.share >= fmin(limits.least_share, now->cost.share);
     double added_time = (next->cost.time - now->cost.time) / order->tuner->plain.time;
-    if (!fits || !(lift->gain > 0) ||
+    if (!fits || !(lift->gain > ROUNDING_SLACK * now->noise) ||
         (is_thrifty && lift->gain < LEAST_RETURN * added_time * now->noise))
         return 0;
     return lift->gain / fmax(lift->price, LEAST_PRICE);

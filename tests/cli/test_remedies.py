@@ -45,7 +45,7 @@ def held_out_db(qscope, model, calib, unseen, *edits):
 
 
 def residual(graph, x):
-    branch = graph.node("Conv", x, graph.weights(CHANNELS, 1, 1, 1), group=CHANNELS)
+    branch = graph.node("Conv", x, abs(graph.weights(CHANNELS, 1, 1, 1)), group=CHANNELS)
     return graph.node("Relu", graph.node("Add", x, branch))
 
 

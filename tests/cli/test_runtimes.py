@@ -130,7 +130,8 @@ def test_gates_judge_the_runtime(qscope, cnn, tmp_path):
     said = qscope("export", *cnn, runtime, "--min-speedup=3", "-o", "a.onnx").stderr
     assert re.search(r"3\.00\stimes", said)
     qscope("export", *cnn, runtime, "--min-speedup=4", "-o", "b.onnx", status=1)
-    assert "--runtime" in qscope.refuses("report", *cnn, "--min-speedup=1")
+    estimated = qscope("report", *cnn, "--min-speedup=50", "--analysis=errors", status=1)
+    assert "estimated speed-up" in estimated.stdout + estimated.stderr
 
 
 def test_tune_takes_another_point_where_its_choice_fails_in_the_runtime(qscope, cnn, tmp_path):
