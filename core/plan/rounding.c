@@ -109,9 +109,21 @@ static void limit_to_follower(QsGridRule *rule, QsFollower follower)
     }
 }
 
-static bool is_relu(const QsLayer *layer)
+/* Spends no codes below the point from which the activation gives 0 whatever it is given. */
+static void limit_to_activation(QsGridRule *rule, const QsLayer *layer)
 {
-    return strcmp(layer->op_type, "Relu") == 0;
+    /* HardSwish is 0 from -3, and the rest allows for the nudge of the zero point. GELU is within
+     * 0.003 of 0 from -4.25, in each of its forms. */
+    static const struct {
+        const char *op_type;
+        float flat_below;
+    } activations[] = {{"Relu", 0}, {"HardSwish", -3.25F}, {"Gelu", -4.25F}};
+    for (size_t i = 0; i < G_N_ELEMENTS(activations); i++) {
+        if (strcmp(layer->op_type, activations[i].op_type) == 0) {
+            rule->useful_low = activations[i].flat_below;
+            rule->useful_high = FLT_MAX;
+        }
+    }
 }
 
 QsRounding qs_draft_input_rounding(const QsDraft *draft, int index, int operand,
@@ -136,19 +148,17 @@ QsRounding qs_draft_input_rounding(const QsDraft *draft, int index, int operand,
         qs_target_activation_rule(draft->config->target, &draft->config->layers[index]);
     if (treatment == QS_TREAT_DYNAMIC)
         return dynamic_rounding(&rule);
-    if (is_relu(layer))
-        limit_to_follower(&rule, QS_FOLLOWER_RELU);
+    limit_to_activation(&rule, layer);
     return qs_draft_rounding(draft, value, factors, &rule);
 }
 
-static QsFollower follower_of(const QsDraft *draft, int value, QsFollower setting)
+static void limit_to_readers(QsGridRule *rule, const QsModel *model, int value, QsFollower setting)
 {
-    const QsLinks *links = &draft->model->links[value];
+    const QsLinks *links = &model->links[value];
     if (setting != QS_FOLLOWER_AUTO)
-        return setting;
-    bool only_relu = links->reader_count == 1 && !links->leaves_block &&
-                     is_relu(&draft->model->layers[links->readers[0]]);
-    return only_relu ? QS_FOLLOWER_RELU : QS_FOLLOWER_NONE;
+        limit_to_follower(rule, setting);
+    else if (links->reader_count == 1 && !links->leaves_block)
+        limit_to_activation(rule, &model->layers[links->readers[0]]);
 }
 
 static QsRounding user_pinned(const QsDistribution *distribution, const QsGridRule *rule,
@@ -212,7 +222,7 @@ static QsRounding static_output(const QsDraft *draft, int index, int value, cons
     }
     if (settings->output_kind != QS_KIND_AUTO)
         rule.kind = settings->output_kind;
-    limit_to_follower(&rule, follower_of(draft, value, settings->followed_by));
+    limit_to_readers(&rule, draft->model, value, settings->followed_by);
     QsRounding rounding = qs_draft_rounding(draft, value, factors, &rule);
     /* ONNX Runtime's integer Softmax is right only on such a scale, which is under 1% wider. */
     if (rule.bits == 8 && !rule.power_of_two && strcmp(layer->op_type, "Softmax") == 0)

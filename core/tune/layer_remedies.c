@@ -15,8 +15,8 @@ static const double LEADING_SHARE = 0.9;
 /* What a choice must leave of a layer's impact at most: a gain of 1 dB, which chance seldom gives.
  */
 static const double WORTHWHILE = 0.8;
-/* Each choice has been tested already, so together they need only not lose. */
-static const double LEAST_JOINT_GAIN_DB = 0.05;
+/* Each choice has been tested already, so together they may lose what chance does. */
+static const double LEAST_JOINT_GAIN_DB = -0.1;
 
 /* Within a row the choices exclude each other. The first and last rows are for weights only. */
 static const char *const rows[][MOST_CHOICES] = {

@@ -187,8 +187,9 @@ bool qs_tuner_step(QsTuner *tuner, QsGreedy *greedy, const QsConfig *remedies, c
                    double least_gain_db, GError **error)
 {
     QsLeastGain least = {.robust_db = least_gain_db, .sqnr_db = -INFINITY};
-    /* Where the samples disagree, chance gains more: up to three times as much is asked. */
-    if (least.robust_db > 0 && greedy->best)
+    /* Where the samples disagree, chance moves the figure more, so the margin grows with its
+     * standard error, to three times at 1 dB. */
+    if (greedy->best)
         least.robust_db *= 1 + 2 * fmin(greedy->best->error_db, 1);
     g_autoptr(QsConfig) judged = qs_lifted_config(tuner, remedies, tuner->first_lifts, NULL, error);
     bool adopted = false;
