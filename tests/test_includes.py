@@ -54,7 +54,7 @@ HOMES = {
 
 # GLib, C, POSIX and the compiler's headers may be used anywhere.
 COMMON = re.compile(
-    r"(glib(/\w+|-unix)?|sanitizer/\w+|sys/\w+|std\w+|assert|ctype|dirent|dlfcn|errno|fcntl|fenv"
+    r"(glib(/\w+|-unix)?|sanitizer/\w+|sys/\w+|std\w+|assert|complex|ctype|dirent|dlfcn|errno|fcntl|fenv"
     r"|float|glob|inttypes|langinfo|limits|locale|malloc|math|poll|pthread|sched|setjmp|signal"
     r"|strings?|termios|time|unistd|wchar|wctype)\.h"
 )

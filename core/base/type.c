@@ -43,6 +43,8 @@ size_t qs_type_size(QsType type)
 
 const char *qs_type_name(QsType type)
 {
+    if (type >= QS_SEQUENCE_OF && type < 2 * QS_OPTIONAL_OF)
+        return type & QS_OPTIONAL_OF ? "an optional" : "a sequence";
     return qs_type_size(type) ? types[type].name : "unknown";
 }
 

@@ -61,7 +61,7 @@ bool qs_node_has_blocks(const QsNode *node)
 
 bool qs_node_reads_only_shape(const QsNode *node, int position)
 {
-    return qs_node_is_any(node, QS_OPS("Shape", "Size")) ||
+    return qs_node_is_any(node, QS_OPS("Shape", "Size", "RandomNormalLike", "RandomUniformLike")) ||
            (position == 1 && qs_node_is(node, "CastLike"));
 }
 

@@ -1,4 +1,5 @@
 /* Cuts the folded graph into layers and says how each reads its operands. */
+#include "core/model/expand/expand.h"
 #include "core/model/passes.h"
 
 #include <math.h>
@@ -134,6 +135,17 @@ static void describe_pattern(const LayerBuilder *builder, const QsPattern *patte
     }
 }
 
+static void add_origin_as_source(const QsGraph *graph, QsLayer *layer)
+{
+    const QsNode *origin = qs_layer_origin(graph, layer);
+    if (!origin || g_strv_contains((const char *const *)layer->sources, origin->name))
+        return;
+    guint count = g_strv_length(layer->sources);
+    layer->sources = g_renew(char *, layer->sources, count + 2);
+    layer->sources[count] = g_strdup(origin->name);
+    layer->sources[count + 1] = NULL;
+}
+
 /* The layer that ends with this node. */
 static void add_layer(const LayerBuilder *builder, int index, const QsPattern *pattern, int block)
 {
@@ -151,6 +163,7 @@ static void add_layer(const LayerBuilder *builder, int index, const QsPattern *p
     else
         describe_node(builder, node, &layer);
     take_operands(builder, &layer);
+    add_origin_as_source(builder->graph, &layer);
     for (int i = 0; i < node->output_count; i++)
         if (node->outputs[i] != QS_NONE && builder->usage[node->outputs[i]].reads > 0)
             layer.outputs[layer.output_count++] = node->outputs[i];
@@ -248,7 +261,8 @@ static void list_rows(QsModel *model)
         model->rows[model->row_count++] = i;
         g_hash_table_insert(model->layer_by_name, layer->name, layer);
         for (char **source = layer->sources; *source; source++)
-            g_hash_table_insert(model->layer_by_name, *source, layer);
+            if (!g_hash_table_contains(model->layer_by_name, *source))
+                g_hash_table_insert(model->layer_by_name, *source, layer);
     }
 }
 

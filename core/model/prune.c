@@ -34,6 +34,10 @@ static void prune_block(QsGraph *graph, QsBlock *block, bool *needed)
         for (int k = 0; k < node->input_count; k++)
             if (node->inputs[k] != QS_NONE)
                 needed[node->inputs[k]] = true;
+        /* An export may write the fused node again, with its own weights. */
+        for (int k = 0; node->has_origin && k < graph->nodes[node->origin].input_count; k++)
+            if (qs_node_constant(graph, &graph->nodes[node->origin], k))
+                needed[graph->nodes[node->origin].inputs[k]] = true;
         for (int k = 0; k < node->attribute_count; k++)
             if (node->attributes[k].type == QS_ATTRIBUTE_BLOCK)
                 prune_block(graph, &graph->blocks[node->attributes[k].block], needed);

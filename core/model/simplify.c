@@ -35,7 +35,7 @@ static void type_body_inputs(QsGraph *graph, const QsNode *loop, const QsBlock *
 {
     for (int i = 0; i < body->input_count; i++) {
         QsValue *input = &graph->values[body->inputs[i]];
-        if (i < 2)
+        if (i < 2 && qs_node_is(loop, "Loop"))
             input->type = i == 0 ? QS_INT64 : QS_BOOL;
         else if (i < loop->input_count && loop->inputs[i] != QS_NONE)
             input->type = graph->values[loop->inputs[i]].type;
@@ -50,7 +50,7 @@ static bool simplify_blocks_of(Simplifier *simplifier, int index, GError **error
         if (node->attributes[i].type != QS_ATTRIBUTE_BLOCK)
             continue;
         const QsBlock *block = &graph->blocks[node->attributes[i].block];
-        if (qs_node_is(node, "Loop"))
+        if (qs_node_is_any(node, QS_OPS("Loop", "Scan")))
             type_body_inputs(graph, node, block);
         for (int k = 0; k < block->input_count; k++)
             if (graph->values[block->inputs[k]].type == QS_TYPE_UNKNOWN)
@@ -94,6 +94,9 @@ static bool is_foldable(const QsGraph *graph, const QsNode *node)
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i] != QS_NONE && !qs_node_constant(graph, node, i))
             return false;
+    /* A file cannot hold a sequence as a constant. */
+    if (node->outputs[0] != QS_NONE && graph->values[node->outputs[0]].type >= QS_SEQUENCE_OF)
+        return false;
     return !qs_node_has_blocks(node) && !node->op->is_random &&
            !g_str_equal(node->op_type, "DequantizeLinear");
 }

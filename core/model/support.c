@@ -24,6 +24,21 @@ static int compare_names(const void *a, const void *b, G_GNUC_UNUSED void *user)
     return strcmp(a, b);
 }
 
+/* Whether it is a tree, an SVM or the like, with no neural network beside it. */
+static bool is_classical(const QsGraph *graph)
+{
+    bool has_ml = false;
+    for (const QsNode *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        bool is_ml = g_str_equal(node->domain, "ai.onnx.ml");
+        QsRole role = node->op ? node->op->role : QS_ROLE_NONE;
+        if (role == QS_ROLE_MULTIPLY || role == QS_ROLE_RECURRENT ||
+            (!is_ml && !node->op && *node->domain))
+            return false;
+        has_ml |= is_ml;
+    }
+    return has_ml;
+}
+
 bool qs_graph_check_support(const QsGraph *graph, GError **error)
 {
     g_autoptr(GTree) by_op = g_tree_new_full(compare_names, NULL, g_free, g_free);
@@ -45,6 +60,12 @@ bool qs_graph_check_support(const QsGraph *graph, GError **error)
         return true;
     g_autoptr(GString) list = g_string_new(NULL);
     g_tree_foreach(by_op, describe, list);
+    if (is_classical(graph))
+        return qs_fail(error, QS_ERROR_UNSUPPORTED,
+                       "it has nothing to quantize: it is a classical model with no convolution or "
+                       "matrix product, "
+                       "and runtimes have no integer form of %s",
+                       list->str);
     return qs_fail(error, QS_ERROR_UNSUPPORTED, "unsupported operator%s: %s",
                    g_tree_nnodes(by_op) > 1 ? "s" : "", list->str);
 }

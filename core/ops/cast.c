@@ -1,4 +1,4 @@
-/* Cast and CastLike. A cast to a 16-bit float rounds the values, which stay float32. */
+/* Cast, CastLike and BitCast. A cast to a 16-bit float rounds the values, which stay float32. */
 #include "core/ops/arguments.h"
 #include "core/ops/codes.h"
 
@@ -35,6 +35,35 @@ static bool run_cast_like(const QsCall *call, GError **error)
 {
     return qs_call_return(call, convert(call, call->inputs[1]->type, error));
 }
+
+/* The bits of a float that the graph has widened are gone. */
+static bool check_bit_cast(const QsGraph *graph, const QsNode *node, GError **error)
+{
+    QsType from = graph->values[node->inputs[0]].type, to = cast_output(graph, node, 0);
+    bool keeps_bits =
+        qs_type_bits(from) == qs_type_bits(to) && qs_type_bits(to) >= 8 && to != QS_BOOL;
+    return keeps_bits || qs_fail(error, QS_ERROR_UNSUPPORTED, "the bits of %s cannot be read as %s",
+                                 qs_type_name(from), qs_type_name(to));
+}
+
+static bool run_bit_cast(const QsCall *call, GError **error)
+{
+    QsType type = cast_output(call->graph, call->node, 0);
+    g_autoptr(QsTensor) exact =
+        qs_tensor_from_data(type, &call->inputs[0]->shape, call->inputs[0]->data, error);
+    return exact &&
+           qs_call_return(call,
+                          qs_tensor_cast(exact, qs_type_is_float(type) ? QS_FLOAT32 : type, error));
+}
+
+const QsOp qs_op_bit_cast = {
+    .name = "BitCast",
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .output_type = cast_output,
+    .check = check_bit_cast,
+    .run = run_bit_cast,
+};
 
 const QsOp qs_op_cast = {
     .name = "Cast",

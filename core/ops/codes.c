@@ -178,3 +178,16 @@ QsTensor *qs_codes_to_floats(const QsTensor *codes, const QsCoding *coding, GErr
     decode(&parameters, floats->data);
     return floats;
 }
+
+void qs_dynamic_coding(const float *values, int64_t count, float *scale, float *zero_point)
+{
+    float low = 0;
+    float high = 0;
+#pragma omp simd reduction(min : low) reduction(max : high)
+    for (int64_t i = 0; i < count; i++) {
+        low = values[i] < low ? values[i] : low;
+        high = values[i] > high ? values[i] : high;
+    }
+    *scale = high == low ? 1 : (high - low) / UINT8_MAX;
+    *zero_point = qs_round_within(-low / *scale, 0, UINT8_MAX);
+}

@@ -23,3 +23,6 @@ QsTensor *qs_codes_to_floats(const QsTensor *codes, const QsCoding *coding, GErr
 
 /* Refuses any other type than an integer of up to 16 bits or a minifloat. */
 bool qs_check_code_type(QsType type, GError **error);
+
+/* The uint8 scale and zero point that DynamicQuantizeLinear chooses. */
+void qs_dynamic_coding(const float *values, int64_t count, float *scale, float *zero_point);

@@ -87,6 +87,9 @@ static bool check_loop(const QsGraph *graph, const QsNode *node, GError **error)
             !expect_type(graph, body->outputs[i - 1], type, error))
             return false;
     }
+    for (int i = carried; i < node->output_count; i++)
+        if (loop_output(graph, node, i) >= QS_SEQUENCE_OF)
+            return qs_fail(error, QS_ERROR_INVALID, "scan output %d must be a tensor", i);
     return true;
 }
 
@@ -230,7 +233,7 @@ const QsOp qs_op_loop = {
     .name = "Loop",
     .max_inputs = INT_MAX,
     .max_outputs = INT_MAX,
-    .input_types = "IB*",
+    .input_types = "IBA",
     .any_layout = true,
     .output_type = loop_output,
     .check = check_loop,

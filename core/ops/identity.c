@@ -38,6 +38,6 @@ static bool run_dropout(const QsCall *call, GError **error)
     return run_identity(call, error);
 }
 
-const QsOp qs_op_identity = QS_MOVER("Identity", "*", 1, 1, .run = run_identity);
+const QsOp qs_op_identity = QS_MOVER("Identity", "A", 1, 1, .run = run_identity);
 const QsOp qs_op_dropout = QS_MOVER("Dropout", "FFB", 1, 3, .max_outputs = 2,
                                     .output_type = dropout_output, .run = run_dropout);

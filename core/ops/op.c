@@ -33,6 +33,11 @@ static bool check_arity(const QsNode *node, GError **error)
 /* NULL when the type suits the letter; otherwise what the letter asks for. */
 static const char *unmet_demand(char letter, QsType type)
 {
+    /* Two more letters serve containers: S is a sequence, and A anything. */
+    if (letter == 'S')
+        return type >= QS_SEQUENCE_OF && type < QS_OPTIONAL_OF ? NULL : "a sequence";
+    if (letter != 'A' && type >= QS_SEQUENCE_OF)
+        return "a tensor";
     switch (letter) {
     case 'F':
         return type == QS_FLOAT32 ? NULL : "a float";
@@ -50,9 +55,9 @@ static const char *unmet_demand(char letter, QsType type)
 
 static bool check_types(const QsGraph *graph, const QsNode *node, GError **error)
 {
-    const char *letters = node->op->input_types;
+    const char *letters = node->op->input_types ? node->op->input_types : "*";
     QsType shared = QS_TYPE_UNKNOWN;
-    for (int i = 0; letters && i < node->input_count; i++, letters += letters[1] != '\0') {
+    for (int i = 0; i < node->input_count; i++, letters += letters[1] != '\0') {
         if (node->inputs[i] == QS_NONE)
             continue;
         QsType type = graph->values[node->inputs[i]].type;

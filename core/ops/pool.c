@@ -1,19 +1,21 @@
-/* MaxPool and AveragePool. These loops need no kernel generated for each shape, and oneDNN 2.6's
- * max pooling is several times slower. */
+/* MaxPool, AveragePool and LpPool. These loops need no kernel generated for each shape, and
+ * oneDNN 2.6's max pooling is several times slower. */
 #include "core/ops/floats.h"
 #include "core/ops/window.h"
 
 #include "core/base/simd.h"
 
 #include <float.h>
+#include <math.h>
 
-enum { MAXIMUM, AVERAGE };
+enum { MAXIMUM, AVERAGE, NORM };
 enum { WIDE = 64, NARROW = 16 }; /* channels that are pooled at once */
 
 typedef struct {
     QsWindow window;
     int64_t batch, channels;
     bool averages, counts_padding;
+    bool only_sums;     /* an average that is not divided */
     const float *input; /* channels-last, like the next two */
     float *output;
     int64_t *indices; /* optional */
@@ -138,7 +140,7 @@ QS_INLINE void pool_position(const Pool *pool, int64_t item, const QsTapSpan *sp
     }
     window.from = pool->input + item * stride + offset;
     if (pool->averages)
-        pool_window(&window, pool->channels, true, divisor(pool, spans));
+        pool_window(&window, pool->channels, true, pool->only_sums ? 1 : divisor(pool, spans));
     else
         pool_window(&window, pool->channels, false, 1);
 }
@@ -173,7 +175,8 @@ static bool pool_run(const QsCall *call, GError **error)
     Pool pool = {
         .batch = input_shape->dims[0],
         .channels = input_shape->dims[1],
-        .averages = node->op->variant == AVERAGE,
+        .averages = node->op->variant != MAXIMUM,
+        .only_sums = node->op->variant == NORM,
         .counts_padding = qs_node_int(node, "count_include_pad", 0) != 0,
         .column_major_indices = qs_node_int(node, "storage_order", 0) != 0,
     };
@@ -196,6 +199,28 @@ static bool pool_run(const QsCall *call, GError **error)
         pool_all(&pool);
     call->outputs[0] = qs_tensor_cast(output, call->inputs[0]->type, error);
     return call->outputs[0] != NULL;
+}
+
+static void raise_magnitudes(QsTensor *to, const QsTensor *from, float power)
+{
+    for (int64_t i = 0; i < from->count; i++)
+        ((float *)to->data)[i] = powf(fabsf(((const float *)from->data)[i]), power);
+}
+
+static bool lp_pool_run(const QsCall *call, GError **error)
+{
+    const QsTensor *input = call->inputs[0];
+    float power = (float)qs_node_int(call->node, "p", 2);
+    g_autoptr(QsTensor) raised = qs_tensor_new_ordered(QS_FLOAT32, &input->shape, input, error);
+    if (!raised)
+        return false;
+    raise_magnitudes(raised, input, power);
+    QsCall summing = *call;
+    summing.inputs = &raised;
+    if (!pool_run(&summing, error))
+        return false;
+    raise_magnitudes(call->outputs[0], call->outputs[0], 1 / power);
+    return true;
 }
 
 static bool pool_check(const QsGraph *graph, const QsNode *node, GError **error)
@@ -238,4 +263,15 @@ const QsOp qs_op_average_pool = {
     .variant = AVERAGE,
     .check = pool_check,
     .run = pool_run,
+};
+
+const QsOp qs_op_lp_pool = {
+    .name = "LpPool",
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .role = QS_ROLE_SCALAR,
+    .any_layout = true,
+    .variant = NORM,
+    .check = pool_check,
+    .run = lp_pool_run,
 };

@@ -1,6 +1,5 @@
 /* QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear. */
 #include "core/ops/codes.h"
-#include "core/ops/elementary.h"
 #include "core/ops/floats.h"
 
 static QsCoding coding_of(const QsCall *call)
@@ -51,16 +50,9 @@ static QsType dynamic_type(const QsGraph *graph G_GNUC_UNUSED, const QsNode *nod
 static bool dynamic_quantize_run(const QsCall *call, GError **error)
 {
     const QsTensor *input = call->inputs[0];
-    const float *values = input->data;
-    float low = 0;
-    float high = 0;
-#pragma omp simd reduction(min : low) reduction(max : high)
-    for (int64_t i = 0; i < input->count; i++) {
-        low = values[i] < low ? values[i] : low;
-        high = values[i] > high ? values[i] : high;
-    }
-    float step = high == low ? 1 : (high - low) / UINT8_MAX;
-    uint8_t zero = (uint8_t)qs_round_within(-low / step, 0, UINT8_MAX);
+    float step, zero_code;
+    qs_dynamic_coding(input->data, input->count, &step, &zero_code);
+    uint8_t zero = (uint8_t)zero_code;
     g_autoptr(QsTensor) scale = qs_tensor_from_data(QS_FLOAT32, &(QsShape){0}, &step, error);
     g_autoptr(QsTensor) zero_point =
         scale ? qs_tensor_from_data(QS_UINT8, &(QsShape){0}, &zero, error) : NULL;

@@ -1,5 +1,7 @@
 /* The arguments of a recurrent layer, and its passes over time. */
+#include "core/base/rounding.h"
 #include "core/ops/cell.h"
+#include "core/ops/codes.h"
 #include "core/ops/floats.h"
 
 #include <inttypes.h>
@@ -247,6 +249,14 @@ static void advance(const Layer *layer, int64_t step, const QsCellState *state,
     }
 }
 
+static void round_dynamically(float *values, int64_t count)
+{
+    float step, zero;
+    qs_dynamic_coding(values, count, &step, &zero);
+    for (int64_t i = 0; i < count; i++)
+        values[i] = qs_round_within(values[i] / step, -zero, UINT8_MAX - zero) * step;
+}
+
 static bool run_steps(Layer *layer, int pass, GError **error)
 {
     QsRecurrentCell *cell = &layer->cell;
@@ -254,6 +264,7 @@ static bool run_steps(Layer *layer, int pass, GError **error)
     QsCellState state = {qs_tensor_address(layer->states[0], pass * count),
                          qs_tensor_address(layer->states[1], pass * count)};
     qs_cell_round(cell, state.hidden, count);
+    bool has_dynamic_state = qs_node_int(layer->call->node, QS_DYNAMIC_STATE, 0);
     cell->scratch = layer->spare->data;
     for (int64_t done = 0; done < layer->steps; done++) {
         int64_t step = layer->direction == REVERSE || pass == 1 ? layer->steps - 1 - done : done;
@@ -262,6 +273,8 @@ static bool run_steps(Layer *layer, int pass, GError **error)
         QsCellState next = {
             qs_tensor_address(layer->sequence, (step * layer->passes + pass) * count),
             cell->scratch + count};
+        if (has_dynamic_state)
+            round_dynamically(state.hidden, count);
         if (!qs_cell_step(cell, &state, &next, error))
             return false;
         advance(layer, step, &state, &next);

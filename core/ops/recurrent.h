@@ -3,6 +3,10 @@
 
 #include "core/ops/op.h"
 
+/* An attribute of qscope's own, with which an LSTM stands for ONNX Runtime's DynamicQuantizeLSTM:
+ * each step multiplies R by the state as dynamic uint8 codes. */
+#define QS_DYNAMIC_STATE "qscope_dynamic_state"
+
 /* Rounds count floats in place, for a layer that keeps its hidden state as codes. */
 typedef struct {
     void (*apply)(float *values, int64_t count, const void *context);

@@ -2,12 +2,17 @@
 #include "core/quant/config.h"
 
 #include "core/base/suggest.h"
+#include "core/model/expand/expand.h"
 
 #include <string.h>
 
-static bool matches(const QsLayer *layer, const char *selector, GPatternSpec *glob)
+static bool matches(const QsModel *model, const QsLayer *layer, const char *selector,
+                    GPatternSpec *glob)
 {
     if (selector[0] == '@' && g_ascii_strcasecmp(selector + 1, layer->op_type) == 0)
+        return true;
+    const QsNode *fused = selector[0] == '@' ? qs_layer_origin(model->graph, layer) : NULL;
+    if (fused && g_ascii_strcasecmp(selector + 1, fused->op_type) == 0)
         return true;
     if (g_pattern_spec_match_string(glob, layer->name))
         return true;
@@ -64,7 +69,7 @@ GArray *qs_select_layers(const QsModel *model, const char *selector, GError **er
     g_autofree char *valid = g_utf8_make_valid(selector, -1);
     g_autoptr(GPatternSpec) glob = g_pattern_spec_new(valid);
     for (int i = 0; i < model->row_count; i++)
-        if (matches(&model->layers[model->rows[i]], selector, glob))
+        if (matches(model, &model->layers[model->rows[i]], selector, glob))
             g_array_append_val(layers, model->rows[i]);
     if (layers->len > 0 || everything)
         return g_steal_pointer(&layers);

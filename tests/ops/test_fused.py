@@ -5,6 +5,7 @@ from functools import partial
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto
 from trials import Trials
@@ -179,3 +180,52 @@ def test_quantized_forms(qscope):
     image = t.random.integers(0, 256, (1, 3, 5, 4), np.uint8)
     t.add("Resize", image, "", "", [1, 3, 10, 8], mode="linear")
     t.check()
+
+
+@pytest.mark.parametrize("passes", [1, 2])
+def test_dynamically_quantized_lstm(qscope, passes):
+    t = Trials(21, qscope)
+    w, r = (t.constant(t.random.integers(-63, 64, (passes, n, 20), np.int8)) for n in (6, 5))
+    form = {"hidden_size": 5, "direction": "bidirectional" if passes == 2 else "forward"}
+    for shape in (passes,), (passes, 20):
+        coding = scales(t, *shape), t.constant(np.zeros(shape, np.int8))
+        inputs = t.array([4, 1, 6]), w, r, t.weights(passes, 40), "", "", "", "", *coding, *coding
+        t.add("DynamicQuantizeLSTM", *inputs, outputs=3, domain=MS, **form)
+    t.check()
+
+
+def exported_ops(qscope, *options):
+    path = qscope.export("model.onnx", "calib", "--db=:memory:", *options)
+    return [node.op_type for node in onnx.load(path).graph.node]
+
+
+def test_a_fused_operator_is_exported_whole_until_a_layer_inside_is_quantized(qscope):
+    t = Trials(21, qscope)
+    packed = t.inner("MatMul", t.array([1, 6, 32]), t.weights(32, 128))
+    state = t.array([1, 2, 2, 16]), t.array([1, 2, 2, 16]), ints(7), np.int32(8)
+    form = {"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1, "domain": MS, "outputs": 3}
+    heads = t.add("GroupQueryAttention", packed, "", "", *state, *angles(t, 9, 8), **form)
+    name = t.nodes[-1].name
+    t.add("MatMul", heads, t.weights(64, 8))
+    for selector in name, "@GroupQueryAttention":
+        t.check_export("--set", f"{selector}:precision=fp32")
+        ops = exported_ops(qscope, "--set", f"{selector}:precision=fp32")
+        assert ops.count("GroupQueryAttention") == 1 and "QuantizeLinear" in ops
+    one_inside = "--set", f"{name}:precision=fp32", "--set", f"{name}/scores:precision=int8"
+    t.check_export(*one_inside)
+    assert "GroupQueryAttention" not in exported_ops(qscope, *one_inside)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+@pytest.mark.parametrize("family", [rotary, norms_and_activations, products])
+def test_exports_give_the_reported_figures(qscope, family, precision):
+    t = Trials(23, qscope)
+    family(t)
+    t.check_export("--set", f"*:precision={precision}")
+
+
+def test_a_classical_model_is_told_that_it_has_nothing_to_quantize(qscope):
+    t = Trials(17, qscope)
+    t.add("LinearRegressor", t.array([1, 2]), coefficients=[1.0, 2.0], domain="ai.onnx.ml")
+    t.save()
+    assert "nothing to quantize" in qscope("inspect", "model.onnx", status=2).stderr

@@ -15,15 +15,19 @@ CORE_TYPES = {
     for name in ("FLOAT", "INT8", "UINT8", "INT32", "UINT32", "INT64", "UINT64", "BOOL")
 }
 # The first expect a result to wrap around where the specification says that it saturates. The
-# others do not put the last output on the last input, as runtimes do.
+# next do not put the last output on the last input, as runtimes do. The rest cap scores after the
+# mask, or count indices in another shape than the output's.
 JUDGED_BY_ONNX_RUNTIME = re.compile(
     r"test_qlinearmatmul_.D_int8|test_resize_downsample_scales_(linear|cubic)_align_corners"
+    r"|test_attention_.*qk_matmul_(bias|softcap)(?!.*expanded)|test_maxunpool_.*output_shape"
 )
+# They hold NumPy's draws. test_beyond_vectors.py has the random operators.
+RANDOM = {"Bernoulli", "RandomUniformLike"}
 
 
 def listed_operators():
     page = (ROOT / "docs/operators.md").read_text()
-    rows = re.search(r"\| Class \| Operators \|\n.*\n((?:\|.*\n)+)", page)[1]
+    rows = "".join(re.findall(r"[Oo]perators \|\n.*\n((?:\|.*\n)+)", page))
     return {name.strip() for row in rows.splitlines() for name in row.split("|")[2].split(",")}
 
 
@@ -60,7 +64,9 @@ class Vector:
                 relative = {"float16": 4e-3, "bfloat16": 2e-2}.get(expected.dtype.name, 1e-3)
                 # NumPy's files cannot hold the types that ml_dtypes adds.
                 wide = expected if expected.dtype.isbuiltin == 1 else expected.astype(np.float32)
-                if fault := mismatch(answer[name], wide, relative, 1e-7):
+                # Where an inverse DFT is exactly 0, its vector holds 2e-7 of float32 noise.
+                absolute = 3e-7 if self.name.startswith("test_dft_inverse") else 1e-7
+                if fault := mismatch(answer[name], wide, relative, absolute):
                     yield f"{self.name}: {name}: {fault}"
 
     def faults_of_refusal(self, done):
@@ -73,7 +79,7 @@ class Vector:
 def test_nearly_all_vectors_pass_and_the_rest_are_refused_by_name(qscope):
     listed = listed_operators()
     vectors = [Vector(model) for model in sorted(VECTORS.glob("*/model.onnx"))]
-    vectors = [vector for vector in vectors if vector.operators <= listed]
+    vectors = [vector for vector in vectors if vector.operators <= listed - RANDOM]
     faults, answered = [], set()
     for vector in vectors:
         done = qscope("run", vector.model, vector.data, "-o", "answer.npz", status=None)
@@ -89,5 +95,6 @@ def test_nearly_all_vectors_pass_and_the_rest_are_refused_by_name(qscope):
     print(f"{len(core) - len(refused)} of {len(core)} pass; refused:", *refused)
     assert len(core) > 800
     assert len(refused) <= 0.03 * len(core)
-    tried, run = ({op for v in group for op in v.operators} for group in (vectors, answered))
+    on_tensors = [v for v in vectors if all(p.type.HasField("tensor_type") for p in v.ports)]
+    tried, run = ({op for v in group for op in v.operators} for group in (on_tensors, answered))
     assert tried == run

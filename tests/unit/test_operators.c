@@ -187,7 +187,9 @@ static bool try_both_layouts(GRand *random, Trial *trial, QsStream *stream)
     if (!run(trial, stream, shuffled, actual))
         fail_msg("%s refuses another memory order", node->op_type);
     for (int i = 0; i < node->output_count; i++) {
-        if (!expected[i] || expected[i]->type != trial->values[node->outputs[i]].type)
+        QsType declared = trial->values[node->outputs[i]].type;
+        /* A container runs as its length. */
+        if (!expected[i] || expected[i]->type != (declared >= QS_SEQUENCE_OF ? QS_INT64 : declared))
             fail_msg("%s gives output %d in another type than it declares", node->op_type, i);
         else if (!agree(trial, expected[i], actual[i]))
             fail_msg("output %d of %s depends on the memory order", i, node->op_type);

@@ -20,6 +20,18 @@ const QsExpansion *qs_expansion_find(const QsNode *node)
     return NULL;
 }
 
+const QsNode *qs_layer_origin(const QsGraph *graph, const QsLayer *layer)
+{
+    const QsNode *origin = NULL;
+    for (int i = 0; i < layer->node_count; i++) {
+        const QsNode *node = &graph->nodes[layer->nodes[i]];
+        if (!node->has_origin || (origin && origin != &graph->nodes[node->origin]))
+            return NULL;
+        origin = &graph->nodes[node->origin];
+    }
+    return origin;
+}
+
 void qs_expansion_names_clear(QsExpansionNames *names)
 {
     g_clear_pointer(&names->nodes, g_hash_table_unref);

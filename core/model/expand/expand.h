@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/model/edit.h"
+#include "core/model/model.h"
 
 typedef struct QsScript QsScript;
 
@@ -12,10 +13,14 @@ typedef struct {
      * be omitted ends in '?'. A node that has more of either is refused. */
     const char *inputs, *outputs;
     void (*write)(QsScript *script);
+    bool is_function; /* no runtime gains from it as one node, so exports hold its expansion */
 } QsExpansion;
 
 /* NULL where the node's operator has none. */
 const QsExpansion *qs_expansion_find(const QsNode *node);
+
+/* The fused node that all of the layer's nodes come from, or NULL. */
+const QsNode *qs_layer_origin(const QsGraph *graph, const QsLayer *layer);
 
 /* The names in use, gathered at the first expansion. Starts as zeros. */
 typedef struct {

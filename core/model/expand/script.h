@@ -20,6 +20,13 @@
 
 #define QS_MICROSOFT "com.microsoft"
 
+/* The QsExpansion of a standard operator with one output, "y". */
+#define QS_FUNCTION(text, signature, function)                                                     \
+    {                                                                                              \
+        .domain = "", .name = (text), .inputs = (signature), .outputs = "y", .write = (function),  \
+        .is_function = true                                                                        \
+    }
+
 struct QsScript {
     QsNode node; /* a shallow copy of the fused node, since the table moves */
     QsGraph *graph;

@@ -18,7 +18,7 @@ static bool read_port(Onnx__ValueInfoProto *info, bool needs_type, QsPort *port,
     if (!type || !type->elem_type)
         return !needs_type || qs_fail(error, QS_ERROR_UNSUPPORTED,
                                       "it is not declared as a tensor with an element type; "
-                                      "sequences, maps and optionals are not supported");
+                                      "a model's inputs must be tensors");
     if (!qs_onnx_check_type(type->elem_type, error))
         return false;
     port->type = (QsType)type->elem_type;
@@ -72,6 +72,10 @@ static bool bind_outputs(QsModel *model, GError **error)
         QsPort *port = &model->outputs[i];
         port->value = model->graph->blocks[0].outputs[i];
         QsType computed = model->graph->values[port->value].type;
+        if (computed >= QS_SEQUENCE_OF)
+            return qs_fail(error, QS_ERROR_UNSUPPORTED,
+                           "output '%s' is %s, and a model's outputs must be tensors", port->name,
+                           qs_type_name(computed));
         if (port->type == QS_TYPE_UNKNOWN)
             port->type = computed;
         if (computed != (qs_type_is_float(port->type) ? QS_FLOAT32 : port->type))

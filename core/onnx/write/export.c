@@ -2,6 +2,7 @@
 #include "core/onnx/write/export.h"
 
 #include "core/onnx/write/blocks.h"
+#include "core/onnx/write/fused.h"
 #include "core/onnx/write/upgrade.h"
 #include "core/onnx/write/writer.h"
 #include "core/protobuf/save.h"
@@ -122,8 +123,14 @@ static void write_layers(QsWriter *writer, int block)
     g_autoptr(GHashTable) results = g_hash_table_new(g_int64_hash, g_int64_equal);
     GHashTable *outer_results = writer->reader_results;
     writer->reader_results = results;
-    for (int i = 0; i < schedule->count; i++)
-        qs_writer_layer(writer, schedule->layers[i]);
+    for (int i = 0; i < schedule->count;) {
+        int fused = writer->shows_every_layer
+                        ? 0
+                        : qs_writer_fused(writer, schedule->layers + i, schedule->count - i);
+        if (fused == 0)
+            qs_writer_layer(writer, schedule->layers[i]);
+        i += MAX(fused, 1);
+    }
     writer->reader_results = outer_results;
 }
 
@@ -141,7 +148,9 @@ static Onnx__ValueInfoProto *declare(QsWriter *writer, const char *name, int val
     onnx__type_proto__tensor__init(&parts->tensor);
     onnx__tensor_shape_proto__init(&parts->shape);
     parts->info.name = (char *)name;
-    parts->info.type = &parts->type;
+    /* A sequence's type is left to inference. */
+    if (writer->model->graph->values[value].type < QS_SEQUENCE_OF)
+        parts->info.type = &parts->type;
     parts->type.tensor_type = &parts->tensor;
     parts->tensor.has_elem_type = true;
     parts->tensor.elem_type = writer->model->graph->values[value].type;
@@ -152,6 +161,8 @@ static Onnx__ValueInfoProto *declare(QsWriter *writer, const char *name, int val
 /* ONNX Runtime needs to know the ranks of a loop's counter and condition. */
 static bool is_loop_scalar(const QsWriter *writer, const QsNode *owner, int position)
 {
+    if (!g_str_equal(owner->op_type, "Loop"))
+        return false;
     if (position != 1 || owner->input_count < 2 || owner->inputs[1] == QS_NONE)
         return position < 2;
     const QsTensor *constant = qs_node_constant(writer->model->graph, owner, 1);
@@ -313,6 +324,7 @@ static bool write_model(const QsPlan *plan, QsFloatExport *float_export, GArray 
     g_autoptr(GHashTable) stored = g_hash_table_new(g_int64_hash, g_int64_equal);
     QsWriter writer = {
         plan, model, builder, values, operands, stored, .float_export = float_export};
+    writer.shows_every_layer = float_export || probes;
     reserve_names(&writer);
     mark_rounded_reads(&writer);
     write_main_block(&writer);

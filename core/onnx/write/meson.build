@@ -6,6 +6,7 @@ core_sources += files(
   'dynamic.c',
   'export.c',
   'float_export.c',
+  'fused.c',
   'layer.c',
   'rounding.c',
   'upgrade.c',

@@ -112,10 +112,20 @@ static void write_cast(QsBuilder *builder, QsNodeDraft *draft)
         qs_builder_cast(builder, draft->outputs->pdata[0], QS_FLOAT32, output);
 }
 
-static void write_eye_like(QsBuilder *builder, QsNodeDraft *draft)
+/* For an operator whose dtype may name a float type that the graph widens. */
+static void write_typed(QsBuilder *builder, QsNodeDraft *draft)
 {
-    write_as(builder, draft, "EyeLike", QS_OPS("dtype"));
-    qs_builder_int_attribute(builder, "dtype", draft->graph->values[draft->node->outputs[0]].type);
+    write_as(builder, draft, draft->node->op_type, QS_OPS("dtype"));
+    qs_builder_int_attribute(builder, "dtype",
+                             draft->graph->values[draft->node->outputs[0]].type & ~QS_SEQUENCE_OF);
+}
+
+/* The axis became an input, with another default. */
+static void write_dft(QsBuilder *builder, QsNodeDraft *draft)
+{
+    int64_t axis = qs_node_int(draft->node, "axis", 1);
+    set_input(draft, 2, qs_builder_values(builder, "axis", "", QS_INT64, &(QsShape){0}, &axis));
+    write_as(builder, draft, "DFT", QS_OPS("axis"));
 }
 
 static void write_gemm(QsBuilder *builder, QsNodeDraft *draft)
@@ -247,6 +257,13 @@ static void write_average_pool(QsBuilder *builder, QsNodeDraft *draft)
                     qs_upgrade_counts_padding(draft->node) ? "" : "count_include_pad"));
 }
 
+/* ONNX Runtime's own name for it, until ONNX gained the operator. */
+static void write_simplified_norm(QsBuilder *builder, QsNodeDraft *draft)
+{
+    write_as(builder, draft, builder->opset >= 23 ? "RMSNormalization" : draft->node->op_type,
+             NULL);
+}
+
 static void write_scatter(QsBuilder *builder, QsNodeDraft *draft)
 {
     write_as(builder, draft, "ScatterElements", NULL);
@@ -322,15 +339,22 @@ static const struct {
     {"AveragePool", ANY_OPSET, write_average_pool},
     {"BatchNormalization", 9, write_batch_normalization},
     {"Cast", ANY_OPSET, write_cast},
-    {"EyeLike", ANY_OPSET, write_eye_like},
+    {"DFT", 20, write_dft},
+    {"EyeLike", ANY_OPSET, write_typed},
     {"Gemm", ANY_OPSET, write_gemm},
     {"GridSample", 20, write_grid_sample},
     {"GroupNormalization", 21, write_group_normalization},
     {"LogSoftmax", 13, write_softmax},
+    {"RandomNormal", ANY_OPSET, write_typed},
+    {"RandomNormalLike", ANY_OPSET, write_typed},
+    {"RandomUniform", ANY_OPSET, write_typed},
+    {"RandomUniformLike", ANY_OPSET, write_typed},
     {"Resize", 11, write_old_resize},
     {"Resize", ANY_OPSET, write_resize},
     {"RoiAlign", 16, write_roi_align},
     {"Scatter", ANY_OPSET, write_scatter},
+    {"SequenceEmpty", ANY_OPSET, write_typed},
+    {"SimplifiedLayerNormalization", ANY_OPSET, write_simplified_norm},
     {"Softmax", 13, write_softmax},
     {"Split", 18, write_split},
     {"Upsample", ANY_OPSET, write_old_resize},

@@ -25,6 +25,7 @@ typedef struct {
     GHashTable *stored;          /* initializers by weights' key */
     GHashTable *reader_results;  /* roundings done by readers in the present block, to share them */
     GError *error;               /* the first; writing goes on, and its result is dropped */
+    bool shows_every_layer;      /* so no fused operator is put together again */
     QsFloatExport *float_export; /* NULL unless a float export is being written */
     int depth;                   /* of the subgraph being written */
     bool uses_onnxruntime_domain;
