@@ -260,8 +260,10 @@ static void list_rows(QsModel *model)
             continue;
         model->rows[model->row_count++] = i;
         g_hash_table_insert(model->layer_by_name, layer->name, layer);
+        /* A fused node's name stands for several layers, which selectors find by their sources. */
+        const QsNode *fused = qs_layer_origin(model->graph, layer);
         for (char **source = layer->sources; *source; source++)
-            if (!g_hash_table_contains(model->layer_by_name, *source))
+            if (!fused || !g_str_equal(*source, fused->name))
                 g_hash_table_insert(model->layer_by_name, *source, layer);
     }
 }
