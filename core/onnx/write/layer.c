@@ -241,8 +241,42 @@ static bool has_rounded_constants(const LayerJob *job)
     return false;
 }
 
+/* Whether a reader puts a mover's result on a static grid, perhaps after more movers. */
+static bool is_quantized_later(const QsPlan *plan, const QsLayer *mover)
+{
+    if (mover->role != QS_ROLE_MOVER || mover->output_count != 1)
+        return false;
+    const QsLinks *links = &plan->model->links[mover->outputs[0]];
+    for (int i = 0; i < links->reader_count; i++) {
+        const QsLayer *reader = &plan->model->layers[links->readers[i]];
+        const QsOperandPlan *operands = plan->layers[links->readers[i]].operands;
+        for (int k = 0; k < reader->operand_count; k++)
+            if (reader->operands[k].value == mover->outputs[0] &&
+                (operands[k].rounding.form == QS_ROUND_STATIC || is_quantized_later(plan, reader)))
+                return true;
+    }
+    return false;
+}
+
+/* ONNX Runtime moves a QuantizeLinear back past movers, even onto an output of the model, such as
+ * a cache of keys, which would then be rounded too. */
+static bool risks_rounding_output(const LayerJob *job)
+{
+    if (job->layer->role != QS_ROLE_MOVER || job->writer->float_export)
+        return false;
+    int value = job->layer->operands[0].value;
+    return job->writer->values[value].port && !job->graph->values[value].constant &&
+           !reads_dequantized(job) && is_quantized_later(job->writer->plan, job->layer);
+}
+
 static void write_barrier(const LayerJob *job)
 {
+    if (risks_rounding_output(job)) {
+        int output = job->layer->operands[0].value;
+        job->writer->operands[output] =
+            qs_builder_op(job->builder, "Sum", name_after(job, output, "_unfused"),
+                          job->writer->operands[output]);
+    }
     /* A float export's quantizer must see a quantized layer read its rounded input directly. */
     if (!reads_dequantized(job) || fuses_blocks(job) ||
         (job->writer->float_export && has_rounded_constants(job)))
