@@ -37,6 +37,16 @@ static bool check_skips(const QsInputs *inputs, const QsStudyOptions *options, G
     return true;
 }
 
+static bool check_rates(const QsInputs *inputs, GError **error)
+{
+    const QsDataset *first = inputs->calibration, *second = qs_inputs_measured(inputs);
+    if (!first->sample_rate || !second->sample_rate || first->sample_rate == second->sample_rate)
+        return true;
+    return qs_fail(error, QS_ERROR_INVALID,
+                   "%s is at %d Hz and %s at %d Hz; give the model's rate with --sample-rate",
+                   first->path, first->sample_rate, second->path, second->sample_rate);
+}
+
 QsInputs *qs_inputs_open(const QsStudyOptions *options, const QsConfig *config, GError **error)
 {
     g_autoptr(QsInputs) inputs = g_new0(QsInputs, 1);
@@ -48,6 +58,7 @@ QsInputs *qs_inputs_open(const QsStudyOptions *options, const QsConfig *config, 
         .sample_limit = options->sample_limit,
         .labels = options->evaluation ? NULL : options->labels,
         .threads = options->threads,
+        .sample_rate = options->sample_rate,
     };
     inputs->calibration = qs_dataset_open(options->calibration, config->model, &wanted, error);
     if (!inputs->calibration)
@@ -68,7 +79,9 @@ QsInputs *qs_inputs_open(const QsStudyOptions *options, const QsConfig *config, 
         return NULL;
     if (inputs->evaluation)
         qs_dataset_hold_out(inputs->evaluation, inputs->calibration);
-    return check_skips(inputs, options, error) ? g_steal_pointer(&inputs) : NULL;
+    return check_rates(inputs, error) && check_skips(inputs, options, error)
+               ? g_steal_pointer(&inputs)
+               : NULL;
 }
 
 void qs_inputs_free(QsInputs *inputs)

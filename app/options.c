@@ -99,6 +99,8 @@ static const QsOption options[QS_OPTION_COUNT] = {
                           .takes_path = true},
     [QS_OPTION_SHAPE] = {"shape", "NAME=DIMS",
                          "Fix an input's dynamic axes, as in image=1x3x224x224", .repeats = true},
+    [QS_OPTION_SAMPLE_RATE] = {"sample-rate", "HZ",
+                               "Resample audio files to the rate that the model takes"},
 
     [QS_OPTION_PREPROCESS] =
         {"preprocess", "unit|imagenet|raw",

@@ -58,7 +58,8 @@ bool qs_output_spares(const char *path, const char *input, const char *what, GEr
 
 static bool looks_like_sample(const char *path)
 {
-    g_autoptr(QsListing) listing = qs_output_is_stream(path) ? NULL : qs_listing_new(path, NULL);
+    g_autoptr(QsListing) listing =
+        qs_output_is_stream(path) ? NULL : qs_listing_new(path, NULL, NULL);
     return listing && listing->form == QS_SET_FILE && listing->files->len > 0;
 }
 
@@ -66,11 +67,15 @@ bool qs_output_spares_samples(const char *path, const char *set, GError **error)
 {
     /* Listing a large set is slow, and seldom needed. */
     g_autoptr(QsListing) listing =
-        set && looks_like_sample(path) ? qs_listing_new(set, NULL) : NULL;
-    for (guint index = 0; listing && index < listing->files->len; index++)
-        if (!qs_output_spares(path, ((QsListed *)listing->files->pdata[index])->path, "a sample",
-                              error))
-            return false;
+        set && looks_like_sample(path) ? qs_listing_new(set, NULL, NULL) : NULL;
+    for (guint index = 0; listing && index < listing->files->len; index++) {
+        const QsListed *file = listing->files->pdata[index];
+        for (guint part = 0; part < (file->parts ? file->parts->len : 1); part++)
+            if (!qs_output_spares(
+                    path, (file->parts ? (const QsListed *)file->parts->pdata[part] : file)->path,
+                    "a sample", error))
+                return false;
+    }
     return qs_output_spares(path, set, "a set of samples", error);
 }
 

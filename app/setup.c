@@ -28,6 +28,8 @@ static bool read_study_options(const QsArguments *arguments, QsStudyOptions *opt
     return qs_read_count(arguments, QS_OPTION_SAMPLES, G_MAXINT, &options->sample_limit, error) &&
            qs_read_count(arguments, QS_OPTION_MIN_SAMPLES, G_MAXINT, &options->min_samples,
                          error) &&
+           qs_read_count(arguments, QS_OPTION_SAMPLE_RATE, QS_MAX_SAMPLE_RATE,
+                         &options->sample_rate, error) &&
            qs_read_count(arguments, QS_OPTION_THREADS, MOST_THREADS, &options->threads, error) &&
            qs_read_size(arguments, QS_OPTION_MEMORY, &options->memory, error);
 }

@@ -36,7 +36,8 @@ VALUE_HEADERS = [
 # Views and storage never see each other, so each has its own home for JSON. The history, which
 # needs both, is put together in app.
 HOMES = {
-    "cJSON.h": ["storage/*", "views/report/*", "app/history_json.c"],
+    "cJSON.h": ["core/data/*", "storage/*", "views/report/*", "app/history_json.c"],
+    "csv.h": ["core/data/cells.c"],
     "*curses.h": ["views/term/*"],
     "dnnl*.h": ["core/dnn/*"],
     "jerror.h": ["core/data/image_jpeg.c"],
@@ -46,8 +47,12 @@ HOMES = {
     "png.h": ["core/data/image_png.c"],
     "protobuf-c/*": ["core/protobuf/*", "core/onnx/*"],
     "core/protobuf/onnx.pb-c.h": ["core/protobuf/*", "core/onnx/*"],
+    "sndfile.h": ["core/data/audio.c"],
+    "soxr.h": ["core/data/audio.c"],
     "sqlite3.h": ["storage/database/*"],
     "stb_*.h": ["core/data/*"],
+    "tiffio.h": ["core/data/image_tiff.c"],
+    "webp/*": ["core/data/image_webp.c"],
     "xxhash.h": ["core/base/key.c"],
     "zip.h": ["core/data/*"],
 }

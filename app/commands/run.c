@@ -1,6 +1,7 @@
 #include "app/console.h"
 #include "app/output.h"
 #include "app/recipe.h"
+#include "app/values.h"
 #include "core/data/dataset.h"
 #include "core/data/npz.h"
 #include "core/onnx/read/import.h"
@@ -23,7 +24,9 @@ static QsDataset *open_sample(const QsArguments *arguments, const QsModel *model
         .threads = 1,
         .keep_batches = true,
     };
-    if (!qs_settle_recipe(&question, &options.preprocess, &shapes, error))
+    if (!qs_read_count(arguments, QS_OPTION_SAMPLE_RATE, QS_MAX_SAMPLE_RATE, &options.sample_rate,
+                       error) ||
+        !qs_settle_recipe(&question, &options.preprocess, &shapes, error))
         return NULL;
     options.shapes = shapes;
     g_autoptr(QsDataset) dataset = qs_dataset_open(arguments->operands[1], model, &options, error);
@@ -90,7 +93,7 @@ const QsCommand qs_command_run = {
                "  qscope run model.onnx cat.jpg --preprocess imagenet -o outputs.npz",
     .min_operands = 2,
     .max_operands = 2,
-    .options = QS_ONE_OPTION(OUTPUT) | QS_ONE_OPTION(SHAPE) | QS_IMAGE_OPTIONS,
+    .options = QS_ONE_OPTION(OUTPUT) | QS_OPTION_RANGE(SHAPE, SAMPLE_RATE) | QS_IMAGE_OPTIONS,
     .required = QS_ONE_OPTION(OUTPUT),
     .run = run_sample,
 };

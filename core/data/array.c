@@ -1,5 +1,6 @@
 #include "core/data/array.h"
 
+#include "core/data/audio.h"
 #include "core/protobuf/tensor_file.h"
 
 #include <errno.h>
@@ -16,15 +17,42 @@ static void free_array(void *pointer)
     QsArray *array = pointer;
     g_free(array->name);
     g_free(array->path);
+    g_bytes_unref(array->bytes);
+    g_free(array->waveform);
     g_free(array);
 }
 
-static QsArray *add_array(GPtrArray *arrays, const char *path, QsArray fields)
+GPtrArray *qs_arrays_new(void)
+{
+    return g_ptr_array_new_with_free_func(free_array);
+}
+
+QsArray *qs_arrays_add(GPtrArray *arrays, const char *path, QsArray fields)
 {
     fields.path = g_strdup(path);
     QsArray *array = g_memdup2(&fields, sizeof fields);
     g_ptr_array_add(arrays, array);
     return array;
+}
+
+void qs_arrays_hold(GPtrArray *arrays, const char *name, const QsTensor *tensor)
+{
+    GBytes *bytes =
+        g_bytes_new_with_free_func(tensor->data, qs_tensor_bytes(tensor),
+                                   (GDestroyNotify)qs_tensor_unref, qs_tensor_ref(tensor));
+    qs_arrays_add(arrays, NULL,
+                  (QsArray){.name = g_strdup(name),
+                            .container = QS_ARRAY_MEMORY,
+                            .header = {.type = tensor->type, .shape = tensor->shape},
+                            .bytes = bytes});
+}
+
+QsArray *qs_arrays_find(const GPtrArray *arrays, const char *name)
+{
+    for (guint index = 0; index < arrays->len; index++)
+        if (strcmp(((QsArray *)arrays->pdata[index])->name, name) == 0)
+            return arrays->pdata[index];
+    return NULL;
 }
 
 static bool read_file(const char *path, int64_t offset, void *bytes, size_t size, GError **error)
@@ -71,8 +99,9 @@ static bool read_member(zip_t *archive, const QsArray *array, int64_t offset, vo
 
 GPtrArray *qs_arrays_of_npy(const char *path, GError **error)
 {
-    g_autoptr(GPtrArray) arrays = g_ptr_array_new_with_free_func(free_array);
-    QsArray *array = add_array(arrays, path, (QsArray){g_strdup(""), .container = QS_ARRAY_NPY});
+    g_autoptr(GPtrArray) arrays = qs_arrays_new();
+    QsArray *array =
+        qs_arrays_add(arrays, path, (QsArray){g_strdup(""), .container = QS_ARRAY_PLAIN});
     struct stat status;
     int64_t file_size = stat(path, &status) == 0 ? status.st_size : 0;
     char start[QS_NPY_MAX_HEADER];
@@ -88,17 +117,17 @@ GPtrArray *qs_arrays_of_npz(const char *path, GError **error)
     g_autoptr(zip_t) archive = open_archive(path, error);
     if (!archive)
         return NULL;
-    g_autoptr(GPtrArray) arrays = g_ptr_array_new_with_free_func(free_array);
+    g_autoptr(GPtrArray) arrays = qs_arrays_new();
     int64_t allowance = QS_MAX_ARCHIVE_BYTES;
     zip_stat_t status;
     for (int64_t member = 0; zip_stat_index(archive, member, 0, &status) == 0; member++) {
         if (!g_str_has_suffix(status.name, ".npy"))
             continue;
         QsArray *array =
-            add_array(arrays, path,
-                      (QsArray){g_strndup(status.name, strlen(status.name) - strlen(".npy")),
-                                .container = QS_ARRAY_NPZ, .member = member,
-                                .compressed = status.comp_method != ZIP_CM_STORE});
+            qs_arrays_add(arrays, path,
+                          (QsArray){g_strndup(status.name, strlen(status.name) - strlen(".npy")),
+                                    .container = QS_ARRAY_NPZ, .member = member,
+                                    .compressed = status.comp_method != ZIP_CM_STORE});
         int64_t member_size = (int64_t)MIN(status.size, (uint64_t)INT64_MAX);
         if (array->compressed && (allowance -= member_size) < 0) {
             qs_error_set(error, QS_ERROR_LIMIT,
@@ -120,7 +149,7 @@ GPtrArray *qs_arrays_of_npz(const char *path, GError **error)
 
 static bool add_proto(GPtrArray *arrays, const char *path, GError **error)
 {
-    QsArray *array = add_array(arrays, path, (QsArray){.container = QS_ARRAY_PROTO});
+    QsArray *array = qs_arrays_add(arrays, path, (QsArray){.container = QS_ARRAY_PROTO});
     g_autoptr(QsTensor) tensor = qs_onnx_read_tensor(path, &array->name, error);
     if (!array->name)
         array->name = g_strdup("");
@@ -131,7 +160,7 @@ static bool add_proto(GPtrArray *arrays, const char *path, GError **error)
 
 GPtrArray *qs_arrays_of_protos(const char *path, GError **error)
 {
-    g_autoptr(GPtrArray) arrays = g_ptr_array_new_with_free_func(free_array);
+    g_autoptr(GPtrArray) arrays = qs_arrays_new();
     if (!g_file_test(path, G_FILE_TEST_IS_DIR))
         return add_proto(arrays, path, error) ? g_steal_pointer(&arrays) : NULL;
     for (int index = 0;; index++) {
@@ -181,6 +210,8 @@ static QsTensor *read_elements(const QsArray *array, const QsShape *shape, int64
         g_autoptr(zip_t) archive = open_archive(array->path, error);
         if (!archive || !read_member(archive, array, offset, tensor->data, size, error))
             return NULL;
+    } else if (array->container == QS_ARRAY_MEMORY) {
+        memcpy(tensor->data, (const char *)g_bytes_get_data(array->bytes, NULL) + offset, size);
     } else if (!read_file(array->path, offset, tensor->data, size, error)) {
         return NULL;
     }
@@ -190,6 +221,8 @@ static QsTensor *read_elements(const QsArray *array, const QsShape *shape, int64
 
 static QsTensor *read_whole(const QsArray *array, GError **error)
 {
+    if (array->container == QS_ARRAY_AUDIO)
+        return qs_audio_read(array, error);
     if (array->container != QS_ARRAY_PROTO)
         return read_elements(array, &array->header.shape, 0, error);
     g_autofree char *name = NULL;
@@ -237,7 +270,8 @@ QsTensor *qs_array_read(const QsArray *array, int64_t row, GError **error)
     if (row == QS_ALL_ROWS)
         return read_whole(array, error);
     QsShape shape = row_shape(&array->header.shape);
-    if (array->container != QS_ARRAY_PROTO && !array->header.column_major && !array->compressed)
+    if (array->container != QS_ARRAY_PROTO && array->container != QS_ARRAY_AUDIO &&
+        !array->header.column_major && !array->compressed)
         return read_elements(array, &shape, row, error);
     g_autoptr(QsTensor) whole = read_cached(array, error);
     if (!whole)

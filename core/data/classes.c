@@ -99,7 +99,8 @@ static bool assign_by_name(QsClasses *classes, const QsDatasetSource *source, ch
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
     for (guint index = 0; index < source->files->len; index++) {
         const QsSampleFile *file = source->files->pdata[index];
-        char *path = g_canonicalize_filename(file->listed->path, NULL);
+        g_autofree char *whole = g_canonicalize_filename(file->listed->path, NULL);
+        char *path = g_strconcat(whole, file->listed->entry, NULL);
         g_ptr_array_add(names, g_strdup(file->listed->name));
         g_ptr_array_add(paths, path);
         for (int64_t row = 0; file->arrays && row < MIN(file->fit.rows, QS_MAX_SAMPLES); row++) {
@@ -166,7 +167,8 @@ static GPtrArray *list_folders(const GPtrArray *files)
     return g_steal_pointer(&folders);
 }
 
-QsClasses *qs_classes_of_folders(const QsListing *listing, const QsModel *model, GPtrArray *notes)
+static QsClasses *classes_of_folders(const QsListing *listing, const QsModel *model,
+                                     GPtrArray *notes)
 {
     g_autoptr(GPtrArray) folders =
         listing->form == QS_SET_FOLDER ? list_folders(listing->files) : NULL;
@@ -198,6 +200,77 @@ QsClasses *qs_classes_of_folders(const QsListing *listing, const QsModel *model,
                                                       "from %s as 0",
                                                       (char *)folders->pdata[0]));
     return g_steal_pointer(&classes);
+}
+
+/* An array such as y that feeds no input; NULL unless there is just one. */
+static const QsArray *find_label_array(const QsDatasetSource *source, const QsSampleFile *file)
+{
+    const QsArray *found = NULL;
+    for (guint index = 0; file->arrays && index < file->arrays->len; index++) {
+        const QsArray *array = file->arrays->pdata[index];
+        bool is_labels = qs_is_label_name(array->name);
+        for (int input = 0; input < source->port_count; input++)
+            is_labels &= file->fit.arrays[input] != array;
+        if (is_labels && found)
+            return NULL;
+        found = is_labels ? array : found;
+    }
+    return found;
+}
+
+static bool assign_array(QsClasses *classes, const QsSampleFile *file, const QsArray *array)
+{
+    if (!array || qs_shape_count(&array->header.shape) != file->fit.rows)
+        return false;
+    g_autoptr(QsTensor) stored = qs_array_read(array, QS_ALL_ROWS, NULL);
+    g_autoptr(QsTensor) labels =
+        stored ? qs_fit_type(&(QsPort){"labels", .type = QS_INT32}, stored, NULL) : NULL;
+    for (int64_t row = 0; labels && row < labels->count; row++) {
+        int label = ((int *)labels->data)[row];
+        if (label < 0 || label >= classes->class_count)
+            return false;
+        g_hash_table_insert(classes->by_name, row_name(file->listed->name, row),
+                            GINT_TO_POINTER(label));
+    }
+    return labels != NULL;
+}
+
+/* Such an array may as well hold a regression's targets, so one that does not fit is no error. */
+static QsClasses *classes_of_arrays(const QsDatasetSource *source, const QsModel *model,
+                                    GPtrArray *notes)
+{
+    const QsArray *first = find_label_array(source, source->files->pdata[0]);
+    if (!first)
+        return NULL;
+    g_autoptr(QsClasses) classes = new_classes(NULL, model);
+    for (guint index = 0; index < source->files->len; index++) {
+        const QsSampleFile *file = source->files->pdata[index];
+        if (assign_array(classes, file, find_label_array(source, file)))
+            continue;
+        g_ptr_array_add(notes,
+                        g_strdup_printf("'%s' is not taken as labels, since in %s it does not hold "
+                                        "one of the model's classes for each sample",
+                                        first->name, file->listed->name));
+        return NULL;
+    }
+    g_ptr_array_add(notes, g_strdup_printf("classes are the values of '%s'", first->name));
+    return g_steal_pointer(&classes);
+}
+
+QsClasses *qs_classes_of_source(const QsDatasetSource *source, const QsModel *model,
+                                GPtrArray *notes)
+{
+    g_autoptr(QsClasses) listed = new_classes("in the list", model);
+    for (guint index = 0; index < source->listing->files->len; index++) {
+        const QsListed *file = source->listing->files->pdata[index];
+        if (file->label != QS_NO_LABEL)
+            g_hash_table_insert(listed->by_name, g_strdup(file->name),
+                                GINT_TO_POINTER(file->label));
+    }
+    if (g_hash_table_size(listed->by_name))
+        return g_steal_pointer(&listed);
+    QsClasses *classes = classes_of_folders(source->listing, model, notes);
+    return classes ? classes : classes_of_arrays(source, model, notes);
 }
 
 static bool append_row(const QsClasses *classes, const QsSampleFile *file, int64_t row,

@@ -8,8 +8,9 @@ typedef struct QsClasses QsClasses;
 /* From a table of names and classes, or for a single stack from a column or array of classes. */
 QsClasses *qs_classes_of_file(const char *path, const QsDatasetSource *source, const QsModel *model,
                               GError **error);
-/* NULL unless the samples lie in subfolders that can be the model's classes. */
-QsClasses *qs_classes_of_folders(const QsListing *listing, const QsModel *model, GPtrArray *notes);
+/* Those that the set itself gives: in its list, beside its arrays, or as subfolders; or NULL. */
+QsClasses *qs_classes_of_source(const QsDatasetSource *source, const QsModel *model,
+                                GPtrArray *notes);
 
 void qs_classes_free(QsClasses *classes);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsClasses, qs_classes_free)

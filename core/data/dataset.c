@@ -1,6 +1,7 @@
 #include "core/data/dataset.h"
 
 #include "core/base/parallel.h"
+#include "core/data/audio.h"
 #include "core/data/classes.h"
 #include "core/data/scenes.h"
 #include "core/data/source.h"
@@ -76,7 +77,7 @@ static bool choose_samples(QsDataset *dataset, const QsModel *model, const GArra
 {
     g_autoptr(QsClasses) classes = NULL;
     if (!options->labels)
-        classes = qs_classes_of_folders(dataset->source->listing, model, notes);
+        classes = qs_classes_of_source(dataset->source, model, notes);
     else if (!(classes = qs_classes_of_file(options->labels, dataset->source, model, error)))
         return false;
     dataset->has_labels = classes != NULL;
@@ -171,8 +172,55 @@ static void digest_set(QsDataset *dataset)
     g_strlcpy(dataset->digest, g_checksum_get_string(sum), sizeof dataset->digest);
 }
 
-static char *describe(const QsDatasetSource *source)
+/* Finds the one rate of the set's audio. */
+static bool check_audio(QsDataset *dataset, GPtrArray *notes, GError **error)
 {
+    const QsDatasetSource *source = dataset->source;
+    const char *first = NULL;
+    int padded = 0;
+    for (guint index = 0; index < source->files->len; index++) {
+        const QsSampleFile *file = source->files->pdata[index];
+        for (int input = 0; file->arrays && input < source->port_count; input++) {
+            const QsArray *array = file->fit.arrays[input];
+            if (!array->waveform)
+                continue;
+            if (first && array->waveform->rate != dataset->sample_rate)
+                return qs_fail(
+                    error, QS_ERROR_INVALID,
+                    "%s is at %d Hz and %s at %d Hz; give the model's rate with --sample-rate",
+                    first, dataset->sample_rate, array->path, array->waveform->rate);
+            first = array->path;
+            dataset->sample_rate = array->waveform->rate;
+            padded += array->waveform->length < array->waveform->window;
+        }
+    }
+    if (padded)
+        g_ptr_array_add(
+            notes, g_strdup_printf("recordings shorter than the input were padded with silence: %d",
+                                   padded));
+    return true;
+}
+
+/* Nothing in a raw file tells whether it was laid out for a device that wants channels last. */
+static void note_raw_layout(const QsDatasetSource *source, GPtrArray *notes)
+{
+    const QsListed *listed = ((const QsSampleFile *)source->files->pdata[0])->listed;
+    bool is_raw = (listed->parts ? (const QsListed *)listed->parts->pdata[0] : listed)->format ==
+                  QS_FORMAT_RAW;
+    for (const QsPort *port = source->ports; is_raw && port < source->ports + source->port_count;
+         port++)
+        if (port->shape.rank >= 4 && port->shape.dims[1] > 1 &&
+            port->shape.dims[1] < port->shape.dims[port->shape.rank - 1])
+            g_ptr_array_add(
+                notes,
+                g_strdup_printf("raw files are read with the channels first, as input '%s' has "
+                                "them; transpose any that were saved channels-last for a device",
+                                port->name));
+}
+
+static char *describe(const QsDataset *dataset)
+{
+    const QsDatasetSource *source = dataset->source;
     bool has_arrays = false, has_stacks = false, has_batches = false;
     for (guint index = 0; index < source->files->len; index++) {
         const QsSampleFile *file = source->files->pdata[index];
@@ -185,7 +233,10 @@ static char *describe(const QsDatasetSource *source)
         g_autofree char *images = qs_image_input_describe(&source->image);
         g_string_append_printf(text, "%s%s", images, has_arrays ? "; " : "");
     }
-    if (has_arrays)
+    if (dataset->sample_rate)
+        g_string_append_printf(text, "audio at %d Hz%s", dataset->sample_rate,
+                               has_stacks ? ", cut into windows" : "");
+    else if (has_arrays)
         g_string_append(text, has_stacks ? "arrays as they are, split along their first axis"
                                          : "arrays as they are");
     if (has_batches)
@@ -202,7 +253,8 @@ QsDataset *qs_dataset_open(const char *path, const QsModel *model, const QsDatas
     g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
     dataset->path = g_strdup(path);
     dataset->source = qs_source_open(path, model, options, items, notes, error);
-    if (!dataset->source || !choose_samples(dataset, model, items, options, notes, error))
+    if (!dataset->source || !check_audio(dataset, notes, error) ||
+        !choose_samples(dataset, model, items, options, notes, error))
         return NULL;
     QsJob digesting = {dataset->count, MAX(options->threads, 1), digest_sample, .user = dataset};
     if (!qs_job_run(&digesting, error))
@@ -211,7 +263,10 @@ QsDataset *qs_dataset_open(const char *path, const QsModel *model, const QsDatas
     group_samples(dataset, notes);
     dataset->skipped = dataset->source->skipped;
     dataset->has_images = dataset->source->image.port != NULL;
-    dataset->description = describe(dataset->source);
+    dataset->description = describe(dataset);
+    note_raw_layout(dataset->source, notes);
+    if (options->sample_rate && !dataset->sample_rate)
+        g_ptr_array_add(notes, g_strdup("--sample-rate applies to audio files only"));
     if (!dataset->has_images && !qs_preprocess_is_unit(&options->preprocess))
         g_ptr_array_add(notes, g_strdup("the preprocessing applies to images only, not to arrays"));
     g_ptr_array_add(notes, NULL);

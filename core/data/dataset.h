@@ -4,6 +4,8 @@
 #include "core/data/preprocess.h"
 #include "core/model/model.h"
 
+#define QS_MAX_SAMPLE_RATE 768000 /* in Hz; the highest that audio hardware offers */
+
 typedef struct {
     QsPreprocess preprocess;
     char **shapes;      /* "NAME=1x3x224x224"; NULL-terminated, or NULL */
@@ -13,6 +15,7 @@ typedef struct {
     int sample_limit;   /* use this many, spread evenly; 0 for all */
     const char *labels; /* path of a label file; NULL leaves it to class subfolders */
     int threads;        /* for reading the files' digests */
+    int sample_rate;    /* in Hz, to which audio is resampled; 0 keeps the files' own */
 } QsDatasetOptions;
 
 typedef struct {
@@ -34,6 +37,7 @@ typedef struct {
     bool is_seen;      /* an evaluation set that holds nothing but samples of the calibration set */
     char digest[65];   /* over the samples' names, digests and labels, in order */
     bool has_images;   /* so the preprocessing matters */
+    int sample_rate;   /* of its audio as it is fed, in Hz; 0 without audio */
     bool has_labels;   /* every sample has them */
     char *description; /* one line on how files become tensors, with the layout inferred */
     char **notes;      /* such as stray files passed over; NULL-terminated */

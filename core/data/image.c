@@ -1,14 +1,44 @@
 #include "core/data/image.h"
 
 #include <libexif/exif-data.h>
+#include <string.h>
 
-QsTensor *qs_image_decode(QsFileFormat format, const uint8_t *bytes, size_t size, GError **error)
+typedef QsTensor *ImageDecoder(const uint8_t *bytes, size_t size, GError **error);
+
+static ImageDecoder *find_decoder(const char *start)
 {
-    if (format == QS_FORMAT_JPEG)
-        return qs_jpeg_decode(bytes, size, error);
-    if (format == QS_FORMAT_PNG)
-        return qs_png_decode(bytes, size, error);
-    return qs_bmp_decode(bytes, size, error);
+    if (g_str_has_prefix(start, "\xff\xd8\xff"))
+        return qs_jpeg_decode;
+    if (g_str_has_prefix(start, "\x89PNG"))
+        return qs_png_decode;
+    /* Text can start with BM too, but has no small header size after it. */
+    if ((g_str_has_prefix(start, "BM") && start[14] && !start[15] && !start[16] && !start[17]) ||
+        g_str_has_prefix(start, "GIF87a") || g_str_has_prefix(start, "GIF89a"))
+        return qs_stb_decode;
+    if (g_str_has_prefix(start, "RIFF") && g_str_has_prefix(start + 8, "WEBP"))
+        return qs_webp_decode;
+    if (!memcmp(start, "II*", 4) || !memcmp(start, "MM\0*", 4) || !memcmp(start, "II+", 4) ||
+        !memcmp(start, "MM\0+", 4))
+        return qs_tiff_decode;
+    return *start == 'P' &&
+                   g_regex_match_simple("^P[2356]\\s+(#|\\d+\\s+\\d+\\s)", start, G_REGEX_RAW, 0)
+               ? qs_pnm_decode
+               : NULL;
+}
+
+bool qs_is_image(const char *start)
+{
+    return find_decoder(start) != NULL;
+}
+
+QsTensor *qs_image_decode(const uint8_t *bytes, size_t size, GError **error)
+{
+    char start[QS_SIGNATURE_BYTES] = {0};
+    memcpy(start, bytes, MIN(size, sizeof start - 1));
+    ImageDecoder *decode = find_decoder(start);
+    if (!decode)
+        qs_error_set(error, QS_ERROR_INVALID, "it is not an image");
+    return decode ? decode(bytes, size, error) : NULL;
 }
 
 QsTensor *qs_image_new(QsType type, int64_t height, int64_t width, int channels, GError **error)
@@ -40,6 +70,11 @@ static int read_orientation(const uint8_t *exif, size_t size)
 
 QsTensor *qs_image_upright(const QsTensor *image, const uint8_t *exif, size_t size, GError **error)
 {
+    return qs_image_turn(image, size ? read_orientation(exif, size) : 1, error);
+}
+
+QsTensor *qs_image_turn(const QsTensor *image, int orientation, GError **error)
+{
     /* By orientation: which of the stored axes run backwards, and whether they trade places. */
     static const struct {
         bool reversed[2], transposed;
@@ -47,7 +82,6 @@ QsTensor *qs_image_upright(const QsTensor *image, const uint8_t *exif, size_t si
         [2] = {{0, 1}, 0}, [3] = {{1, 1}, 0}, [4] = {{1, 0}, 0}, [5] = {{0, 0}, 1},
         [6] = {{1, 0}, 1}, [7] = {{1, 1}, 1}, [8] = {{0, 1}, 1},
     };
-    int orientation = size ? read_orientation(exif, size) : 1;
     if (orientation < 2 || orientation > 8)
         return qs_tensor_ref(image);
     QsShape shape = image->shape;

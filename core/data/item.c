@@ -1,5 +1,4 @@
 /* Reads and digests one item of a source. */
-#include "core/base/file.h"
 #include "core/data/image.h"
 #include "core/data/source.h"
 
@@ -26,7 +25,8 @@ bool qs_item_blame(const QsDatasetSource *source, QsItem item, GError **error)
     QsErrorCode code = cause->domain == QS_ERROR ? (QsErrorCode)cause->code : QS_ERROR_IO;
     g_autofree char *name = qs_item_name(item);
     g_autofree char *file = g_filename_display_name(item.file->listed->path);
-    g_autofree char *path = g_strconcat(file, name + strlen(item.file->listed->name), NULL);
+    g_autofree char *path =
+        g_strconcat(file, item.file->listed->entry, name + strlen(item.file->listed->name), NULL);
     g_autofree char *quoted = g_shell_quote(source->skip_by_path ? path : name);
     return qs_fail(error, code, "sample %s: %s%s%s", path, cause->message,
                    source->can_skip ? ". To leave it out, add --skip " : "",
@@ -47,8 +47,8 @@ static QsTensor *load_image(const QsDatasetSource *source, const QsSampleFile *f
     g_autoptr(GBytes) bytes = read_image_file(file, error);
     if (!bytes)
         return NULL;
-    g_autoptr(QsTensor) image = qs_image_decode(file->listed->format, g_bytes_get_data(bytes, NULL),
-                                                g_bytes_get_size(bytes), error);
+    g_autoptr(QsTensor) image =
+        qs_image_decode(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), error);
     return image ? qs_image_input_convert(&source->image, image, error) : NULL;
 }
 
@@ -56,7 +56,7 @@ bool qs_item_load(const QsDatasetSource *source, QsItem item, QsTensor **inputs,
 {
     const QsSampleFile *file = item.file;
     /* Results are stored under the digest of what the file held before. */
-    if (qs_file_stamp(file->listed->path) != file->stamp) {
+    if (qs_listed_stamp(file->listed) != file->stamp) {
         qs_error_set(error, QS_ERROR_IO, "it changed while in use; start qscope again");
         return qs_item_blame(source, item, error);
     }

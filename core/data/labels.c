@@ -1,5 +1,7 @@
 #include "core/data/labels.h"
 
+#include "core/data/cells.h"
+
 #include <limits.h>
 #include <math.h>
 #include <string.h>
@@ -110,26 +112,16 @@ static SampleMatch find_sample(const Table *table, const char *field)
     return (SampleMatch){UNKNOWN};
 }
 
-/* Splits at the separator outside double quotes. A space splits only where it last occurs, since
- * names hold spaces too. */
+/* A space splits only where it last occurs, since names hold spaces too. */
 static GPtrArray *split_fields(const char *line, char separator)
 {
-    GPtrArray *fields = g_ptr_array_new_with_free_func(g_free);
-    const char *last_space = strrchr(line, ' ');
-    g_autoptr(GString) field = g_string_new("");
-    bool quoted = false;
-    for (const char *at = line;; at++) {
-        if (!*at || (*at == separator && !quoted && (separator != ' ' || at == last_space))) {
-            g_ptr_array_add(fields, g_strstrip(g_strdup(field->str)));
-            g_string_truncate(field, 0);
-            if (!*at)
-                return fields;
-        } else if (*at != '"' || (quoted && at[1] == '"' && at++)) {
-            g_string_append_c(field, *at);
-        } else {
-            quoted = !quoted;
-        }
-    }
+    g_autofree char *text = g_strdup(line);
+    char *last_space = separator == ' ' ? strrchr(text, ' ') : NULL;
+    if (last_space)
+        *last_space = '\t';
+    g_autoptr(GPtrArray) rows =
+        qs_cells_split(text, strlen(text), separator == ' ' ? '\t' : separator);
+    return rows->len ? g_ptr_array_ref(rows->pdata[0]) : g_ptr_array_new();
 }
 
 /* Takes the separator and column under which the lines name the most samples. Whole names count

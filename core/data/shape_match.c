@@ -77,6 +77,25 @@ int64_t qs_fit_batch(const QsPort *port)
     return port->has_rank && port->shape.rank > 1 ? MAX(port->shape.dims[0], 1) : 1;
 }
 
+bool qs_fit_item(const QsPort *port, int64_t count, QsShape *shape)
+{
+    *shape = port->has_rank ? port->shape : (QsShape){2, {1, -1}};
+    if (shape->rank > 1)
+        shape->dims[0] = 1;
+    int64_t *open = NULL;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (shape->dims[axis] >= 0)
+            continue;
+        if (open || count == 0)
+            return false;
+        *(open = &shape->dims[axis]) = 1;
+    }
+    int64_t fixed = qs_shape_count(shape);
+    if (open && fixed > 0)
+        *open = count / fixed;
+    return count == 0 || qs_shape_count(shape) == count;
+}
+
 /* Matches dims[0..rank) to wanted's axes from this one on, and puts in the axes left out. */
 static bool align(const int64_t *dims, int rank, const QsShape *wanted, int axis, bool omit_ones,
                   QsShape *shape)
@@ -119,7 +138,12 @@ static bool item_shape(const QsPort *port, const QsShape *array, ShapeReading re
     *shape = (QsShape){wanted.rank};
     if (wanted.rank == 0 && qs_shape_count(array) == 1)
         return true;
-    return align(array->dims + skipped, array->rank - skipped, &wanted, 0, omit_ones, shape);
+    int rank = array->rank - skipped;
+    if (align(array->dims + skipped, rank, &wanted, 0, omit_ones, shape))
+        return true;
+    /* A gray image lies the same in memory as HW1 and as 1HW. */
+    return omit_ones && rank >= 3 && array->dims[array->rank - 1] == 1 && wanted.rank == 4 &&
+           wanted.dims[1] == 1 && align(array->dims + skipped, rank - 1, &wanted, 0, true, shape);
 }
 
 /* A scalar, such as a sample rate, is shared by all rows of a stack. */
@@ -187,12 +211,22 @@ static bool can_split(const QsPort *ports, int count, const QsShapeMatch *fit)
     return has_rows;
 }
 
-static QsArray *find_array(GPtrArray *arrays, const char *name)
+bool qs_is_label_name(const char *name)
 {
-    for (guint index = 0; index < arrays->len; index++)
-        if (strcmp(((QsArray *)arrays->pdata[index])->name, name) == 0)
-            return arrays->pdata[index];
-    return NULL;
+    static const char *const names[] = {"y", "label", "labels", "target", "targets", "class", NULL};
+    g_autofree char *lower = g_ascii_strdown(name, -1);
+    return g_strv_contains(names, lower);
+}
+
+/* Of two arrays such as x and y, the one that is not the labels; else NULL. */
+static QsArray *beside_labels(GPtrArray *arrays)
+{
+    if (arrays->len != 2)
+        return NULL;
+    QsArray *first = arrays->pdata[0], *second = arrays->pdata[1];
+    if (qs_is_label_name(first->name) == qs_is_label_name(second->name))
+        return NULL;
+    return qs_is_label_name(first->name) ? second : first;
 }
 
 /* Whether the arrays have only their order to go by: numpy.savez calls them arr_0, arr_1... */
@@ -212,7 +246,9 @@ static bool match_names(const QsPort *ports, int count, GPtrArray *arrays, QsSha
     bool by_order = go_by_order(arrays, count);
     for (int input = 0; input < count; input++) {
         fit->arrays[input] =
-            by_order ? arrays->pdata[input] : find_array(arrays, ports[input].name);
+            by_order ? arrays->pdata[input] : qs_arrays_find(arrays, ports[input].name);
+        if (!fit->arrays[input] && count == 1)
+            fit->arrays[input] = beside_labels(arrays);
         if (fit->arrays[input])
             continue;
         g_autofree char *names = port_names(ports, count);

@@ -11,6 +11,13 @@ QsPort *qs_fit_ports(const QsModel *model, char *const *shapes, GError **error);
 /* The length that the model fixes for its batch axis, or 1. */
 int64_t qs_fit_batch(const QsPort *port);
 
+/* The shape of a batch of one that has count elements, if just one does. Count 0 asks for the shape
+ * that the input fixes by itself. */
+bool qs_fit_item(const QsPort *port, int64_t count, QsShape *shape);
+
+/* Whether an array or column of this name customarily holds the true classes. */
+bool qs_is_label_name(const char *name);
+
 /* How the arrays of one file feed the inputs. */
 typedef struct {
     QsArray **arrays; /* per input; the caller provides the room */

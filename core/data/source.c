@@ -26,7 +26,8 @@ static char *name_in_set(const QsListing *listing, const char *name)
     for (guint index = 0; path && index < listing->files->len; index++) {
         const QsListed *listed = listing->files->pdata[index];
         if (qs_file_same(listed->path, path))
-            return g_strconcat(listed->name, row, NULL);
+            return g_strdup_printf("%.*s%s", (int)(strlen(listed->name) - strlen(listed->entry)),
+                                   listed->name, row);
     }
     return g_strdup(name);
 }
@@ -45,53 +46,6 @@ static void free_file(void *pointer)
     g_clear_pointer(&file->arrays, g_ptr_array_unref);
     g_free(file->fit.arrays);
     g_free(file);
-}
-
-static bool open_image(QsDatasetSource *source, QsSampleFile *file, const QsPreprocess *preprocess,
-                       GError **error)
-{
-    if (source->port_count != 1)
-        return qs_fail(error, QS_ERROR_INVALID,
-                       "it is an image, but the model has %d inputs; save each sample with "
-                       "numpy.savez(path, **inputs)",
-                       source->port_count);
-    if (!source->image.port &&
-        !qs_image_input_init(&source->image, source->ports, preprocess, error))
-        return false;
-    file->fit.rows = 1;
-    file->fit.partial = source->image.layout[0] == 'N' && qs_fit_batch(source->ports) > 1;
-    return true;
-}
-
-static bool open_file(QsDatasetSource *source, QsSampleFile *file, const QsDatasetOptions *options,
-                      GError **error)
-{
-    const char *path = file->listed->path;
-    file->stamp = qs_file_stamp(path);
-    switch (file->listed->format) {
-    case QS_FORMAT_STRAY:
-    case QS_FORMAT_BROKEN:
-        return qs_fail(error, QS_ERROR_INVALID, "%s", file->listed->fault);
-    case QS_FORMAT_NPY:
-        file->arrays = qs_arrays_of_npy(path, error);
-        break;
-    case QS_FORMAT_NPZ:
-        file->arrays = qs_arrays_of_npz(path, error);
-        break;
-    case QS_FORMAT_PROTO:
-        file->arrays = qs_arrays_of_protos(path, error);
-        break;
-    default:
-        return open_image(source, file, &options->preprocess, error);
-    }
-    bool alone = source->listing->files->len == 1;
-    file->fit.arrays = g_new0(QsArray *, source->port_count);
-    if (!file->arrays || !qs_fit_arrays(source->ports, source->port_count, file->arrays,
-                                        alone && !options->keep_batches, &file->fit, error))
-        return false;
-    for (int input = 0; input < source->port_count; input++)
-        file->fit.arrays[input]->cache = &source->stacks[input];
-    return true;
 }
 
 static bool add_items(const QsSampleFile *file, Skips *skips, GArray *items, GError **error)
@@ -128,14 +82,13 @@ static bool refuse_empty(const QsListing *listing, const char *path, GError **er
     if (stray)
         return qs_fail(error, QS_ERROR_INVALID, "%s holds no samples, only files such as %s: %s",
                        path, stray->name, stray->fault);
-    return qs_fail(error, QS_ERROR_INVALID,
-                   "%s holds no samples; qscope reads .npy, .npz, JPEG, PNG and BMP files and "
-                   "test_data_set folders",
-                   path);
+    return qs_fail(
+        error, QS_ERROR_INVALID,
+        "%s holds no samples; each is a " QS_SAMPLE_FORMATS ", or a test_data_set folder", path);
 }
 
 static bool open_files(QsDatasetSource *source, const char *path, const QsDatasetOptions *options,
-                       GArray *items, GError **error)
+                       GArray *items, GPtrArray *notes, GError **error)
 {
     const QsListing *listing = source->listing;
     g_auto(Skips) skips = {g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
@@ -153,7 +106,8 @@ static bool open_files(QsDatasetSource *source, const char *path, const QsDatase
         QsSampleFile *file = g_new0(QsSampleFile, 1);
         file->listed = listed;
         g_ptr_array_add(source->files, file);
-        if (!open_file(source, file, options, error) || !add_items(file, &skips, items, error))
+        if (!qs_source_open_file(source, file, options, notes, error) ||
+            !add_items(file, &skips, items, error))
             return qs_item_blame(source, (QsItem){file, QS_ALL_ROWS}, error);
     }
     for (guint index = 0; index < listing->strays->len; index++)
@@ -177,8 +131,8 @@ QsDatasetSource *qs_source_open(const char *path, const QsModel *model,
     source->stacks = qs_stack_caches_new(source->port_count);
     source->skip_by_path = options->skip_by_path;
     source->ports = qs_fit_ports(model, options->shapes, error);
-    source->listing = source->ports ? qs_listing_new(path, error) : NULL;
-    if (!source->listing || !open_files(source, path, options, items, error)) {
+    source->listing = source->ports ? qs_listing_new(path, model, error) : NULL;
+    if (!source->listing || !open_files(source, path, options, items, notes, error)) {
         qs_source_free(source);
         return NULL;
     }

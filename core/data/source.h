@@ -36,6 +36,9 @@ QsDatasetSource *qs_source_open(const char *path, const QsModel *model,
                                 const QsDatasetOptions *options, GArray *items, GPtrArray *notes,
                                 GError **error);
 void qs_source_free(QsDatasetSource *source);
+/* Fills in a file from its listed. */
+bool qs_source_open_file(QsDatasetSource *source, QsSampleFile *file,
+                         const QsDatasetOptions *options, GPtrArray *notes, GError **error);
 
 char *qs_item_name(QsItem item);
 /* How many items make a sample. */

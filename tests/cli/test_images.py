@@ -27,6 +27,12 @@ def echo(tmp_path):
         ("PNG", "P", {"transparency": 3}),
         *(("JPEG", mode, {}) for mode in ("L", "RGB", "CMYK")),
         ("JPEG", "RGB", {"progressive": True}),
+        *(("WEBP", mode, {"lossless": True}) for mode in ("RGB", "RGBA")),
+        ("WEBP", "RGB", {}),
+        *(("TIFF", mode, {}) for mode in ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK")),
+        ("TIFF", "RGB", {"compression": "tiff_lzw"}),
+        *(("GIF", mode, {}) for mode in ("L", "P")),
+        *(("PPM", mode, {}) for mode in ("L", "RGB")),
         *(("BMP", mode, {}) for mode in ("1", "L", "P", "RGB", "RGBA")),
     ],
 )
@@ -40,15 +46,22 @@ def test_formats_are_told_by_content(qscope, tmp_path, echo, kind, mode, options
     np.testing.assert_allclose(result[0], expected, atol=3 if kind == "JPEG" else 0)
 
 
-def test_sixteen_bits_keep_their_precision(qscope, tmp_path, echo):
+def test_a_pgm_is_scaled_by_its_maximum(qscope, tmp_path, echo):
+    (tmp_path / "a.pgm").write_bytes(b"P5\n# a camera\n3 2 15\n" + bytes([0, 5, 15, 10, 1, 2]))
+    result = qscope.run(echo((2, 3, 1)), "a.pgm", "--preprocess=raw")["y"]
+    assert result.ravel().tolist() == [0, 85, 255, 170, 17, 34]
+
+
+@pytest.mark.parametrize("name", ["deep.png", "deep.tiff", "deep.pgm"])
+def test_sixteen_bits_keep_their_precision(qscope, tmp_path, echo, name):
     pixels = np.random.default_rng(0).integers(0, 65536, (5, 7), np.uint16)
-    Image.fromarray(pixels).save(tmp_path / "deep.png")
-    result = qscope.run(echo((1, 1, 5, 7)), "deep.png", "--preprocess=unit")["y"]
+    Image.fromarray(pixels).save(tmp_path / name)
+    result = qscope.run(echo((1, 1, 5, 7)), name, "--preprocess=unit")["y"]
     np.testing.assert_allclose(result[0, 0], pixels / 65535, atol=1e-6)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
-@pytest.mark.parametrize("name", ["turned.jpg", "turned.png"])
+@pytest.mark.parametrize("name", ["turned.jpg", "turned.png", "turned.webp", "turned.tiff"])
 def test_exif_orientation(qscope, tmp_path, echo, name, orientation):
     exif = Image.Exif()
     exif[0x0112] = orientation
@@ -113,7 +126,9 @@ def test_an_integer_input_takes_raw_pixels(qscope, tmp_path, echo):
     np.testing.assert_array_equal(result[0], PIXELS, strict=True)
 
 
-@pytest.mark.parametrize("name", ["cut.png", "cut.jpg", "cut.bmp"])
+@pytest.mark.parametrize(
+    "name", [f"cut.{kind}" for kind in ("png", "jpg", "bmp", "webp", "tiff", "gif", "ppm")]
+)
 def test_a_cut_file_is_refused(qscope, tmp_path, echo, name):
     PICTURE.save(tmp_path / name)
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-200])

@@ -1,5 +1,6 @@
 """The inputs that each fuzz target starts from, and the words that it may splice in."""
 
+import base64
 import io
 import json
 import random
@@ -66,7 +67,7 @@ def configs(chance):
             "skip": ["a.png"],
             "against": "other.onnx",
         }
-        for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        for encoding in ("utf-8", "utf-8-sig"):
             yield json.dumps(config, indent=1).encode(encoding)
 
 
@@ -87,7 +88,7 @@ def labels(_):
         "x.npy[0] 4\r/s/1.jpg 5\r",
         "0\n1\n2\n3\n4\n",
     ):
-        for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        for encoding in ("utf-8", "utf-8-sig"):
             yield text.encode(encoding)
 
 
@@ -100,12 +101,44 @@ def arrays(chance):
             yield file.getvalue()
 
 
+def lists(_):
+    yield from (b"a.png\n# b\n", b"file,label\na.jpg 3\n", b"%out\na:=0.raw b:=1.raw\n", b"1,2\n")
+
+
+def pnms(_):
+    yield from (b"P5 2 1 255\nab", b"P6\n# c\n1 1\n1023\n\0a\0b\0c", b"P2 1 1 9 3")
+
+
+def polygraphy_files(chance):
+    for array in arrays(chance):
+        yield json.dumps([{"x": {"array": base64.b64encode(array).decode()}}]).encode()
+
+
+def safetensors_files(_):
+    for dtype, shape in (("F32", [1, 2]), ("I64", []), ("BF16", [4]), ("U8", [0])):
+        entry = {"dtype": dtype, "shape": shape, "data_offsets": [0, 8]}
+        header = json.dumps({"__metadata__": {}, "x": entry}).encode()
+        yield len(header).to_bytes(8, "little") + header + bytes(8)
+
+
+def tables(_):
+    yield b"Title\r\na;b;y\r\n0,5;1,234;1\r\n;;\r\n"
+    yield b',x_1,x_0,n,"la\nbel"\n0,1e3,"2.5",TRUE,cat\n'
+    yield b"# a b\n1.5  -2\n"
+    yield b"0\t1\t2\n3\t4\t5\n"
+
+
 MAKERS = {
     "config": configs,
     "labels": labels,
+    "list": lists,
     "model": models,
     "npy": arrays,
+    "pnm": pnms,
+    "polygraphy": polygraphy_files,
+    "safetensors": safetensors_files,
     "selector": selectors,
+    "table": tables,
 }
 
 

@@ -44,7 +44,10 @@ def assert_the_manuals_example_works(venv, folder):
 def test_the_wheel_carries_its_libraries(tmp_path):
     wheel = run(ROOT / "dev", "package", "wheel").strip()
     assert "-py3-none-manylinux" in wheel
-    assert "qscope/py.typed" in zipfile.ZipFile(wheel).namelist()
+    names = zipfile.ZipFile(wheel).namelist()
+    assert "qscope/py.typed" in names
+    for licence in ("bundled/libglib", "bundled/libdnnl", "bundled/libsndfile", "/LGPL-2.1"):
+        assert any(licence in name for name in names)
     venv = environment_with(tmp_path, wheel)
     loaded = subprocess.check_output(["ldd", *venv.rglob("qscope/bin/qscope")], text=True)
     libraries = dict(re.findall(r"(\S+) => (.*)", loaded))

@@ -1,3 +1,4 @@
+/* BMP and GIF, by stb_image. */
 #include "core/data/image.h"
 
 #include <stb_image.h>
@@ -15,6 +16,8 @@ enum {
 /* stb_image makes up the pixels that a short file lacks. */
 static bool is_whole(const uint8_t *bytes, size_t size, int64_t height, int64_t width)
 {
+    if (*bytes == 'G')
+        return bytes[size - 1] == ';';
     if (size <= DEPTH_AT)
         return false;
     uint32_t start = 0;
@@ -23,7 +26,7 @@ static bool is_whole(const uint8_t *bytes, size_t size, int64_t height, int64_t 
     return GUINT32_FROM_LE(start) + (width * depth + 31) / 32 * 4 * height <= (int64_t)size;
 }
 
-QsTensor *qs_bmp_decode(const uint8_t *bytes, size_t size, GError **error)
+QsTensor *qs_stb_decode(const uint8_t *bytes, size_t size, GError **error)
 {
     int width = 0, height = 0, channels = 0, length = (int)MIN(size, G_MAXINT);
     uint8_t *pixels = NULL;
@@ -36,7 +39,9 @@ QsTensor *qs_bmp_decode(const uint8_t *bytes, size_t size, GError **error)
             pixels = stbi_load_from_memory(bytes, length, &width, &height, &channels, 3);
     }
     if (!pixels) {
-        qs_error_set(error, QS_ERROR_INVALID, "the BMP is damaged, cut short or compressed");
+        qs_error_set(error, QS_ERROR_INVALID, "the %s",
+                     size && *bytes == 'G' ? "GIF is damaged or cut short"
+                                           : "BMP is damaged, cut short or compressed");
         return NULL;
     }
     memcpy(image->data, pixels, qs_tensor_bytes(image));
