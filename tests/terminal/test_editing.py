@@ -47,6 +47,18 @@ def test_the_sample_exports_the_figure_on_screen(terminal, qscope, tmp_path):
     assert support.by_name(report["layers"])[selected(text)]["precision"] == "fp32"
 
 
+def test_an_fp8_layer_shows_its_levels_and_toggles_back_to_fp8(terminal):
+    sample = support.SAMPLES / "fashion.onnx", support.SAMPLES / "calib"
+    screen = terminal(*sample, "--samples=8", "--set=*:precision=fp8")
+    start = shown_db(screen.settle())
+    screen.press("w", "Space")
+    assert shown_db(screen.settle("precision=fp32")) != start
+    screen.press("Space")
+    assert shown_db(screen.settle("precision=fp8")) == start
+    screen.press("Enter")
+    screen.wait(r"\[input\][\s\S]*levels used \d+/253")
+
+
 MANY_EDITS = "--set=@Conv:kind=l2,power_of_two=true,weight_bits=7,bias_correction=true"
 
 
