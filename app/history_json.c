@@ -39,7 +39,8 @@ static void add_layer(cJSON *object, const QsHistoryLayer *layer)
         qs_json_loss(qs_json_object(object, "total"), layer->total);
     }
     if (layer->has_impact)
-        qs_json_loss(qs_json_object(object, "impact"), layer->impact);
+        qs_json_bool(qs_json_loss(qs_json_object(object, "impact"), layer->impact), "estimate",
+                     layer->impact_is_estimate);
 }
 
 static void add_deployments(cJSON *array, const GArray *deployments)

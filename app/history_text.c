@@ -123,7 +123,12 @@ char *qs_history_show_text(const QsHistoryRecord *record, const QsTuning *search
         qs_sheet_text(table, layer->name);
         qs_sheet_text(table, layer->op);
         qs_sheet_text(table, layer->precision);
-        qs_sheet_l2(table, layer->has_impact, layer->impact);
+        g_autofree char *estimate =
+            g_strconcat(qs_figure_percent(qs_loss_l2(layer->impact)).text, " est.", NULL);
+        if (layer->impact_is_estimate)
+            qs_sheet_text(table, estimate);
+        else
+            qs_sheet_l2(table, layer->has_impact, layer->impact);
         qs_sheet_l2(table, layer->has_errors, layer->own);
         qs_sheet_l2(table, layer->has_errors, layer->total);
         qs_sheet_text(table, layer->settings);

@@ -15,6 +15,7 @@ parts = [
   'integer',
   'plan',
   'run',
+  'gradient',
   'calibrate',
   'metrics',
   'eval',

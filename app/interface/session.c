@@ -153,7 +153,9 @@ void qs_session_show_result(QsSession *session, const QsResult *result, int gene
         update(&of[QS_METRIC_OWN], (QsReading){layer->own, layer->samples, generation}, finished);
         update(&of[QS_METRIC_TOTAL], (QsReading){layer->total, layer->samples, generation},
                finished);
-        update(&of[QS_METRIC_IMPACT], (QsReading){layer->impact, layer->impact_samples, generation},
+        update(&of[QS_METRIC_IMPACT],
+               (QsReading){layer->impact, layer->impact_samples, generation,
+                           layer->impact_is_estimate},
                finished);
     }
     /* Not before, so that options which make the samples unreadable are never resumed. */

@@ -45,7 +45,7 @@ static QsResult *measure(QsEngine *engine, const QsPlan *plan, const QsAnalysisR
     if (request->on_errors)
         request->on_errors(request->user, result);
     g_autoptr(QsResult) deeper = qs_result_copy(result);
-    QsImpactScope scope = {.inferences = INFINITY};
+    QsImpactScope scope = {.inferences = INFINITY, .confirms = true};
     if (request->depth == QS_ANALYSIS_QUICK)
         scope.inferences = qs_budget_inferences(engine->calibration, QS_WORK_IMPACT);
     return qs_measure_impact(engine, deeper, &scope, progress, error) &&

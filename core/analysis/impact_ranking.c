@@ -3,16 +3,26 @@
  * hold. */
 #include "core/analysis/impact_ranking.h"
 
+#include "core/gradient/backward.h"
 #include "core/search/impact.h"
 #include "core/search/ranking.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     SETTLED_SAMPLES = 8, /* at these, ONE_SAMPLE_MARGIN_DB has shrunk to about 2 dB */
     SHOWN_AT_ONCE = 24,  /* a screenful of layers between partial results */
     RUNNERS_UP = 3, /* kept beside the leaders however small the budget, lest one be misplaced */
+    CONTENDERS = QS_LEADING_LAYERS + RUNNERS_UP,
+    /* Rounds of trials for the leaders. Where a model is so far from linear that they still change,
+     * the rest stay estimates. */
+    MOST_CONFIRMATIONS = 3,
+    /* In inferences a sample: the fp32 run, each layer quantized, and the probes. */
+    ESTIMATE_COST = 2 + QS_IMPACT_PROBES,
+    /* With the leaders' trials, which mostly start early in the model, and their fp32 run. */
+    CONFIRMED_COST = ESTIMATE_COST + CONTENDERS,
 };
 /* Few samples underrate their own spread, so one is taken to be off by a factor of 2 in L2. */
 static const double ONE_SAMPLE_MARGIN_DB = 6;
@@ -32,7 +42,7 @@ typedef struct {
     int used; /* samples */
 } Ranking;
 
-static void estimate(const Ranking *ranking, int layer)
+static void extrapolate(const Ranking *ranking, int layer)
 {
     const QsJudge *judge = ranking->judge;
     const QsScore *scores = ranking->scores + (int64_t)layer * judge->count;
@@ -48,23 +58,40 @@ static void estimate(const Ranking *ranking, int layer)
         fmax(2 * qs_score_error_db(&scores[worst]), ONE_SAMPLE_MARGIN_DB / sqrt(ranking->used));
     ranking->result->layers[layer].impact = scaled[worst].loss;
     ranking->result->layers[layer].impact_samples = ranking->used;
+    ranking->result->layers[layer].impact_is_estimate = false;
+}
+
+/* Makes the noisiest so many samples the used ones. */
+static void use_samples(Ranking *ranking, int count)
+{
+    int width = ranking->judge->count;
+    memset(ranking->mixed_used, 0, sizeof(QsScore) * (size_t)width);
+    for (ranking->used = 0; ranking->used < count; ranking->used++)
+        qs_scores_add(ranking->mixed_used,
+                      ranking->sample_scores + (int64_t)ranking->order[ranking->used] * width,
+                      width);
+}
+
+static void show_partial(const Ranking *ranking)
+{
+    const QsProgress *progress = ranking->progress;
+    if (!progress || !progress->partial_result)
+        return;
+    g_autoptr(QsResult) partial = qs_result_copy(ranking->result);
+    progress->partial_result(progress->user, partial);
 }
 
 /* Takes the active layers up to this many samples. */
 static bool run_round(Ranking *ranking, int until, GError **error)
 {
     const QsProgress *progress = ranking->progress;
-    int width = ranking->judge->count;
     QsImpactRequest request = {
         .engine = ranking->engine,
         .plan = ranking->result->plan,
         .samples = {ranking->order + ranking->used, until - ranking->used},
         .stage = "measuring impact",
     };
-    for (; ranking->used < until; ranking->used++)
-        qs_scores_add(ranking->mixed_used,
-                      ranking->sample_scores + (int64_t)ranking->order[ranking->used] * width,
-                      width);
+    use_samples(ranking, until);
     bool shows = progress && progress->partial_result;
     int batch = shows ? SHOWN_AT_ONCE : ranking->active;
     for (int first = 0; first < ranking->active; first += batch) {
@@ -74,10 +101,8 @@ static bool run_round(Ranking *ranking, int until, GError **error)
                                error))
             return false;
         for (int i = 0; i < request.layer_count; i++)
-            estimate(ranking, request.layers[i]);
-        g_autoptr(QsResult) partial = shows ? qs_result_copy(ranking->result) : NULL;
-        if (shows)
-            progress->partial_result(progress->user, partial);
+            extrapolate(ranking, request.layers[i]);
+        show_partial(ranking);
     }
     return true;
 }
@@ -121,7 +146,7 @@ static bool run_rounds(Ranking *ranking, double inferences, GError **error)
     while (ranking->used < total) {
         int more = MIN(ranking->used, total - ranking->used);
         double room = per_round / more; /* in layers */
-        narrow(ranking, (int)fmin(fmax(room, QS_LEADING_LAYERS + RUNNERS_UP), ranking->count));
+        narrow(ranking, (int)fmin(fmax(room, CONTENDERS), ranking->count));
         bool is_settled = ranking->active <= QS_LEADING_LAYERS || room < QS_LEADING_LAYERS;
         /* While the leaders cost under a quarter of a round, more samples are too cheap to skip. */
         if (is_settled && ranking->used >= SETTLED_SAMPLES && room < 4 * QS_LEADING_LAYERS)
@@ -130,6 +155,84 @@ static bool run_rounds(Ranking *ranking, double inferences, GError **error)
             return false;
     }
     return true;
+}
+
+/* Estimates the listed layers that have gradients, unless trying them costs no more, and leaves
+ * only the others listed. */
+static bool estimate_layers(Ranking *ranking, int samples, GError **error)
+{
+    const QsModel *model = ranking->engine->model;
+    g_autofree bool *differentiable = qs_differentiable_layers(model);
+    g_autofree int *layers = g_new(int, ranking->count);
+    g_autofree double *noises = g_new(double, model->layer_count);
+    QsImpactRequest request = {
+        .engine = ranking->engine,
+        .plan = ranking->result->plan,
+        .layers = layers,
+        .samples = {ranking->order, samples},
+        .stage = "estimating impact",
+    };
+    double trials_cost = 0;
+    for (int i = 0; i < ranking->count; i++) {
+        if (differentiable[ranking->layers[i]]) {
+            layers[request.layer_count++] = ranking->layers[i];
+            trials_cost += qs_impact_cost(model, ranking->layers[i]);
+        }
+    }
+    if (trials_cost <= CONFIRMED_COST)
+        return true;
+    if (!qs_impact_estimate(ranking->engine->evaluator, &request, ranking->mixed_all, noises,
+                            ranking->progress, error))
+        return false;
+    use_samples(ranking, samples);
+    int worst = qs_judge_worst(ranking->judge, ranking->mixed_all);
+    double all = ranking->mixed_all[worst].loss.noise, used = ranking->mixed_used[worst].loss.noise;
+    double scale =
+        used > 0 && all < QS_TOTAL_LOSS ? all / used : (double)ranking->result->samples / samples;
+    int left = 0;
+    for (int i = 0; i < ranking->count; i++) {
+        int layer = ranking->layers[i];
+        QsLayerResult *figures = &ranking->result->layers[layer];
+        if (differentiable[layer] && isfinite(noises[layer])) {
+            figures->impact = (QsLoss){.noise = noises[layer] * scale, .signal = 1};
+            figures->impact_samples = samples;
+            figures->impact_is_estimate = true;
+        } else {
+            ranking->layers[left++] = layer;
+        }
+    }
+    ranking->active = ranking->count = left;
+    use_samples(ranking, 0);
+    show_partial(ranking);
+    return true;
+}
+
+/* Replaces the leaders' estimates by trials. One that falls back may let another in. */
+static bool confirm_leaders(Ranking *ranking, int samples, GError **error)
+{
+    for (int round = 0; round < MOST_CONFIRMATIONS; round++) {
+        g_autoptr(GArray) ranked = qs_rank_by_impact(ranking->result);
+        ranking->active = 0;
+        for (guint i = 0; i < MIN(ranked->len, round == 0 ? CONTENDERS : QS_LEADING_LAYERS); i++)
+            if (ranking->result->layers[g_array_index(ranked, int, i)].impact_is_estimate)
+                ranking->layers[ranking->active++] = g_array_index(ranked, int, i);
+        use_samples(ranking, 0);
+        if (!run_round(ranking, samples, error))
+            return false;
+    }
+    return true;
+}
+
+static bool rank_layers(Ranking *ranking, const QsImpactScope *scope, GError **error)
+{
+    int total = ranking->result->samples, listed = ranking->count;
+    int samples = (int)fmin(fmax(scope->inferences / CONFIRMED_COST, 2), total);
+    /* On average, half of the model lies downstream of a layer. */
+    bool affords_all = 2 * scope->inferences >= (double)listed * total;
+    return (affords_all || estimate_layers(ranking, samples, error)) &&
+           (ranking->count == 0 ||
+            run_rounds(ranking, scope->inferences * ranking->count / listed, error)) &&
+           (!scope->confirms || confirm_leaders(ranking, samples, error));
 }
 
 static bool list_layers(Ranking *ranking, const bool *wanted, GError **error)
@@ -148,6 +251,7 @@ static bool list_layers(Ranking *ranking, const bool *wanted, GError **error)
         } else {
             result->layers[layer].impact = (QsLoss){0};
             result->layers[layer].impact_samples = result->samples;
+            result->layers[layer].impact_is_estimate = false;
         }
     }
     ranking->active = ranking->count;
@@ -182,8 +286,7 @@ bool qs_measure_impact(QsEngine *engine, QsResult *result, const QsImpactScope *
     };
     for (int i = 0; i < result->samples; i++)
         qs_scores_add(ranking.mixed_all, sample_scores + i * width, judge->count);
-    return list_layers(&ranking, scope->wanted, error) &&
-           (ranking.count == 0 || run_rounds(&ranking, scope->inferences, error));
+    return list_layers(&ranking, scope->wanted, error) && rank_layers(&ranking, scope, error);
 }
 
 GArray *qs_rank_by_impact(const QsResult *result)

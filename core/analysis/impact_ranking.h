@@ -1,6 +1,6 @@
-/* Finds the layers of most impact within a budget, by successive halving: every layer is tried on a
- * few samples, and each later round doubles them for the layers that may still be among the worst.
- */
+/* Finds the layers of most impact within a budget. Gradients estimate them all at once, and trials
+ * confirm the leaders. Layers without a gradient go through successive halving: each is tried on a
+ * few samples, and each later round doubles them for those that may still be among the worst. */
 #pragma once
 
 #include "core/eval/engine.h"
@@ -11,6 +11,7 @@ enum { QS_LEADING_LAYERS = 5 };
 typedef struct {
     double inferences;  /* about what the first round may cost; INFINITY measures everything */
     const bool *wanted; /* per layer; NULL for all */
+    bool confirms;      /* the leaders get trials in place of estimates */
 } QsImpactScope;
 
 /* Fills in the impact of the rows of a result that nobody else has yet. */

@@ -27,7 +27,7 @@ typedef struct {
     char *name, *op;
     char *precision; /* as it ran, or as configured where there is no result */
     char *settings;  /* "key=value,..." for what departs from the generic defaults; may be empty */
-    bool has_errors, has_impact;
+    bool has_errors, has_impact, impact_is_estimate;
     QsLoss own, total, impact;
 } QsHistoryLayer;
 

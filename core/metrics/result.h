@@ -24,8 +24,9 @@ const char *qs_error_source_name(QsErrorSource source); /* such as "input_roundi
 typedef struct {
     int samples; /* that reached the layer; with 0, own and total are unknown */
     QsLoss own, total;
-    int impact_samples; /* with 0, impact is unknown */
-    QsLoss impact;      /* on the output, or part of one, that suffers most */
+    int impact_samples;      /* with 0, impact is unknown */
+    QsLoss impact;           /* on the output, or part of one, that suffers most */
+    bool impact_is_estimate; /* from gradients, and not from a trial */
     bool has_split;
     double split[QS_SOURCE_COUNT]; /* shares of the own error's energy; they sum to 1 */
     bool has_stray;

@@ -77,6 +77,7 @@ static void plan_taps(const QsResampling *how, int64_t index, int64_t taps, int6
 {
     if (how->mode == QS_RESAMPLE_NEAREST) {
         sources[0] = nearest_index(how, index);
+        weights[0] = 1;
         return;
     }
     float x = source_position(how, index);
@@ -126,20 +127,30 @@ static void pick(char *to, const char *from, int64_t length, size_t size, const 
     }
 }
 
+bool qs_resample_taps(const QsResampling *how, QsTensor **sources, QsTensor **weights,
+                      GError **error)
+{
+    int64_t taps = tap_count(how);
+    QsShape shape = {2, {how->output, taps}};
+    if (!(*sources = qs_tensor_new(QS_INT64, &shape, error)) ||
+        !(*weights = qs_tensor_new(QS_FLOAT32, &shape, error)))
+        return false;
+    for (int64_t index = 0; index < how->output; index++)
+        plan_taps(how, index, taps, qs_tensor_address(*sources, index * taps),
+                  qs_tensor_address(*weights, index * taps));
+    return true;
+}
+
 QsTensor *qs_resample_axis(const QsTensor *input, int axis, const QsResampling *how, GError **error)
 {
     QsShape shape = input->shape;
     shape.dims[axis] = how->output;
-    QsShape plan = {2, {how->output, tap_count(how)}};
     g_autoptr(QsTensor) output = qs_tensor_new_ordered(input->type, &shape, input, error);
-    g_autoptr(QsTensor) sources = output ? qs_tensor_new(QS_INT64, &plan, error) : NULL;
-    g_autoptr(QsTensor) weights = sources ? qs_tensor_new(QS_FLOAT32, &plan, error) : NULL;
-    if (!weights)
+    g_autoptr(QsTensor) sources = NULL;
+    g_autoptr(QsTensor) weights = NULL;
+    if (!output || !qs_resample_taps(how, &sources, &weights, error))
         return NULL;
-    int64_t taps = plan.dims[1];
-    for (int64_t index = 0; index < how->output; index++)
-        plan_taps(how, index, taps, qs_tensor_address(sources, index * taps),
-                  qs_tensor_address(weights, index * taps));
+    int64_t taps = sources->shape.dims[1];
     /* An axis of length 1 has no place in memory, so ask the longer of the two. */
     QsLanes lanes = qs_lanes_along(how->output > 1 ? output : input, axis);
     lanes.length = how->output;

@@ -36,6 +36,11 @@ typedef struct {
     float crop_start, crop_end; /* QS_MAP_CROP: as shares of the input */
 } QsResampling;
 
+/* Each output's taps, as two tensors of outputs x taps: the int64 positions in the input, and their
+ * float weights. The caller owns both, also after a failure. */
+bool qs_resample_taps(const QsResampling *how, QsTensor **sources, QsTensor **weights,
+                      GError **error);
+
 /* Keeps the memory order. The input is not empty, and holds floats unless the mode is nearest. */
 QsTensor *qs_resample_axis(const QsTensor *input, int axis, const QsResampling *how,
                            GError **error);

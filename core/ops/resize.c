@@ -1,6 +1,7 @@
 /* Resize, and Upsample, which is what it was called before opset 10. */
+#include "core/ops/resize.h"
+
 #include "core/ops/floats.h"
-#include "core/ops/resample.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -194,6 +195,21 @@ static bool resize_values(const QsCall *call, GError **error)
         if (plan.steps[i].map == QS_MAP_CROP && changes_axis(&plan.steps[i]))
             qs_resample_extrapolate(call->outputs[0], plan.axes[i], &plan.steps[i],
                                     qs_node_float(call->node, "extrapolation_value", 0));
+    return true;
+}
+
+bool qs_resize_steps(const QsCall *call, QsResampling *steps, int *axes, int *count, GError **error)
+{
+    const QsShape *shape = &call->inputs[0]->shape;
+    Plan plan = {0};
+    if (!read_axes(call->node, shape, &plan, error) || !read_lengths(call, &plan, error))
+        return false;
+    *count = 0;
+    for (int i = 0; i < plan.axis_count && !qs_shape_equal(shape, &call->outputs[0]->shape); i++) {
+        steps[*count] = plan.steps[i];
+        axes[*count] = plan.axes[i];
+        *count += changes_axis(&plan.steps[i]);
+    }
     return true;
 }
 

@@ -2,6 +2,8 @@ core_sources += files(
   'budget.c',
   'greedy.c',
   'impact.c',
+  'impact_estimate.c',
+  'probes.c',
   'ranking.c',
   'validation.c',
 )

@@ -96,7 +96,8 @@ static void read_layers(QsSql *sql, QsHistoryRecord *record)
         sql,
         "SELECT l.layer, l.op, coalesce(e.precision, l.precision), settings, samples,"
         " impact_samples, own_noise, own_signal, total_noise, total_signal, impact_noise,"
-        " impact_signal FROM history h JOIN config_layers l ON l.config_id = h.config_id"
+        " impact_signal, impact_is_estimate"
+        " FROM history h JOIN config_layers l ON l.config_id = h.config_id"
         " LEFT JOIN layer_errors e ON e.result_id = h.result_id AND e.position = l.position"
         " AND e.layer = l.layer WHERE h.id = ? ORDER BY l.position",
         "l", record->entry.id);
@@ -108,6 +109,7 @@ static void read_layers(QsSql *sql, QsHistoryRecord *record)
             .settings = text_at(query, 3),
             .has_errors = qs_query_integer(query, 4) > 0,
             .has_impact = qs_query_integer(query, 5) > 0,
+            .impact_is_estimate = qs_query_integer(query, 12) != 0,
             .own = loss_at(query, 6),
             .total = loss_at(query, 8),
             .impact = loss_at(query, 10),

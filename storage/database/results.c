@@ -65,6 +65,7 @@ static const QsSqlTable layer_errors = {
         QS_COLUMN(LayerRow, figures.impact_samples, "impact_samples"),
         QS_COLUMN(LayerRow, figures.impact.noise, "impact_noise"),
         QS_COLUMN(LayerRow, figures.impact.signal, "impact_signal"),
+        QS_ADDED_FLAG(LayerRow, figures.impact_is_estimate, "impact_is_estimate"),
         QS_COLUMN(LayerRow, figures.has_split, "has_split"),
         QS_COLUMN(LayerRow, figures.split[QS_SOURCE_INPUT_ROUNDING], "input_rounding"),
         QS_COLUMN(LayerRow, figures.split[QS_SOURCE_WEIGHT_ROUNDING], "weight_rounding"),

@@ -136,7 +136,7 @@ static int64_t checksum(const QsSqlTable *table, const char *row, int position)
 {
     QsKey key = qs_key_mix(0, position);
     for (const QsSqlColumn *column = table->columns; column->name; column++)
-        if (!column->shown_only)
+        if (!column->shown_only && (!column->added || *(const bool *)(row + column->offset)))
             key = mix_member(key, column->type, row + column->offset);
     return (int64_t)key;
 }

@@ -23,6 +23,7 @@ typedef struct {
     size_t offset;
     QsColumnType type;
     bool shown_only; /* derived for people's queries, and not loaded */
+    bool added;      /* a flag that older rows lack, so the checksum has it only when it is set */
 } QsSqlColumn;
 
 // clang-format off
@@ -35,6 +36,10 @@ typedef struct {
      shown_only}
 // clang-format on
 #define QS_COLUMN(Row, member, name) QS_COLUMN_OF(Row, member, name, false)
+#define QS_ADDED_FLAG(Row, member, name)                                                           \
+    {                                                                                              \
+        name, offsetof(Row, member), QS_COLUMN_BOOL, .added = true                                 \
+    }
 #define QS_SHOWN_COLUMN(Row, member, name) QS_COLUMN_OF(Row, member, name, true)
 
 typedef struct {

@@ -85,6 +85,7 @@ static const char model_paths[] =
     "  PRIMARY KEY (model_id, path));";
 
 static const char deployments[] =
+    "ALTER TABLE layer_errors ADD COLUMN impact_is_estimate INTEGER NOT NULL DEFAULT 0;"
     "CREATE TABLE deployments (id INTEGER PRIMARY KEY,\n"
     "  run_id INTEGER NOT NULL REFERENCES history ON DELETE CASCADE,\n  " TIME ",\n"
     "  runtime TEXT NOT NULL, version TEXT NOT NULL, sqnr_db, fp32_seconds REAL, seconds REAL,\n"

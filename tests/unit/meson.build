@@ -8,6 +8,7 @@ unit_tests = [
   'convolutions',
   'dataset',
   'evaluator',
+  'gradients',
   'grid',
   'integer',
   'migration',

@@ -138,7 +138,10 @@ static void compare_layers(QsBaseline *baseline, const QsResult *result)
         const char *name = model->layers[model->rows[row]].name;
         const QsLayerResult *now = &result->layers[model->rows[row]];
         const cJSON *before = look_up(layers, name);
-        bool by_impact = now->impact_samples > 0 && isfinite(sqnr_of(member(before, "impact")));
+        /* An estimate's own scatter would pass for a change. */
+        const cJSON *impact = member(before, "impact");
+        bool by_impact = now->impact_samples > 0 && isfinite(sqnr_of(impact)) &&
+                         !now->impact_is_estimate && !cJSON_IsTrue(member(impact, "estimate"));
         const char *measure = by_impact ? "impact" : "own";
         double after_db = qs_loss_sqnr_db(by_impact ? now->impact : now->own);
         if (now->samples > 0 && sqnr_of(member(before, measure)) - after_db >= LEAST_LAYER_LOSS_DB)

@@ -100,8 +100,11 @@ static void add_series(GString *svg, const QsResult *result, AxisRange decades, 
             continue;
         double x = place((AxisRange){0, model->row_count + 1}, row + 1, LEFT, RIGHT);
         double y = place(decades, log10(l2), BOTTOM, TOP);
-        g_autofree char *tip = g_strdup_printf("%s: %s %s", model->layers[model->rows[row]].name,
-                                               names[series], qs_figure_percent(l2).text);
+        g_autofree char *tip = g_strdup_printf(
+            "%s: %s%s %s", model->layers[model->rows[row]].name,
+            series == IMPACT && result->layers[model->rows[row]].impact_is_estimate ? "estimated "
+                                                                                    : "",
+            names[series], qs_figure_percent(l2).text);
         add_dot(svg, styles[series], x, y, series == TOTAL || model->row_count > 200 ? 2 : 3, tip);
         g_string_append_printf(line, "%.1f,%.1f ", x, y);
     }

@@ -90,9 +90,11 @@ static void add_figures(cJSON *object, const QsLayerResult *figures)
         qs_json_loss(qs_json_object(object, "own"), figures->own);
         qs_json_loss(qs_json_object(object, "total"), figures->total);
     }
-    if (figures->impact_samples > 0)
-        qs_json_integer(qs_json_loss(qs_json_object(object, "impact"), figures->impact), "samples",
-                        figures->impact_samples);
+    if (figures->impact_samples > 0) {
+        cJSON *impact = qs_json_loss(qs_json_object(object, "impact"), figures->impact);
+        qs_json_integer(impact, "samples", figures->impact_samples);
+        qs_json_bool(impact, "estimate", figures->impact_is_estimate);
+    }
     if (figures->has_split)
         add_split(object, figures->split);
     if (figures->has_stray)

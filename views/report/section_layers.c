@@ -21,7 +21,7 @@ void qs_sheet_l2(QsSheet *table, bool known, QsLoss loss)
 
 /* The columns that only some results have. */
 typedef struct {
-    bool impact, split, stray, overflows, settings;
+    bool impact, estimates, split, stray, overflows, settings;
 } Columns;
 
 static Columns columns_for(const QsResult *result, const GArray *rows)
@@ -30,6 +30,7 @@ static Columns columns_for(const QsResult *result, const GArray *rows)
     for (guint index = 0; index < rows->len; index++) {
         const QsLayerResult *figures =
             &result->layers[result->plan->model->rows[g_array_index(rows, int, index)]];
+        columns.estimates |= figures->impact_is_estimate;
         columns.split |= figures->has_split;
         columns.stray |= figures->has_stray;
         columns.overflows |= figures->overflows > 0;
@@ -56,7 +57,11 @@ static void add_row(QsSheet *table, const QsResult *result, int row, const Colum
     qs_sheet_text(table, qs_precision_name(plan->layers[layer].precision));
     if (columns->impact) {
         qs_sheet_l2(table, figures->impact_samples > 0, figures->impact);
-        qs_sheet_integer(table, figures->impact_samples);
+        g_autofree char *estimate = g_strdup_printf("est. %d", figures->impact_samples);
+        if (figures->impact_is_estimate)
+            qs_sheet_text(table, estimate);
+        else
+            qs_sheet_integer(table, figures->impact_samples);
     }
     qs_sheet_l2(table, figures->samples > 0, figures->own);
     qs_sheet_l2(table, figures->samples > 0, figures->total);
@@ -85,6 +90,9 @@ static void add_table(QsDocument *document, const QsResult *result, const GArray
     QsSheet *table = qs_document_table(document, titles);
     for (guint index = 0; index < rows->len; index++)
         add_row(table, result, g_array_index(rows, int, index), columns);
+    if (columns->estimates)
+        qs_document_add(document, QS_PART_PARAGRAPH,
+                        "est.: estimated from gradients; --analysis full runs every layer.");
 }
 
 void qs_section_worst_layers(QsDocument *document, const QsResult *result, int most)

@@ -21,7 +21,11 @@ static QsFigure figure_of(const QsHistoryLayer *layer, int column)
     if (!layer || !(column == IMPACT ? layer->has_impact : layer->has_errors))
         return (QsFigure){QS_NO_FIGURE};
     QsLoss loss = column == OWN ? layer->own : column == TOTAL ? layer->total : layer->impact;
-    return qs_figure_percent(loss.noise > 0 ? qs_loss_l2(loss) : 0);
+    QsFigure figure;
+    g_snprintf(figure.text, sizeof figure.text, "%s%s",
+               qs_estimate_mark(column == IMPACT && layer->impact_is_estimate),
+               qs_figure_percent(loss.noise > 0 ? qs_loss_l2(loss) : 0).text);
+    return figure;
 }
 
 static void draw_pair(const QsTable *table, int row, const QsHistoryPair *pair)

@@ -14,6 +14,11 @@ const char *qs_stale_mark(bool stale)
     return stale ? "~" : "";
 }
 
+const char *qs_estimate_mark(bool is_estimate)
+{
+    return is_estimate ? "≈" : "";
+}
+
 const QsPlan *qs_scene_plan(const QsScene *scene)
 {
     return scene->latest.result ? scene->latest.result->plan : NULL;
@@ -78,8 +83,10 @@ QsFigure qs_scene_figure(const QsScene *scene, int layer, QsMetric metric)
     QsFigure figure = {QS_NO_FIGURE};
     double l2 = qs_scene_l2(scene, layer, metric);
     if (l2 >= 0)
-        g_snprintf(figure.text, sizeof figure.text, "%s%s",
-                   qs_stale_mark(is_stale(scene, layer, metric)), qs_figure_percent(l2).text);
+        g_snprintf(figure.text, sizeof figure.text, "%s%s%s",
+                   qs_stale_mark(is_stale(scene, layer, metric)),
+                   qs_estimate_mark(scene->readings[layer].of[metric].is_estimate),
+                   qs_figure_percent(l2).text);
     return figure;
 }
 

@@ -12,6 +12,8 @@
 
 const char *qs_metric_name(QsMetric metric);
 const char *qs_stale_mark(bool stale);
+/* What goes before an impact that comes from gradients. */
+const char *qs_estimate_mark(bool is_estimate);
 
 /* The newest plan, or NULL, and whether it is an earlier config's. */
 const QsPlan *qs_scene_plan(const QsScene *scene);

@@ -40,6 +40,7 @@ static void add_legend(QsPage *page)
     add_entry(page, "impact",
               "At the model's output, with only this layer quantized: does it matter?");
     add_entry(page, "~", "Measured before the last edit; a new figure is on its way");
+    add_entry(page, "≈", "Estimated from gradients; the worst layers' impacts are measured");
     add_entry(page, "* ● !", "Edited, marked, has a finding");
     add_entry(page, "(fp32)", "Runs in this precision because of its neighbours");
 }

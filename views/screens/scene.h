@@ -14,6 +14,7 @@ typedef struct {
     QsLoss loss;
     int samples;    /* 0 while it is unknown */
     int generation; /* of the config that it was measured under */
+    bool is_estimate;
 } QsReading;
 
 typedef struct {

@@ -109,9 +109,10 @@ char *qs_impact_evidence(const QsEvidence *known, int layer)
 {
     const QsLayerResult *measured = &known->layers[layer];
     return g_strdup_printf(
-        "quantized alone, this %s brings the output to %.1f dB, judging by %d sample%s",
-        known->plan->model->layers[layer].op, qs_loss_sqnr_db(measured->impact),
-        measured->impact_samples, measured->impact_samples > 1 ? "s" : "");
+        "quantized alone, this %s brings the output to %s%.1f dB, judging by %d sample%s",
+        known->plan->model->layers[layer].op, measured->impact_is_estimate ? "an estimated " : "",
+        qs_loss_sqnr_db(measured->impact), measured->impact_samples,
+        measured->impact_samples > 1 ? "s" : "");
 }
 
 float qs_value_reach(const QsPlan *plan, int value)

@@ -1,0 +1,13 @@
+core_sources += files(
+  'activation.c',
+  'arithmetic.c',
+  'backward.c',
+  'convolution.c',
+  'gradient.c',
+  'matmul.c',
+  'mover.c',
+  'normalization.c',
+  'pool.c',
+  'reduce.c',
+  'resize.c',
+)

@@ -1,0 +1,152 @@
+/* Impact to first order. A probe of the outputs, taken back to a layer, says what any small error
+ * there does to them, so one backward pass serves every layer. */
+#include "core/gradient/backward.h"
+#include "core/search/impact.h"
+#include "core/search/probes.h"
+
+#include <math.h>
+
+typedef struct {
+    const QsEvaluator *evaluator;
+    const QsScore *scores;
+    const QsLayerPlan *alone; /* per layer of the model */
+    const bool *wanted;       /* likewise */
+    double *noises;           /* likewise; of one sample, in the copy that works on it */
+
+    const QsSampleRun *run;
+    const QsTrace *trace;
+    QsTensor *weights; /* of the measured tensor whose probes are being made */
+} Estimation;
+
+static QsTensor *make_probe(void *user, int measured, int probe, GError **error)
+{
+    Estimation *estimation = user;
+    if (probe == 0) {
+        qs_tensor_unref(estimation->weights);
+        estimation->weights =
+            qs_probe_weights(estimation->evaluator->judge, estimation->scores, measured,
+                             estimation->trace, &estimation->run->execution, error);
+    }
+    QsKey key = qs_key_mix(qs_key_mix(qs_key_mix(0, estimation->run->sample), measured), probe);
+    return estimation->weights ? qs_probe_new(estimation->weights, key, error) : NULL;
+}
+
+static bool add_errors_along(const QsActivation *made, bool rounded, const QsTensor *expected,
+                             QsTensor *const *gradients, int spacing, double *dots, GError **error)
+{
+    if (!qs_shape_equal(&qs_activation_any(made)->shape, &expected->shape)) {
+        dots[0] = NAN;
+        return true;
+    }
+    g_autoptr(QsTensor) actual = qs_activation_real(made, rounded, error);
+    return actual &&
+           qs_gradients_along(gradients, spacing, QS_IMPACT_PROBES, actual, expected, dots, error);
+}
+
+static bool estimate_layer(void *user, const QsLayerRun *reference, QsTensor *const *gradients,
+                           GError **error)
+{
+    const Estimation *estimation = user;
+    int count = reference->model->layers[reference->layer].output_count;
+    g_autofree QsActivation *outputs = qs_new_slots(QsActivation, count);
+    QsLayerRun run = *reference;
+    run.plan = &estimation->alone[run.layer];
+    run.outputs = outputs;
+    double dots[QS_IMPACT_PROBES] = {0};
+    bool done = qs_layer_run(&run, error);
+    for (int i = 0; i < count; i++) {
+        if (done && gradients[i])
+            done = add_errors_along(&outputs[i], run.plan->outputs[i].ships_rounded,
+                                    reference->outputs[i].unrounded, gradients + i, count, dots,
+                                    error);
+        qs_activation_clear(&outputs[i]);
+    }
+    for (int probe = 0; probe < QS_IMPACT_PROBES; probe++)
+        estimation->noises[run.layer] += dots[probe] * dots[probe] / QS_IMPACT_PROBES;
+    return done;
+}
+
+static bool estimate_sample(void *user, const QsSampleRun *run, GError **error)
+{
+    g_autoptr(QsTrace) trace = qs_trace_new_sibling(run->inputs);
+    Estimation estimation = *(const Estimation *)user;
+    estimation.noises = run->record;
+    estimation.run = run;
+    estimation.trace = trace;
+    QsActivationCache *cache = estimation.evaluator->cache;
+    QsRunSpec spec = {.donor = qs_activation_cache_at(cache, run->sample)->reference,
+                      .execution = &run->execution};
+    QsBackwardPass pass = {
+        .execution = &run->execution,
+        .wanted = estimation.wanted,
+        .probes = QS_IMPACT_PROBES,
+        .seed = make_probe,
+        .visit = estimate_layer,
+        .user = &estimation,
+    };
+    bool done = qs_trace_run(trace, &spec, NULL, error) && qs_trace_backward(trace, &pass, error);
+    qs_tensor_unref(estimation.weights);
+    qs_activation_cache_trim(cache, run->sample);
+    return done;
+}
+
+static void add_noises(void *user, G_GNUC_UNUSED int sample, const void *record)
+{
+    const Estimation *estimation = user;
+    for (int i = 0; i < estimation->evaluator->model->layer_count; i++)
+        estimation->noises[i] += ((const double *)record)[i];
+}
+
+/* A backward pass holds every value of its sample, so only a few run at once. */
+static bool estimate_samples(Estimation *estimation, const QsImpactRequest *request,
+                             const QsProgress *progress, GError **error)
+{
+    const QsEvaluator *evaluator = estimation->evaluator;
+    g_autofree int *indices = g_new(int, evaluator->bases_in_budget);
+    QsPass pass = {
+        .samples = {indices},
+        .run = estimate_sample,
+        .record_size = sizeof(double) * (size_t)evaluator->model->layer_count,
+        .merge = add_noises,
+        .user = estimation,
+    };
+    for (int first = 0; first < request->samples.count; first += pass.samples.count) {
+        if (request->stage)
+            qs_progress_advance(progress, request->stage, first, request->samples.count);
+        pass.samples.count = MIN(evaluator->bases_in_budget, request->samples.count - first);
+        for (int i = 0; i < pass.samples.count; i++)
+            indices[i] = qs_samples_at(request->samples, first + i);
+        if (!qs_evaluator_pass(evaluator, &pass, progress, error))
+            return false;
+    }
+    return true;
+}
+
+bool qs_impact_estimate(QsEvaluator *evaluator, const QsImpactRequest *request,
+                        const QsScore *scores, double *noises, const QsProgress *progress,
+                        GError **error)
+{
+    const QsEngine *engine = request->engine;
+    const QsModel *model = engine->model;
+    g_autofree QsLayerPlan *alone = g_new0(QsLayerPlan, model->layer_count);
+    g_autofree bool *wanted = g_new0(bool, model->layer_count);
+    g_autofree double *sums = g_new0(double, model->layer_count);
+    bool done = true;
+    for (int i = 0; done && i < request->layer_count; i++) {
+        int layer = request->layers[i];
+        wanted[layer] = true;
+        done = qs_planner_alone(engine->planner, request->plan, engine->parts.imported, layer,
+                                &alone[layer], error);
+    }
+    Estimation estimation = {
+        .evaluator = evaluator, .scores = scores, .alone = alone, .wanted = wanted, .noises = sums};
+    done = done && estimate_samples(&estimation, request, progress, error);
+    g_autofree double *shares = qs_worst_output_shares(evaluator->judge, scores);
+    for (int layer = 0; layer < model->layer_count; layer++) {
+        if (!wanted[layer])
+            continue;
+        noises[layer] = sums[layer] * shares[layer];
+        qs_layer_plan_clear(&alone[layer], &model->layers[layer]);
+    }
+    return done;
+}
