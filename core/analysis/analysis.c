@@ -5,7 +5,6 @@
 #include "core/analysis/findings.h"
 #include "core/analysis/impact_ranking.h"
 #include "core/analysis/notes.h"
-#include "core/search/budget.h"
 
 #include <math.h>
 
@@ -47,7 +46,7 @@ static QsResult *measure(QsEngine *engine, const QsPlan *plan, const QsAnalysisR
     g_autoptr(QsResult) deeper = qs_result_copy(result);
     QsImpactScope scope = {.inferences = INFINITY, .confirms = true};
     if (request->depth == QS_ANALYSIS_QUICK)
-        scope.inferences = qs_budget_inferences(engine->calibration, QS_WORK_IMPACT);
+        scope.inferences = qs_quick_impact_inferences(engine->calibration, deeper->samples);
     return qs_measure_impact(engine, deeper, &scope, progress, error) &&
                    qs_measure_splits(engine, deeper, progress, error)
                ? g_steal_pointer(&deeper)

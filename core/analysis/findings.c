@@ -18,11 +18,14 @@ enum {
     LEAST_SCREENED = 10, /* proposals, however slow the model, so that most causes get a trial */
     LEAST_SCREENING = 2, /* samples, since the robust SQNR of one is just its SQNR */
     MOST_SCREENING = 32, /* samples; more seldom change the order */
-    /* A quick analysis of a slow model still gets three rounds: so many inferences to screen on,
-     * and so many passes over the samples to confirm. */
-    QUICK_INFERENCES = 96,
+    /* A quick analysis of a slow model still gets two rounds: so many inferences to screen on, or
+     * so many passes over the samples to confirm. */
+    QUICK_INFERENCES = 48,
     QUICK_PASSES = 3,
-    FULL_OVER_QUICK = 6, /* enough for MOST_FINDINGS rounds with a retry each */
+    MOST_QUICK_PASSES = 5, /* about what the errors cost */
+    /* Enough for MOST_FINDINGS rounds with a retry each. */
+    FULL_OVER_QUICK = 6,
+    FULL_INFERENCES = 576,
 };
 /* An error of 1%, near the limit of 8 bits over many layers. The search ends here. */
 static const double ENOUGH_DB = 40;
@@ -177,15 +180,16 @@ static void mark_outdated(FindingSearch *search, double gain_db)
     state->plan = qs_plan_ref(plan);
 }
 
-static bool measure_outdated(FindingSearch *search, GError **error)
+static bool measure_outdated(FindingSearch *search, bool with_splits, GError **error)
 {
     QsProgress unseen = {.outer = search->progress};
     QsImpactScope scope = {
-        .inferences = qs_budget_inferences(search->engine->calibration, QS_WORK_IMPACT) / 2,
+        .inferences =
+            qs_quick_impact_inferences(search->engine->calibration, search->state->samples) / 2,
         .wanted = search->outdated,
     };
     return qs_measure_impact(search->engine, search->state, &scope, &unseen, error) &&
-           qs_measure_splits(search->engine, search->state, &unseen, error);
+           (!with_splits || qs_measure_splits(search->engine, search->state, &unseen, error));
 }
 
 static bool confirm(FindingSearch *search, const QsProposal *proposal, bool *holds, GError **error)
@@ -289,12 +293,23 @@ static bool run_rounds(FindingSearch *search, GError **error)
             search->spent = spent;
         goes_on = found && result->finding_count < MOST_FINDINGS && after < ENOUGH_DB &&
                   can_confirm(search);
-        if (found && (goes_on || after < QS_HEALTHY_DB) && !measure_outdated(search, error))
+        if (found && (goes_on || after < QS_HEALTHY_DB) &&
+            !measure_outdated(search, goes_on, error))
             return false;
     }
     if (headline_db(search) < QS_HEALTHY_DB)
         note_what_is_left(search);
     return true;
+}
+
+static double budget_of(const QsCalibration *calibration, double samples, bool quick)
+{
+    if (quick)
+        return fmax(qs_budget_at_most(calibration, QS_WORK_FINDINGS, MOST_QUICK_PASSES * samples),
+                    fmax(QUICK_INFERENCES, QUICK_PASSES * samples));
+    double usual =
+        fmax(qs_budget_inferences(calibration, QS_WORK_FINDINGS), QUICK_PASSES * samples);
+    return fmax(FULL_OVER_QUICK * usual, FULL_INFERENCES);
 }
 
 bool qs_find_causes(QsEngine *engine, QsResult *result, const QsResult *measured, bool quick,
@@ -306,8 +321,6 @@ bool qs_find_causes(QsEngine *engine, QsResult *result, const QsResult *measured
     g_auto(QsGreedy) greedy = {.validation = validation};
     g_autoptr(QsResult) state = qs_result_copy(measured);
     g_autofree bool *outdated = g_new0(bool, engine->model->layer_count);
-    double budget = fmax(qs_budget_inferences(engine->calibration, QS_WORK_FINDINGS),
-                         fmax(QUICK_INFERENCES, (double)QUICK_PASSES * measured->samples));
     FindingSearch search = {
         .engine = engine,
         .result = result,
@@ -315,7 +328,7 @@ bool qs_find_causes(QsEngine *engine, QsResult *result, const QsResult *measured
         .greedy = &greedy,
         .state = state,
         .outdated = outdated,
-        .budget = quick ? budget : FULL_OVER_QUICK * budget,
+        .budget = budget_of(engine->calibration, measured->samples, quick),
     };
     return qs_greedy_step(&greedy, measured->plan->config, (QsLeastGain){0}, &(bool){0}, error) &&
            run_rounds(&search, error);

@@ -4,6 +4,7 @@
 #include "core/analysis/impact_ranking.h"
 
 #include "core/gradient/backward.h"
+#include "core/search/budget.h"
 #include "core/search/impact.h"
 #include "core/search/ranking.h"
 
@@ -16,9 +17,9 @@ enum {
     SHOWN_AT_ONCE = 24,  /* a screenful of layers between partial results */
     RUNNERS_UP = 3, /* kept beside the leaders however small the budget, lest one be misplaced */
     CONTENDERS = QS_LEADING_LAYERS + RUNNERS_UP,
-    /* Rounds of trials for the leaders. Where a model is so far from linear that they still change,
-     * the rest stay estimates. */
-    MOST_CONFIRMATIONS = 3,
+    /* Rounds of trials for the leaders. Where they still change, as among many layers of like
+     * impact, the rest stay estimates. */
+    MOST_CONFIRMATIONS = 4,
     /* In inferences a sample: the fp32 run, each layer quantized, and the probes. */
     ESTIMATE_COST = 2 + QS_IMPACT_PROBES,
     /* With the leaders' trials, which mostly start early in the model, and their fp32 run. */
@@ -213,9 +214,13 @@ static bool confirm_leaders(Ranking *ranking, int samples, GError **error)
     for (int round = 0; round < MOST_CONFIRMATIONS; round++) {
         g_autoptr(GArray) ranked = qs_rank_by_impact(ranking->result);
         ranking->active = 0;
-        for (guint i = 0; i < MIN(ranked->len, round == 0 ? CONTENDERS : QS_LEADING_LAYERS); i++)
-            if (ranking->result->layers[g_array_index(ranked, int, i)].impact_is_estimate)
-                ranking->layers[ranking->active++] = g_array_index(ranked, int, i);
+        for (guint i = 0; i < MIN(ranked->len, CONTENDERS); i++) {
+            int layer = g_array_index(ranked, int, i);
+            if (i == QS_LEADING_LAYERS && ranking->active == 0)
+                return true;
+            if (ranking->result->layers[layer].impact_is_estimate)
+                ranking->layers[ranking->active++] = layer;
+        }
         use_samples(ranking, 0);
         if (!run_round(ranking, samples, error))
             return false;
@@ -256,6 +261,14 @@ static bool list_layers(Ranking *ranking, const bool *wanted, GError **error)
     }
     ranking->active = ranking->count;
     return true;
+}
+
+/* The errors cost about five inferences a sample. Impact gets three at most, and however slow the
+ * model, enough to rest on one sample in eight until those are settled. */
+double qs_quick_impact_inferences(const QsCalibration *calibration, int samples)
+{
+    return fmax(qs_budget_at_most(calibration, QS_WORK_IMPACT, 3.0 * samples),
+                CONFIRMED_COST * MIN(samples / 8, SETTLED_SAMPLES));
 }
 
 bool qs_measure_impact(QsEngine *engine, QsResult *result, const QsImpactScope *scope,

@@ -14,6 +14,9 @@ typedef struct {
     bool confirms;      /* the leaders get trials in place of estimates */
 } QsImpactScope;
 
+/* For QsImpactScope, in a quick analysis of so many samples. */
+double qs_quick_impact_inferences(const QsCalibration *calibration, int samples);
+
 /* Fills in the impact of the rows of a result that nobody else has yet. */
 bool qs_measure_impact(QsEngine *engine, QsResult *result, const QsImpactScope *scope,
                        const QsProgress *progress, GError **error);

@@ -5,7 +5,7 @@
 #define SLOPE(name, parameters, formula)                                                           \
     static QsTensor *name##_slopes(const QsCall *call, G_GNUC_UNUSED int input, GError **error)    \
     {                                                                                              \
-        G_GNUC_UNUSED const Parameters p = (parameters);                                           \
+        G_GNUC_UNUSED const SlopeParameters p = (parameters);                                      \
         const QsTensor *output = call->outputs[0];                                                 \
         g_autoptr(QsTensor) source = qs_tensor_ordered_like(call->inputs[0], output, error);       \
         QsTensor *slopes =                                                                         \
@@ -26,18 +26,18 @@
 typedef struct {
     float alpha, gamma;
     bool approximates;
-} Parameters;
+} SlopeParameters;
 
-static Parameters read_parameters(const QsNode *node, float alpha, float gamma)
+static SlopeParameters read_parameters(const QsNode *node, float alpha, float gamma)
 {
-    return (Parameters){
+    return (SlopeParameters){
         .alpha = qs_node_float(node, "alpha", alpha),
         .gamma = qs_node_float(node, "gamma", gamma),
         .approximates = g_str_equal(qs_node_string(node, "approximate", "none"), "tanh"),
     };
 }
 
-#define NONE ((Parameters){0})
+#define NONE ((SlopeParameters){0})
 #define DEFAULTS(alpha, gamma) read_parameters(call->node, alpha, gamma)
 
 QS_INLINE float logistic(float x)

@@ -155,7 +155,7 @@ static QsTensor *by_conv_transpose(const QsBackward *backward, const QsWindow *w
     node.attribute_count = G_N_ELEMENTS(attributes);
     QsCall call = {.node = &node, .stream = backward->call->stream, .constant_inputs = 0x2};
     QsTensor *inputs[] = {(QsTensor *)backward->gradient, (QsTensor *)backward->prepared};
-    return qs_call_as(&call, "ConvTranspose", inputs, 2, error);
+    return qs_call_as(&call, qs_op_conv_transpose.name, inputs, 2, error);
 }
 
 static QsTensor *conv_apply(const QsBackward *backward, GError **error)

@@ -4,30 +4,25 @@
 #include "core/gradient/rule.h"
 #include "core/ops/broadcast.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 typedef struct {
-    const char *op_name;
+    const QsOp *op;
     const QsGradientRule *rule;
 } ListedRule;
 
 static const ListedRule rules[] = {
-#define QS_GRADIENT(op_name, rule) {op_name, &qs_gradient_##rule},
+#define QS_GRADIENT(op, rule) {&qs_op_##op, &qs_gradient_##rule},
 #include "core/gradient/rule_list.h"
 #undef QS_GRADIENT
 };
 
-static int compare_name(const void *name, const void *listed)
-{
-    return strcmp(name, ((const ListedRule *)listed)->op_name);
-}
-
 static const QsGradientRule *rule_of(const QsNode *node)
 {
-    const ListedRule *found =
-        bsearch(node->op->name, rules, G_N_ELEMENTS(rules), sizeof *rules, compare_name);
-    return found && !node->op->domain ? found->rule : NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(rules); i++)
+        if (rules[i].op == node->op)
+            return rules[i].rule;
+    return NULL;
 }
 
 bool qs_node_has_gradient(const QsGraph *graph, const QsNode *node, int input)

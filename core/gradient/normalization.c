@@ -135,7 +135,7 @@ static QsTensor *softmax_apply(const QsBackward *backward, GError **error)
 
 static QsTensor *log_softmax_prepare(const QsCall *call, G_GNUC_UNUSED int input, GError **error)
 {
-    return qs_call_as(call, "Softmax", call->inputs, 1, error);
+    return qs_call_as(call, qs_op_softmax.name, call->inputs, 1, error);
 }
 
 static QsTensor *log_softmax_apply(const QsBackward *backward, GError **error)

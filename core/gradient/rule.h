@@ -22,7 +22,9 @@ typedef struct {
     QsTensor *(*apply)(const QsBackward *backward, GError **error);
 } QsGradientRule;
 
-#define QS_GRADIENT(op_name, rule) extern const QsGradientRule qs_gradient_##rule;
+#define QS_GRADIENT(op, rule)                                                                      \
+    extern const QsOp qs_op_##op;                                                                  \
+    extern const QsGradientRule qs_gradient_##rule;
 #include "core/gradient/rule_list.h"
 #undef QS_GRADIENT
 

@@ -1,5 +1,7 @@
 #include "core/search/budget.h"
 
+#include <math.h>
+
 /* Roughly what one core gets through in a second of oneDNN's fp32 convolutions. */
 static const double MACS_PER_SECOND = 6e10;
 
@@ -30,4 +32,12 @@ static double inference_macs(const QsCalibration *calibration)
 double qs_budget_inferences(const QsCalibration *calibration, QsWork stage)
 {
     return SECONDS[stage] * MACS_PER_SECOND / inference_macs(calibration);
+}
+
+double qs_budget_at_most(const QsCalibration *calibration, QsWork stage, double inferences)
+{
+    /* This share of the stage takes no longer than starting the program. */
+    const double unnoticed = 1.0 / 16;
+    double whole = qs_budget_inferences(calibration, stage);
+    return fmax(fmin(whole, inferences), whole * unnoticed);
 }

@@ -17,3 +17,7 @@ typedef enum {
 
 /* How many fp32 inferences of this model the stage can afford; it may be far below 1. */
 double qs_budget_inferences(const QsCalibration *calibration, QsWork stage);
+
+/* The same for a stage of a quick analysis, which should cost about what the errors did, but for
+ * a tiny model. It gets at most so many inferences. */
+double qs_budget_at_most(const QsCalibration *calibration, QsWork stage, double inferences);

@@ -69,20 +69,56 @@ QsTensor *qs_probe_new(const QsTensor *weights, QsKey key, GError **error)
     return probe;
 }
 
+/* Whether the part has its elements to itself. */
+static bool is_piece(const QsJudge *judge, QsJudged judged)
+{
+    const QsParts *parts = &judge->parts[judged.output];
+    return judged.part >= 0 && (parts->list[judged.part].kind == QS_PART_OF_LEAVES ||
+                                parts->list[judged.part].kind == QS_PART_OF_CHANNELS);
+}
+
+/* reached has so many words of bits for each layer. */
+static void mark_reached(const QsModel *model, uint64_t *reached, size_t words, int value, int bit)
+{
+    int producer = model->links[value].producer;
+    if (producer != QS_NONE)
+        reached[producer * words + bit / 64] |= UINT64_C(1) << bit % 64;
+}
+
+/* Sets the relative noise of each piece, and of each output that has none, and marks it at the
+ * layers where it is made. */
+static void mark_pieces(const QsJudge *judge, const QsScore *scores, double *noises,
+                        uint64_t *reached, size_t words)
+{
+    const QsModel *model = judge->model;
+    g_autofree bool *has_pieces = g_new0(bool, model->measured_count);
+    for (int i = 0; i < judge->count; i++)
+        has_pieces[judge->judged[i].output] |= is_piece(judge, judge->judged[i]);
+    for (int i = 0; i < judge->count; i++) {
+        QsJudged judged = judge->judged[i];
+        const QsParts *parts = &judge->parts[judged.output];
+        if (!judged.in_headline || is_piece(judge, judged) != has_pieces[judged.output])
+            continue;
+        int bit = has_pieces[judged.output] ? i : judged.output;
+        noises[bit] = fmax(noises[bit], pow(qs_loss_l2(scores[i].loss), 2));
+        bool of_leaves = judged.part >= 0 && parts->list[judged.part].kind == QS_PART_OF_LEAVES;
+        if (!of_leaves)
+            mark_reached(model, reached, words, model->measured[judged.output].value, bit);
+        for (guint k = 0; of_leaves && k < parts->leaves->len; k++) {
+            const QsLeaf *leaf = &g_array_index(parts->leaves, QsLeaf, k);
+            if (leaf->part == judged.part)
+                mark_reached(model, reached, words, leaf->value, bit);
+        }
+    }
+}
+
 double *qs_worst_output_shares(const QsJudge *judge, const QsScore *scores)
 {
     const QsModel *model = judge->model;
-    size_t words = (size_t)model->measured_count / 64 + 1;
+    size_t words = (size_t)judge->count / 64 + 1;
     g_autofree uint64_t *reached = g_new0(uint64_t, words * (size_t)model->layer_count);
-    g_autofree double *noises = g_new0(double, model->measured_count);
-    for (int i = 0; i < judge->count; i++) {
-        int output = judge->judged[i].output;
-        int producer = model->links[model->measured[output].value].producer;
-        if (!judge->judged[i].in_headline || producer == QS_NONE)
-            continue;
-        noises[output] = fmax(noises[output], pow(qs_loss_l2(scores[i].loss), 2));
-        reached[producer * words + output / 64] |= UINT64_C(1) << output % 64;
-    }
+    g_autofree double *noises = g_new0(double, judge->count);
+    mark_pieces(judge, scores, noises, reached, words);
     double *shares = g_new(double, model->layer_count);
     for (int layer = model->layer_count - 1; layer >= 0; layer--) {
         const uint64_t *outputs = reached + layer * words;

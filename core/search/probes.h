@@ -13,7 +13,7 @@ QsTensor *qs_probe_weights(const QsJudge *judge, const QsScore *scores, int meas
 /* The weights, with signs that depend only on the key. */
 QsTensor *qs_probe_new(const QsTensor *weights, QsKey key, GError **error);
 
-/* A probe gives a sum over the outputs, but impact is that on the worst one. So this is, per layer,
- * the worst output's share of the noise in scores, among those that the layer leads to. The caller
- * frees them. */
+/* A probe gives a sum over the outputs and parts, but impact is that on the worst one. So this is,
+ * per layer, the worst one's share of the noise in scores, among those that the layer leads to. The
+ * caller frees them. */
 double *qs_worst_output_shares(const QsJudge *judge, const QsScore *scores);
