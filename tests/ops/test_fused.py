@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto
+from support import write_samples
 from trials import Trials
 
 MS = "com.microsoft"
@@ -229,3 +230,23 @@ def test_a_classical_model_is_told_that_it_has_nothing_to_quantize(qscope):
     t.add("LinearRegressor", t.array([1, 2]), coefficients=[1.0, 2.0], domain="ai.onnx.ml")
     t.save()
     assert "nothing to quantize" in qscope("inspect", "model.onnx", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "setting",
+    ["mode=weight_only,weight_bits=4,block_size=32", "precision=fp8", "precision=bf16"],
+)
+def test_against_reads_blocks_and_narrow_floats_back(qscope, setting):
+    t = Trials(21, qscope)
+    hidden = t.inner("Tanh", t.inner("MatMul", t.array([20, 64]), t.weights(64, 96)))
+    t.add("MatMul", hidden, t.weights(96, 40))
+    t.save()
+    write_samples(qscope.folder / "calib", [t.feeds])
+    study, options = ("model.onnx", "calib", "--db=:memory:"), ("--set", f"@MatMul:{setting}")
+    own = qscope.report(*study, *options)
+    theirs = qscope.report(*study, "--against", qscope.export(*study, *options))
+    for mine, read in zip(own["layers"], theirs["layers"], strict=True):
+        if mine["op"] == "MatMul":
+            assert read["precision"] == mine["precision"]
+            assert read["own"]["sqnr_db"] == pytest.approx(mine["own"]["sqnr_db"], abs=1)
+    assert theirs["outputs"][0]["sqnr_db"] == pytest.approx(own["outputs"][0]["sqnr_db"], abs=1)

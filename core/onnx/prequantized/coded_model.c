@@ -1,5 +1,6 @@
 #include "core/onnx/prequantized/coded_model.h"
 
+#include "core/base/channels.h"
 #include "core/dnn/stream.h"
 #include "core/onnx/prequantized/quantized_ops.h"
 #include "core/onnx/read/import.h"
@@ -58,9 +59,10 @@ const QsNode *qs_coded_producer(const QsCodedModel *coded, int value)
 static QsCodeParameters coding_of(const QsCodedModel *coded, const QsNode *node, int codes,
                                   int scale, int zero_point)
 {
-    return (QsCodeParameters){input_at(node, scale) != QS_NONE, input_at(node, scale),
-                              input_at(node, zero_point), (int)qs_node_int(node, "axis", 1),
-                              coded->graph->values[codes].type};
+    return (QsCodeParameters){
+        input_at(node, scale) != QS_NONE, input_at(node, scale),
+        input_at(node, zero_point),       (int)qs_node_int(node, "axis", 1),
+        coded->graph->values[codes].type, MAX(qs_node_int(node, "block_size", 0), 0)};
 }
 
 static void learn(QsCodedModel *coded, int value, QsCodeParameters coding)
@@ -217,19 +219,30 @@ static int scale_after_sums(const QsCodedModel *coded, const QsNode *node)
 
 static QsGrid whole_type(QsType type)
 {
-    int bits = 8 * (int)qs_type_size(type);
-    bool is_signed = type != QS_UINT8 && type != QS_UINT16;
+    int bits = qs_type_bits(type);
+    bool is_signed = type != QS_UINT2 && type != QS_UINT4 && type != QS_UINT8 && type != QS_UINT16;
     int64_t lowest = is_signed ? -(INT64_C(1) << (bits - 1)) : 0;
     return (QsGrid){1, 0, (int)lowest, (int)(lowest + (INT64_C(1) << bits) - 1), bits, is_signed};
 }
 
-/* NULL unless the coding is made of constants, with scales that a grid can have. */
+/* NULL for the minifloats that no layer can be set to. */
+static const QsNumberFormat *format_of(QsType type)
+{
+    if (!qs_type_is_minifloat(type))
+        return &qs_number_integer;
+    return type == QS_FLOAT8_E4M3   ? &qs_number_fp8_e4m3
+           : type == QS_FLOAT8_E5M2 ? &qs_number_fp8_e5m2
+                                    : NULL;
+}
+
+/* NULL unless the coding is made of constants, with scales that a grid can have. Those of blocks
+ * may be negative or 0, as ONNX Runtime's symmetric quantizer makes them. */
 static QsGrid *read_grids(const QsCodedModel *coded, const QsCodeParameters *coding, int *count)
 {
     const QsTensor *scales = constant_at(coded, coding->scale);
     const QsTensor *zeros = constant_at(coded, coding->zero_point);
     if (!scales || scales->count == 0 || scales->count > INT_MAX ||
-        qs_type_size(coding->type) > sizeof(int32_t) ||
+        qs_type_size(coding->type) > sizeof(int32_t) || !format_of(coding->type) ||
         (coding->zero_point != QS_NONE &&
          (!zeros || (zeros->count != 1 && zeros->count != scales->count))))
         return NULL;
@@ -239,7 +252,8 @@ static QsGrid *read_grids(const QsCodedModel *coded, const QsCodeParameters *cod
         grids[i] = whole_type(coding->type);
         grids[i].scale = (float)qs_tensor_float_at(scales, i);
         grids[i].zero_point = zeros ? (int)qs_tensor_int_at(zeros, i % zeros->count) : 0;
-        if (!isnormal(grids[i].scale) || grids[i].scale < 0)
+        if (coding->block_size ? !isfinite(grids[i].scale)
+                               : !isnormal(grids[i].scale) || grids[i].scale < 0)
             return NULL;
     }
     return g_steal_pointer(&grids);
@@ -250,18 +264,24 @@ QsRounding qs_coded_rounding(const QsCodedModel *coded, int value)
     const QsCodeParameters *coding = &coded->codings[value];
     if (!coding->present || qs_type_size(coding->type) > 2)
         return (QsRounding){0};
-    if (!constant_at(coded, coding->scale))
+    bool is_float = qs_type_is_minifloat(coding->type);
+    if (!constant_at(coded, coding->scale) && !is_float)
         return (QsRounding){QS_ROUND_DYNAMIC, whole_type(coding->type)};
     int count = 0;
     g_autofree QsGrid *grids = read_grids(coded, coding, &count);
-    return grids && count == 1 ? (QsRounding){QS_ROUND_STATIC, grids[0]} : (QsRounding){0};
+    if (!grids || count != 1 || !(grids[0].scale > 0))
+        return (QsRounding){0};
+    return is_float ? qs_rounding_to_floats(
+                          (QsQuantizer){format_of(coding->type), {.scale = grids[0].scale}})
+                    : (QsRounding){QS_ROUND_STATIC, grids[0]};
 }
 
 QsGrid *qs_coded_channel_grids(const QsCodedModel *coded, int value, int *count)
 {
     const QsCodeParameters *coding = &coded->codings[value];
     const QsTensor *scales = coding->present ? constant_at(coded, coding->scale) : NULL;
-    return scales && scales->count > 1 && coding->axis == 1 && qs_type_size(coding->type) <= 2
+    return scales && scales->count > 1 && coding->axis == 1 && !coding->block_size &&
+                   !qs_type_is_minifloat(coding->type) && qs_type_size(coding->type) <= 2
                ? read_grids(coded, coding, count)
                : NULL;
 }
@@ -295,14 +315,32 @@ static QsWeights *make_weights(const QsCodedModel *coded, int value, const QsCod
 {
     int count = 0;
     g_autofree QsGrid *grids = read_grids(coded, coding, &count);
-    g_autoptr(QsTensor) codes = grids ? evaluate(coded, value) : NULL;
+    g_autoptr(QsTensor) stored = grids ? evaluate(coded, value) : NULL;
+    if (!stored)
+        return NULL;
+    QsType byte = grids[0].is_signed ? QS_INT8 : QS_UINT8;
+    bool is_packed = grids[0].bits < 8;
+    g_autoptr(QsTensor) codes = qs_tensor_cast(stored, is_packed ? byte : stored->type, NULL);
     if (!codes)
         return NULL;
     const QsShape *shape = &codes->shape;
     int axis = shape->rank == 1 ? 0 : coding->axis + (coding->axis < 0 ? shape->rank : 0);
-    if (count > 1 && (axis < 0 || axis >= shape->rank || shape->dims[axis] != count))
+    bool has_axis = count > 1 || coding->block_size;
+    if (has_axis && (axis < 0 || axis >= shape->rank || codes->count == 0))
         return NULL;
-    return qs_weights_new(g_steal_pointer(&codes), count > 1 ? axis : QS_NONE, grids, count);
+    QsWeightBlocks blocks = {0};
+    int64_t needed = has_axis ? shape->dims[axis] : 1;
+    if (coding->block_size) {
+        QsChannels channels = qs_channels_of(codes, axis);
+        blocks = (QsWeightBlocks){.size = MIN(coding->block_size, channels.count),
+                                  .length = channels.count,
+                                  .inner = channels.inner};
+        needed = channels.outer * qs_blocks_per_run(&blocks) * channels.inner;
+    }
+    if (count != needed)
+        return NULL;
+    return qs_weights_new_as(format_of(coding->type), blocks, g_steal_pointer(&codes),
+                             has_axis && !blocks.size ? axis : QS_NONE, grids, count);
 }
 
 static int transposed_axis(const QsNode *transpose, const QsWeights *weights)
@@ -326,11 +364,13 @@ static QsWeights *weights_of(const QsCodedModel *coded, int value)
                                               "Unsqueeze", "Slice")))
         return NULL;
     g_autoptr(QsWeights) source = weights_of(coded, node->inputs[0]);
-    if (!source || (source->axis != QS_NONE && !is_op(node, "Transpose")))
+    if (!source || source->blocks.size || (source->axis != QS_NONE && !is_op(node, "Transpose")))
         return NULL;
     QsTensor *codes = run(coded, node, source->codes);
     int axis = source->axis == QS_NONE ? QS_NONE : transposed_axis(node, source);
-    return codes ? qs_weights_new(codes, axis, source->grids, source->grid_count) : NULL;
+    return codes ? qs_weights_new_as(source->format, source->blocks, codes, axis, source->grids,
+                                     source->grid_count)
+                 : NULL;
 }
 
 QsWeights *qs_coded_weights(const QsCodedModel *coded, const QsNode *node, int position)
@@ -379,7 +419,8 @@ QsTensor *qs_coded_floats(const QsCodedModel *coded, const QsNode *node, int pos
 
 char *qs_coded_bare_name(const char *name)
 {
-    static const char *const suffixes[] = {"_quant", "_quantized", "_QuantizeLinear_Input"};
+    static const char *const suffixes[] = {"_quant", "_quantized", "_QuantizeLinear_Input", "_Q4",
+                                           "_Q8"};
     for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++)
         if (g_str_has_suffix(name, suffixes[i]))
             return g_strndup(name, strlen(name) - strlen(suffixes[i]));

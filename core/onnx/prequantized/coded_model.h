@@ -9,7 +9,8 @@ typedef struct {
     bool present;
     int scale, zero_point; /* values; the zero point may be QS_NONE */
     int axis;
-    QsType type; /* of the codes */
+    QsType type;        /* of the codes */
+    int64_t block_size; /* 0 unless the scales are those of blocks along the axis */
 } QsCodeParameters;
 
 typedef struct {

@@ -25,7 +25,17 @@ static bool codes_differ(const QsTensor *own, const QsWeights *weights)
 {
     QsChannels channels = qs_channels_of(weights->codes, weights->axis);
     for (int64_t i = 0; i < own->count; i++) {
-        const QsGrid *grid = &weights->grids[i / channels.inner % channels.count];
+        int64_t index = weights->blocks.size ? qs_block_of(&weights->blocks, i)
+                                             : i / channels.inner % channels.count;
+        const QsGrid *grid = &weights->grids[index];
+        if (weights->format != &qs_number_integer) {
+            QsQuantizer quantizer = qs_weights_quantizer(weights, (int)index);
+            float stored = (float)qs_tensor_float_at(weights->codes, i) * grid->scale;
+            int level = weights->format->level_of(&quantizer, (float)qs_tensor_float_at(own, i));
+            if (abs(level - weights->format->level_of(&quantizer, stored)) > MOST_STEPS)
+                return true;
+            continue;
+        }
         double code = qs_tensor_float_at(own, i) / grid->scale + grid->zero_point;
         code = CLAMP(code, grid->lowest, grid->highest);
         if (fabs(code - (double)qs_tensor_int_at(weights->codes, i)) > MOST_STEPS)

@@ -85,6 +85,9 @@ static QsWeights *their_weights(const QsMatching *matching, const QsNode *node,
         return NULL;
     const QsShape *shape = &qs_node_constant(matching->model->graph, node, position)->shape;
     bool transposed = is_transposed(node, theirs, position);
+    if (found->blocks.size)
+        return !transposed && qs_shape_equal(shape, &found->codes->shape) ? g_steal_pointer(&found)
+                                                                          : NULL;
     int axis = found->axis != QS_NONE && transposed ? 1 - found->axis : found->axis;
     bool is_factor = operand->use == QS_USE_WEIGHTS && node->op->role == QS_ROLE_MULTIPLY;
     /* Integer sums need one scale for all that goes into an output. */
@@ -97,9 +100,10 @@ static QsWeights *their_weights(const QsMatching *matching, const QsNode *node,
         codes = narrowed(codes, found->grids, found->grid_count);
     if (!codes)
         return NULL;
-    if (is_factor)
+    if (is_factor && found->format == &qs_number_integer)
         find_width(codes, found->grids, found->grid_count);
-    return qs_weights_new(codes, axis, found->grids, found->grid_count);
+    return qs_weights_new_as(found->format, found->blocks, codes, axis, found->grids,
+                             found->grid_count);
 }
 
 /* Makes the codes of one channel stand for the negated numbers. */
@@ -227,7 +231,8 @@ static bool take_operand(const QsMatching *matching, int layer, int index, const
         return true;
     bool takes_factors = operand->use == QS_USE_WEIGHTS && map->scaled;
     g_autoptr(QsWeights) weights = their_weights(matching, node, theirs, position, operand);
-    if (weights) {
+    /* Factors go only into the scales of whole channels of integers. */
+    if (weights && (!takes_factors || qs_weights_sum_as_integers(weights))) {
         g_clear_pointer(&imported->constants[index], qs_weights_unref);
         imported->constants[index] = takes_factors
                                          ? with_factors(weights, operand->channel_axis, map)

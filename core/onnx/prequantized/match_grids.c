@@ -99,17 +99,30 @@ static void describe_activations(QsSettings *settings, const QsGrid *grid)
     settings->activation_symmetric = grid->is_signed && grid->zero_point == 0;
 }
 
+/* Of a float format, each of which is some precision's. */
+static QsPrecision precision_of(const QsNumberFormat *format)
+{
+    QsPrecision precision = 0;
+    while (qs_number_format(precision) != format)
+        precision++;
+    return precision;
+}
+
 static void describe_weights(QsSettings *settings, const QsWeights *weights, bool has_channels)
 {
     const QsGrid *grids = weights->grids;
     int bits = MIN(grids[0].bits, 16);
+    bool is_integer = weights->format == &qs_number_integer;
     if (settings->precision == QS_PRECISION_FP32) {
-        settings->precision = bits > 8 ? QS_PRECISION_INT16 : QS_PRECISION_INT8;
+        settings->precision = !is_integer ? precision_of(weights->format)
+                              : bits > 8  ? QS_PRECISION_INT16
+                                          : QS_PRECISION_INT8;
         settings->mode = QS_MODE_WEIGHT_ONLY;
     }
-    if (bits != qs_settings_weight_bits(settings))
+    if (is_integer && bits != qs_settings_weight_bits(settings))
         settings->weight_bits = bits;
-    if (has_channels)
+    settings->block_size = (int)weights->blocks.size;
+    if (has_channels && !weights->blocks.size)
         settings->per_channel = weights->axis != QS_NONE;
     for (int i = 0; i < weights->grid_count; i++)
         settings->weight_symmetric &=
@@ -146,8 +159,9 @@ static void describe(const QsMatching *matching, int index, const QsRounding *ou
     if (layer->role == QS_ROLE_NONE)
         return;
     if (rounding.form == QS_ROUND_FLOAT) {
-        if (output->form == QS_ROUND_FLOAT && layer->role != QS_ROLE_MOVER)
-            settings->precision = QS_PRECISION_FP16;
+        if ((output->form == QS_ROUND_FLOAT || rounding.format->is_scaled) &&
+            layer->role != QS_ROLE_MOVER)
+            settings->precision = precision_of(rounding.format);
     } else if (rounding.form != QS_ROUND_NONE && (position == QS_NONE || weights) &&
                layer->role != QS_ROLE_SCALAR) {
         describe_activations(settings, &rounding.grid);

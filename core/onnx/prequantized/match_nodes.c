@@ -18,9 +18,11 @@ void qs_matching_claim(const QsMatching *matching, const QsNode *theirs)
     matching->claimed[theirs - matching->coded->graph->nodes] = true;
 }
 
-static bool casts_to_half(const QsNode *theirs)
+/* The 16-bit format that a Cast rounds to, or NULL. */
+static const QsNumberFormat *casts_to_half(const QsNode *theirs)
 {
-    return qs_node_is(theirs, "Cast") && qs_node_int(theirs, "to", 0) == QS_FLOAT16;
+    int64_t to = qs_node_is(theirs, "Cast") ? qs_node_int(theirs, "to", 0) : 0;
+    return to == QS_FLOAT16 ? &qs_number_fp16 : to == QS_BFLOAT16 ? &qs_number_bf16 : NULL;
 }
 
 static bool converts(const QsNode *theirs)
@@ -88,7 +90,7 @@ QsTensorPath qs_matching_trace(const QsMatching *matching, int value, int origin
         const QsNode *theirs = qs_coded_producer(coded, value);
         QsRounding rounding =
             theirs && casts_to_half(theirs)
-                ? qs_rounding_to_floats(qs_quantizer_of_floats(&qs_number_fp16, 0, false))
+                ? qs_rounding_to_floats(qs_quantizer_of_floats(casts_to_half(theirs), 0, false))
                 : qs_coded_rounding(coded, value);
         if (rounding.form != QS_ROUND_NONE) {
             if (reading.last.form == QS_ROUND_NONE && !reading.prescale)

@@ -365,7 +365,8 @@ static void read_ranks(QsGraph *graph, Onnx__ValueInfoProto **infos, size_t coun
     for (size_t i = 0; i < count; i++) {
         const Onnx__TypeProto__Tensor *type = infos[i]->type ? infos[i]->type->tensor_type : NULL;
         int value;
-        if (!type || !type->shape || type->shape->n_dim > QS_MAX_RANK ||
+        /* Some tools write an unknown shape as one without axes. */
+        if (!type || !type->shape || type->shape->n_dim == 0 || type->shape->n_dim > QS_MAX_RANK ||
             !look_up(scope, qs_onnx_text(infos[i]->name), &value) || value == QS_NONE)
             continue;
         graph->values[value].has_rank = true;
