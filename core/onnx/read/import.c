@@ -18,7 +18,7 @@ static bool read_port(Onnx__ValueInfoProto *info, bool needs_type, QsPort *port,
     if (!type || !type->elem_type)
         return !needs_type || qs_fail(error, QS_ERROR_UNSUPPORTED,
                                       "it is not declared as a tensor with an element type; "
-                                      "a model's inputs must be tensors");
+                                      "sequences, maps and optionals cannot be inputs");
     if (!qs_onnx_check_type(type->elem_type, error))
         return false;
     port->type = (QsType)type->elem_type;
