@@ -59,14 +59,13 @@ static void add_entry(QsDocument *document, const QsHistoryEntry *entry)
         qs_document_field(document, "", "not measured");
         return;
     }
-    bool classifies = !isnan(entry->agreement);
+    bool has_task = !isnan(entry->agreement);
     qs_document_field(
         document, "", "SQNR %s dB on %d %s sample%s, %s of MACs in int8, weights %s%s%s",
         qs_figure_db(entry->sqnr_db).text, entry->samples,
         entry->held_out ? "held-out" : "calibration", qs_text_plural(entry->samples),
         qs_figure_percent(entry->int8_mac_share).text, qs_figure_bytes(entry->weight_bytes).text,
-        classifies ? ", top-1 agreement " : "",
-        classifies ? qs_figure_percent(entry->agreement).text : "");
+        has_task ? ", agreement " : "", has_task ? qs_figure_percent(entry->agreement).text : "");
 }
 
 static void add_deployments(QsDocument *document, const GArray *deployments)

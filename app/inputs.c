@@ -1,6 +1,7 @@
 #include "app/inputs.h"
 
 #include "core/base/file.h"
+#include "core/metrics/task.h"
 
 static bool has_skipped(const QsDataset *dataset, const char *name)
 {
@@ -51,12 +52,14 @@ QsInputs *qs_inputs_open(const QsStudyOptions *options, const QsConfig *config, 
 {
     g_autoptr(QsInputs) inputs = g_new0(QsInputs, 1);
     inputs->config = qs_config_copy(config);
+    const char *classes =
+        qs_task_reads_labels(&config->task, options->labels) ? NULL : options->labels;
     QsDatasetOptions wanted = {
         .preprocess = config->preprocess,
         .shapes = inputs->config->shapes,
         .skipped = inputs->config->skipped,
         .sample_limit = options->sample_limit,
-        .labels = options->evaluation ? NULL : options->labels,
+        .labels = options->evaluation ? NULL : classes,
         .threads = options->threads,
         .sample_rate = options->sample_rate,
     };
@@ -73,7 +76,7 @@ QsInputs *qs_inputs_open(const QsStudyOptions *options, const QsConfig *config, 
     wanted.skipped = skips;
     wanted.skip_by_path = true;
     wanted.sample_limit = 0;
-    wanted.labels = options->labels;
+    wanted.labels = classes;
     if (options->evaluation &&
         !(inputs->evaluation = qs_dataset_open(options->evaluation, config->model, &wanted, error)))
         return NULL;
@@ -98,6 +101,7 @@ bool qs_inputs_suit(const QsInputs *inputs, const QsConfig *config)
 {
     const QsConfig *known = inputs->config;
     return qs_preprocess_equal(&known->preprocess, &config->preprocess) &&
+           qs_task_choice_equal(&known->task, &config->task) &&
            g_strv_equal((const char **)known->shapes, (const char **)config->shapes) &&
            g_strv_equal((const char **)known->skipped, (const char **)config->skipped);
 }

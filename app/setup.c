@@ -19,6 +19,7 @@ static bool read_study_options(const QsArguments *arguments, QsStudyOptions *opt
         .calibration = arguments->operands[1],
         .evaluation = qs_arguments_text(arguments, QS_OPTION_EVAL),
         .labels = qs_arguments_text(arguments, QS_OPTION_LABELS),
+        .metric = qs_arguments_text(arguments, QS_OPTION_METRIC),
         .against = qs_arguments_text(arguments, QS_OPTION_AGAINST),
         .database = qs_arguments_text(arguments, QS_OPTION_DB),
         .skipped = arguments->values[QS_OPTION_SKIP],
@@ -42,6 +43,9 @@ static bool check_output(const QsSetup *setup, const char *path, GError **error)
     return qs_output_check(path, error) &&
            qs_output_spares_model(path, qs_study_model(setup->study), error) &&
            qs_output_spares_model_file(path, options->against, error) &&
+           qs_output_spares_model_file(
+               path, qs_arguments_text(setup->arguments, QS_OPTION_POSTPROCESS), error) &&
+           qs_output_spares_model_file(path, setup->config->task.postprocess, error) &&
            qs_output_spares_samples(path, options->calibration, error) &&
            qs_output_spares_samples(path, options->evaluation, error) &&
            qs_output_spares(path, options->labels, "the label file", error) &&
@@ -106,6 +110,13 @@ static bool edit_config(QsSetup *setup, GError **error)
         g_strfreev(config->shapes);
         config->shapes = g_strdupv(arguments->values[QS_OPTION_SHAPE]);
     }
+    if (arguments->values[QS_OPTION_TASK])
+        qs_task_choice_name(&config->task, qs_arguments_text(arguments, QS_OPTION_TASK));
+    if (arguments->values[QS_OPTION_JUDGE])
+        qs_task_choice_judge(&config->task, arguments->values[QS_OPTION_JUDGE]);
+    if (arguments->values[QS_OPTION_POSTPROCESS])
+        config->task.postprocess =
+            g_intern_string(qs_arguments_text(arguments, QS_OPTION_POSTPROCESS));
     for (char **name = arguments->values[QS_OPTION_SKIP]; name && *name; name++)
         qs_config_skip(config, *name);
     const char *against = qs_arguments_text(arguments, QS_OPTION_AGAINST);

@@ -28,7 +28,7 @@ char **qs_setup_arguments(const QsSetup *setup, QsOptionSet options);
 #define QS_SAMPLE_OPTIONS                                                                          \
     (QS_ONE_OPTION(SAMPLES) | QS_OPTION_RANGE(EVAL, LABELS) | QS_ONE_OPTION(KERNELS))
 #define QS_CONFIG_OPTIONS                                                                          \
-    (QS_OPTION_RANGE(CONFIG, SET) | QS_ONE_OPTION(SKIP) | QS_OPTION_RANGE(SHAPE, STD))
+    (QS_OPTION_RANGE(CONFIG, POSTPROCESS) | QS_ONE_OPTION(SKIP) | QS_OPTION_RANGE(SHAPE, STD))
 
 /* The command that exports the setup's config as a model: from the file, or where that is NULL from
  * the same options. Likewise. */

@@ -72,6 +72,7 @@ void qs_study_free(QsStudy *study)
     if (!study)
         return;
     qs_engine_free(study->engine);
+    qs_task_free(study->task);
     qs_inputs_free(study->inputs);
     g_clear_pointer(&study->imported, qs_imported_free);
     qs_stream_pool_free(study->pool);
@@ -143,18 +144,37 @@ static QsCalibration *calibrate(const QsStudy *study, const QsDataset *dataset,
     return calibration;
 }
 
-static QsEngine *open_engine(const QsStudy *study, const QsInputs *inputs,
-                             const QsProgress *progress, GError **error)
+static QsTask *open_task(const QsStudy *study, const QsCalibration *calibration,
+                         const QsProgress *progress, GError **error)
+{
+    const QsInputs *inputs = study->inputs;
+    const char *labels = study->options.labels;
+    QsTaskRequest request = {
+        .choice = &inputs->config->task,
+        .command = study->options.metric,
+        .labels = qs_task_reads_labels(&inputs->config->task, labels) ? labels : NULL,
+        .labelled = qs_inputs_measured(inputs),
+        .calibration = calibration,
+        .setup = {study->pool, study->model, inputs->calibration, progress},
+    };
+    return qs_task_new(&request, error);
+}
+
+static QsEngine *open_engine(QsStudy *study, const QsInputs *inputs, const QsProgress *progress,
+                             GError **error)
 {
     g_autoptr(QsCalibration) calibration = calibrate(study, inputs->calibration, progress, error);
+    if (!calibration || !(study->task = open_task(study, calibration, progress, error)))
+        return NULL;
     QsEngineParts parts = {
+        .task = study->task,
         .pool = study->pool,
         .calibration_set = inputs->calibration,
         .evaluation_set = qs_inputs_measured(inputs),
         .memory = study->options.memory,
         .keeps = study->options.interactive,
     };
-    return calibration ? qs_engine_new(&parts, calibration) : NULL;
+    return qs_engine_new(&parts, calibration);
 }
 
 bool qs_study_prepare(QsStudy *study, const QsConfig *config, const QsProgress *progress,
@@ -164,6 +184,7 @@ bool qs_study_prepare(QsStudy *study, const QsConfig *config, const QsProgress *
         return false;
     if (!study->inputs || !qs_inputs_suit(study->inputs, config)) {
         g_clear_pointer(&study->engine, qs_engine_free);
+        g_clear_pointer(&study->task, qs_task_free);
         qs_inputs_free(study->inputs);
         if (!(study->inputs = qs_inputs_open(&study->options, config, error)))
             return false;
@@ -179,7 +200,7 @@ char *qs_study_key(const QsStudy *study, const QsConfig *config, const char *que
     g_autofree char *choices = qs_config_digest(config);
     g_autofree char *all =
         g_strjoin("\n", question, study->versions, study->model->digest, choices,
-                  study->inputs->calibration->digest,
+                  study->task->digest, study->inputs->calibration->digest,
                   study->inputs->evaluation ? study->inputs->evaluation->digest : "",
                   config->against ? study->imported->digest : "",
                   study->options.native_kernels ? "native" : "exact", NULL);

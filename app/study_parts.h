@@ -13,6 +13,7 @@ struct QsStudy {
 
     /* For the config last asked about. */
     QsInputs *inputs;
+    QsTask *task;
     QsEngine *engine;
     QsImported *imported;
     char *imported_path;

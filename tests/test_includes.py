@@ -25,6 +25,7 @@ VALUE_HEADERS = [
     "core/data/recipe.h",
     "core/metrics/history.h",
     "core/metrics/result.h",
+    "core/metrics/task_result.h",
     "core/graph/graph.h",
     "core/model/model.h",
     "core/onnx/write/float_export.h",

@@ -221,3 +221,12 @@ const char *qs_text_plural(int64_t count)
 {
     return count == 1 ? "" : "s";
 }
+
+QsFigure qs_figure_agreement(double share)
+{
+    QsFigure figure;
+    int decimals = share >= 1 ? 0 : share > 0.9999 ? 3 : share > 0.99 ? 2 : 1;
+    g_snprintf(figure.text, sizeof figure.text, "%.*f%%", decimals,
+               share < 1 ? fmin(100 * share, 99.999) : 100);
+    return figure;
+}

@@ -30,6 +30,8 @@ typedef struct {
 
 /* "6.4%", "0.02%", "<0.01%", "125%". Only 0 is "0%" and only 1 is "100%". */
 QsFigure qs_figure_percent(double share);
+/* A percentage with the digits that tell it from 100%, such as "99.97%". */
+QsFigure qs_figure_agreement(double share);
 QsFigure qs_figure_db(double decibels);  /* "23.9", without the unit */
 QsFigure qs_figure_bytes(int64_t bytes); /* "512 B", "3.5 MB", in powers of 1000 */
 QsFigure qs_figure_count(double count);  /* "950", "12.3 k", "1.2 G" */

@@ -19,9 +19,12 @@ static QsResult *judge_outputs(QsEvaluator *evaluator, const QsPlan *plan,
         .samples = {.count = evaluator->dataset->count},
         .stage = "measuring",
     };
-    return qs_evaluator_try(evaluator, &round, progress, error)
-               ? qs_evaluator_report(evaluator, plan, scores)
-               : NULL;
+    g_auto(QsGathering) gathering = {0};
+    qs_gathering_start(&gathering, evaluator->judge, evaluator->dataset);
+    if (!qs_evaluator_try(evaluator, &round, progress, error))
+        return NULL;
+    g_autoptr(QsResult) result = qs_evaluator_report(evaluator, plan, scores);
+    return qs_gathering_finish(&gathering, result, error) ? g_steal_pointer(&result) : NULL;
 }
 
 /* All of the analysis but the findings. */

@@ -74,10 +74,9 @@ void qs_note_preprocessing(QsResult *result)
     for (int i = 0; i < model->layer_count; i++)
         if (model->layers[i].role == QS_ROLE_INPUT)
             note_input(result, &model->layers[i], advice);
-    const QsOutputResult *classes = qs_result_classifier(result);
-    if (classes && classes->labelled >= LEAST_LABELLED &&
-        2 * classes->fp32_correct < classes->labelled)
-        qs_result_add_note(
-            result, "the fp32 model itself is only %.0f%% accurate; %s, and the labels",
-            100.0 * (double)classes->fp32_correct / (double)classes->labelled, advice);
+    const QsTaskResult *task = result->task;
+    if (task && task->classes > 0 && task->labelled >= LEAST_LABELLED && task->fp32_accuracy < 0.5)
+        qs_result_add_note(result,
+                           "the fp32 model itself is only %.0f%% accurate; %s, and the labels",
+                           100 * task->fp32_accuracy, advice);
 }

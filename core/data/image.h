@@ -10,6 +10,8 @@ bool qs_is_image(const char *start);
 
 /* The format is told by the content. */
 QsTensor *qs_image_decode(const uint8_t *bytes, size_t size, GError **error);
+/* For a mask: palette indices are not looked up, and gray levels not scaled. */
+QsTensor *qs_png_decode_numbers(const uint8_t *bytes, size_t size, GError **error);
 
 /* For the decoders. */
 QsTensor *qs_image_new(QsType type, int64_t height, int64_t width, int channels, GError **error);

@@ -226,3 +226,18 @@ QsTensor *qs_image_input_convert(const QsImageInput *input, const QsTensor *imag
     g_autoptr(QsTensor) laid_out = view_in_layout(canvas, input->layout);
     return qs_fit_type(input->port, laid_out, error);
 }
+
+QsImageFit qs_image_input_fit(const QsImageInput *input, int64_t height, int64_t width)
+{
+    if (!input->port || input->preprocess.resize == QS_RESIZE_STRETCH)
+        return (QsImageFit){.width = 1, .height = 1};
+    ImagePlacement to = place(input, height, width);
+    double zoom_x = (double)to.columns.count / to.columns.length;
+    double zoom_y = (double)to.rows.count / to.rows.length;
+    return (QsImageFit){
+        .left = ((double)to.left - to.columns.start * zoom_x) / (double)to.width,
+        .top = ((double)to.top - to.rows.start * zoom_y) / (double)to.height,
+        .width = (double)width * zoom_x / (double)to.width,
+        .height = (double)height * zoom_y / (double)to.height,
+    };
+}

@@ -21,3 +21,11 @@ char *qs_image_input_describe(const QsImageInput *input);
 
 /* A batch of one, with the channels innermost in memory. */
 QsTensor *qs_image_input_convert(const QsImageInput *input, const QsTensor *image, GError **error);
+
+/* Where a whole image lies, in shares of the input's sides. A cropped one overhangs. */
+typedef struct {
+    double left, top, width, height;
+} QsImageFit;
+
+/* An input without a port is filled. */
+QsImageFit qs_image_input_fit(const QsImageInput *input, int64_t height, int64_t width);

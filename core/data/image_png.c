@@ -7,6 +7,7 @@ typedef struct {
     const uint8_t *bytes;
     size_t size; /* left to read */
     GError **error;
+    bool keeps_numbers; /* palette indices and narrow gray levels stay as they are stored */
     QsTensor *stored, *image;
 } PngDecoder;
 
@@ -39,13 +40,18 @@ static void decode(PngDecoder *decoder, png_structp png, png_infop info)
     png_set_read_fn(png, decoder, on_read);
     png_read_info(png, info);
     int height = (int)png_get_image_height(png, info);
+    int color = png_get_color_type(png, info);
+    bool is_indexed = decoder->keeps_numbers && color == PNG_COLOR_TYPE_PALETTE;
     decoder->stored =
         qs_image_new(png_get_bit_depth(png, info) == 16 ? QS_UINT16 : QS_UINT8, height,
                      png_get_image_width(png, info),
-                     png_get_color_type(png, info) & PNG_COLOR_MASK_COLOR ? 3 : 1, decoder->error);
+                     color & PNG_COLOR_MASK_COLOR && !is_indexed ? 3 : 1, decoder->error);
     if (!decoder->stored)
         return;
-    png_set_expand(png);
+    if (decoder->keeps_numbers)
+        png_set_packing(png);
+    else
+        png_set_expand(png);
     png_set_strip_alpha(png);
     if (G_BYTE_ORDER == G_LITTLE_ENDIAN)
         png_set_swap(png);
@@ -62,16 +68,26 @@ static void decode(PngDecoder *decoder, png_structp png, png_infop info)
     decoder->image = qs_image_upright(decoder->stored, exif, exif_size, decoder->error);
 }
 
-QsTensor *qs_png_decode(const uint8_t *bytes, size_t size, GError **error)
+static QsTensor *read_png(PngDecoder decoder)
 {
-    PngDecoder decoder = {bytes, size, error};
     png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &decoder, on_error, on_warning);
     png_infop info = png_create_info_struct(png);
     if (info)
         decode(&decoder, png, info);
     else
-        qs_error_set(error, QS_ERROR_LIMIT, "out of memory");
+        qs_error_set(decoder.error, QS_ERROR_LIMIT, "out of memory");
     png_destroy_read_struct(&png, &info, NULL);
     qs_tensor_unref(decoder.stored);
     return decoder.image;
+}
+
+QsTensor *qs_png_decode(const uint8_t *bytes, size_t size, GError **error)
+{
+    return read_png((PngDecoder){.bytes = bytes, .size = size, .error = error});
+}
+
+QsTensor *qs_png_decode_numbers(const uint8_t *bytes, size_t size, GError **error)
+{
+    return read_png(
+        (PngDecoder){.bytes = bytes, .size = size, .error = error, .keeps_numbers = true});
 }

@@ -15,6 +15,9 @@ core_deps += [
 ]
 
 core_sources += files(
+  'annotation_files.c',
+  'annotation_json.c',
+  'annotations.c',
   'array.c',
   'audio.c',
   'cells.c',

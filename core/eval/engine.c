@@ -9,7 +9,7 @@ QsEngine *qs_engine_new(const QsEngineParts *parts, const QsCalibration *calibra
     engine->fit = qs_fit_new(engine->model);
     engine->planner = qs_planner_new(calibration, engine->fit, parts->pool->count);
     engine->evaluator = qs_evaluator_new(parts->pool, parts->evaluation_set, calibration,
-                                         parts->memory, parts->keeps);
+                                         parts->task, parts->memory, parts->keeps);
     engine->evaluator->held_out =
         parts->evaluation_set != parts->calibration_set && !parts->evaluation_set->is_seen;
     return engine;

@@ -14,6 +14,7 @@ typedef struct {
     const QsImported *imported;      /* of the configs' --against model, or NULL */
     int64_t memory;                  /* bytes for kept activations */
     bool keeps;                      /* as in QsEvaluator */
+    const QsTask *task;              /* or NULL */
 } QsEngineParts;
 
 typedef struct {

@@ -14,7 +14,8 @@ static int64_t bytes_of_a_run(const QsCalibration *calibration)
 }
 
 QsEvaluator *qs_evaluator_new(const QsStreamPool *pool, const QsDataset *dataset,
-                              const QsCalibration *calibration, int64_t memory, bool keeps)
+                              const QsCalibration *calibration, const QsTask *task, int64_t memory,
+                              bool keeps)
 {
     /* The bases that trials are running on may take half of the budget. */
     int64_t run_bytes = bytes_of_a_run(calibration);
@@ -24,7 +25,7 @@ QsEvaluator *qs_evaluator_new(const QsStreamPool *pool, const QsDataset *dataset
         .model = calibration->model,
         .dataset = dataset,
         .pool = pool,
-        .judge = qs_judge_new(calibration),
+        .judge = qs_judge_new(calibration, task),
         .cache = qs_activation_cache_new(dataset->count, memory, bases * run_bytes),
         .keeps = keeps,
         .bases_in_budget = bases,

@@ -20,9 +20,10 @@ typedef struct {
     QsScoreCache *score_cache; /* of trials */
 } QsEvaluator;
 
-/* Borrows pool and dataset. memory is the activation cache's budget. */
+/* Borrows pool, dataset and task. memory is the activation cache's budget. */
 QsEvaluator *qs_evaluator_new(const QsStreamPool *pool, const QsDataset *dataset,
-                              const QsCalibration *calibration, int64_t memory, bool keeps);
+                              const QsCalibration *calibration, const QsTask *task, int64_t memory,
+                              bool keeps);
 void qs_evaluator_free(QsEvaluator *evaluator);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsEvaluator, qs_evaluator_free)
 
@@ -74,6 +75,17 @@ bool qs_evaluator_try(QsEvaluator *evaluator, const QsRound *round, const QsProg
  * known from an earlier run. The caller frees them. */
 QsScore *qs_evaluator_sample_scores(QsEvaluator *evaluator, const QsPlan *plan, QsSamples samples,
                                     const QsProgress *progress, GError **error);
+
+/* Some samples, and the plan that they are judged under. */
+typedef struct {
+    const QsPlan *plan;
+    QsSamples samples;
+} QsPlanSamples;
+
+/* Completes a result from qs_evaluator_report whose agreement or accuracy is no sum of scores, as
+ * with --metric or mAP. That runs the samples again. Other results are left as they are. */
+bool qs_evaluator_complete(QsEvaluator *evaluator, const QsPlanSamples *runs, int count,
+                           QsResult *result, const QsProgress *progress, GError **error);
 
 /* Experiments on chosen layers, with the fp32 run's inputs. */
 typedef struct {

@@ -168,6 +168,8 @@ QsResult *qs_evaluator_measure(QsEvaluator *evaluator, const QsPlan *plan,
         .merge = merge_sample,
         .user = &measurement,
     };
+    g_auto(QsGathering) gathering = {0};
+    qs_gathering_start(&gathering, evaluator->judge, evaluator->dataset);
     bool done = qs_evaluator_pass(evaluator, &pass, progress, error);
     for (int i = 0; i < layer_count; i++) {
         OwnError entry = {own_key(plan, i), pooled->layers[i].own};
@@ -175,5 +177,6 @@ QsResult *qs_evaluator_measure(QsEvaluator *evaluator, const QsPlan *plan,
             g_hash_table_add(evaluator->own_errors, g_memdup2(&entry, sizeof entry));
         qs_own_plan_clear(&own_plans[i]);
     }
-    return done ? result_so_far(&measurement) : NULL;
+    g_autoptr(QsResult) result = done ? result_so_far(&measurement) : NULL;
+    return done && qs_gathering_finish(&gathering, result, error) ? g_steal_pointer(&result) : NULL;
 }

@@ -91,7 +91,8 @@ static bool score_batch(Batch *batch, GError **error)
     QsPass bases = {.samples = {base_samples}, .run = run_base, .user = batch};
     QsPass trials = {.samples = {trial_samples}, .run = run_trial, .user = batch};
     for (int i = 0; i < items; i++) {
-        if (qs_score_cache_get(evaluator->score_cache, score_key(batch, i),
+        if (!evaluator->judge->gathering &&
+            qs_score_cache_get(evaluator->score_cache, score_key(batch, i),
                                batch->scores + (int64_t)i * width))
             continue;
         unknown[trials.samples.count] = i;
@@ -185,4 +186,19 @@ QsScore *qs_evaluator_sample_scores(QsEvaluator *evaluator, const QsPlan *plan, 
     QsTrial trial = {.plan = plan, .scores = sums, .sample_scores = each};
     QsRound round = {.base = plan, .trials = &trial, .trial_count = 1, .samples = samples};
     return qs_evaluator_try(evaluator, &round, progress, error) ? g_steal_pointer(&each) : NULL;
+}
+
+bool qs_evaluator_complete(QsEvaluator *evaluator, const QsPlanSamples *runs, int count,
+                           QsResult *result, const QsProgress *progress, GError **error)
+{
+    g_auto(QsGathering) gathering = {0};
+    if (qs_task_needs_set(evaluator->judge->task))
+        qs_gathering_start(&gathering, evaluator->judge, evaluator->dataset);
+    for (int i = 0; gathering.judge && i < count; i++) {
+        g_autofree QsScore *scores =
+            qs_evaluator_sample_scores(evaluator, runs[i].plan, runs[i].samples, progress, error);
+        if (!scores)
+            return false;
+    }
+    return qs_gathering_finish(&gathering, result, error);
 }

@@ -18,7 +18,7 @@ typedef struct {
     int samples;
     bool held_out;
     double sqnr_db, int8_mac_share;
-    double agreement; /* top-1 against fp32, as a share; NaN unless the model is a classifier */
+    double agreement; /* the task's with fp32, from 0 to 1; NaN without a task */
     int64_t weight_bytes;
 } QsHistoryEntry;
 

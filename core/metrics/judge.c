@@ -3,25 +3,26 @@
 #include "core/base/channels.h"
 #include "core/base/simd.h"
 #include "core/metrics/rows.h"
+#include "core/metrics/tasks/metric.h"
 
 #include <float.h>
 #include <math.h>
 
 struct QsReferenceOutputs {
     int count;
-    QsTensor **outputs, **maps; /* per measured tensor; row-major floats */
+    GPtrArray *outputs;         /* per measured tensor; row-major floats */
+    QsTensor **maps;            /* likewise */
+    GPtrArray *chosen, *inputs; /* for the task; or NULL */
     const QsSample *sample;
 };
 
 /* Nothing in a model says which outputs are class scores, so this goes by their making: a Softmax
  * over the last axis, or one vector per item from the kind of layer that ends a classifier. */
-static int class_axis(const QsCalibration *calibration, int value)
+int qs_class_axis(const QsModel *model, int value, const QsShape *shape, bool is_share)
 {
     static const char *const endings[] = {
         "Add",  "GlobalAveragePool", "AveragePool", "Sigmoid", "GlobalMaxPool", "ReduceMean",
         "Relu", "Softmax",           "LogSoftmax",  NULL};
-    const QsModel *model = calibration->model;
-    const QsShape *shape = &calibration->values[value].shape;
     int producer = model->links[value].producer;
     while (producer != QS_NONE && model->layers[producer].role == QS_ROLE_MOVER)
         producer = model->links[model->layers[producer].operands[0].value].producer;
@@ -34,8 +35,7 @@ static int class_axis(const QsCalibration *calibration, int value)
         is_vector &= shape->dims[later] == 1;
     const QsNode *node = qs_layer_node(model, layer);
     /* A Softmax that is written out in a form of its own ends in a Div. */
-    const QsDistribution *seen = &calibration->values[value].distribution;
-    bool is_share = g_str_equal(layer->op_type, "Div") && seen->min >= 0 && seen->max <= 1.001F;
+    is_share &= g_str_equal(layer->op_type, "Div");
     if (is_vector && (is_share || layer->product.form != QS_PRODUCT_NONE ||
                       g_strv_contains(endings, layer->op_type)))
         return axis;
@@ -46,27 +46,62 @@ static int class_axis(const QsCalibration *calibration, int value)
     return ends_in_softmax && shape->dims[last] > 1 ? last : QS_NONE;
 }
 
-QsJudge *qs_judge_new(const QsCalibration *calibration)
+/* Whether the user has left this measured tensor, as it is, among those that count. */
+static bool counts_whole(const QsTask *task, int measured)
+{
+    bool counts = !task || !task->chosen->by_user;
+    for (int i = 0; !counts && i < task->output_count; i++)
+        counts =
+            task->chosen->list[i].measured == measured && !qs_chosen_is_derived(task->chosen, i);
+    return counts;
+}
+
+/* A slice or a postprocessor's output is judged as a part of the tensor that it comes from. */
+static void add_chosen_parts(const QsTask *task, int measured, QsParts *parts)
+{
+    for (int i = 0; task && i < task->output_count; i++)
+        if (task->chosen->list[i].measured == measured && qs_chosen_is_derived(task->chosen, i) &&
+            !(task->chosen->postprocessor && task->outputs[i].is_selected)) {
+            parts->list = g_renew(QsOutputPart, parts->list, parts->count + 1);
+            parts->list[parts->count++] = (QsOutputPart){
+                .kind = QS_PART_CHOSEN, .name = g_strdup(task->outputs[i].name), .chosen = i};
+        }
+}
+
+QsJudge *qs_judge_new(const QsCalibration *calibration, const QsTask *task)
 {
     const QsModel *model = calibration->model;
     QsJudge *judge = g_new0(QsJudge, 1);
     judge->model = model;
+    judge->task = task;
     judge->parts = g_new(QsParts, model->measured_count);
     judge->class_axes = g_new(int, model->measured_count);
     judge->last_uses = qs_last_uses(model);
     g_autofree QsSelection *selections = qs_model_selections(model);
     GArray *judged = g_array_new(false, false, sizeof(QsJudged));
     for (int i = 0; i < model->measured_count; i++)
-        g_array_append_vals(judged, &(QsJudged){i, QS_NONE, model->measured[i].in_headline}, 1);
+        g_array_append_vals(
+            judged,
+            &(QsJudged){i, QS_NONE, model->measured[i].in_headline && counts_whole(task, i)}, 1);
     for (int i = 0; i < model->measured_count; i++) {
         int value = model->measured[i].value;
         judge->parts[i] = qs_parts_find(calibration, value, &selections[value]);
-        judge->class_axes[i] =
-            judge->parts[i].pairs_rows ? QS_NONE : class_axis(calibration, value);
+        add_chosen_parts(task, i, &judge->parts[i]);
+        const QsValueStats *stats = &calibration->values[value];
+        bool is_share = stats->distribution.min >= 0 && stats->distribution.max <= QS_MOST_SHARE;
+        judge->class_axes[i] = judge->parts[i].pairs_rows
+                                   ? QS_NONE
+                                   : qs_class_axis(model, value, &stats->shape, is_share);
         qs_parts_keep(&judge->parts[i], model, judge->last_uses);
-        for (int part = 0; part < judge->parts[i].count; part++)
-            g_array_append_vals(judged, &(QsJudged){i, part, true}, 1);
+        for (int part = 0; part < judge->parts[i].count; part++) {
+            bool counts =
+                judge->parts[i].list[part].kind == QS_PART_CHOSEN || counts_whole(task, i);
+            g_array_append_vals(judged, &(QsJudged){i, part, counts}, 1);
+        }
     }
+    judge->first_of_task = (int)judged->len;
+    for (int i = 0; task && i < task->score_count; i++)
+        g_array_append_vals(judged, &(QsJudged){QS_NONE, QS_NONE, false}, 1);
     judge->count = (int)judged->len;
     judge->judged = (QsJudged *)g_array_free(judged, false);
     return judge;
@@ -85,6 +120,35 @@ void qs_judge_free(QsJudge *judge)
     g_free(judge);
 }
 
+GPtrArray *qs_measured_floats(const QsTrace *trace, const QsRunSpec *spec, GError **error)
+{
+    const QsModel *model = qs_trace_model(trace);
+    g_autoptr(GPtrArray) tensors = qs_tensor_list_new();
+    for (int i = 0; i < model->measured_count; i++) {
+        g_ptr_array_add(tensors, qs_trace_floats(trace, spec, model->measured[i].value, error));
+        if (!tensors->pdata[i])
+            return NULL;
+    }
+    return g_steal_pointer(&tensors);
+}
+
+GPtrArray *qs_input_floats(const QsTrace *trace, GError **error)
+{
+    g_autoptr(GPtrArray) tensors = qs_tensor_list_new();
+    for (int i = 0; i < qs_trace_model(trace)->input_count; i++) {
+        g_autoptr(QsTensor) floats = qs_tensor_cast(qs_trace_input(trace, i), QS_FLOAT32, error);
+        g_ptr_array_add(tensors, floats ? qs_tensor_row_major(floats, error) : NULL);
+        if (!tensors->pdata[i])
+            return NULL;
+    }
+    return g_steal_pointer(&tensors);
+}
+
+static QsTensor *const *tensors_of(const GPtrArray *list)
+{
+    return list ? (QsTensor *const *)list->pdata : NULL;
+}
+
 QsReferenceOutputs *qs_reference_outputs_new(const QsJudge *judge, const QsSample *sample,
                                              const QsTrace *reference, const QsExecution *execution,
                                              GError **error)
@@ -92,14 +156,18 @@ QsReferenceOutputs *qs_reference_outputs_new(const QsJudge *judge, const QsSampl
     const QsModel *model = judge->model;
     g_autoptr(QsReferenceOutputs) fp32_outputs = g_new0(QsReferenceOutputs, 1);
     fp32_outputs->count = model->measured_count;
-    fp32_outputs->outputs = g_new0(QsTensor *, fp32_outputs->count);
     fp32_outputs->maps = g_new0(QsTensor *, fp32_outputs->count);
     fp32_outputs->sample = sample;
+    if (!(fp32_outputs->outputs = qs_measured_floats(reference, &(QsRunSpec){0}, error)))
+        return NULL;
+    const QsTask *task = judge->task;
+    if (task && !(fp32_outputs->chosen =
+                      qs_chosen_take(task->chosen, tensors_of(fp32_outputs->outputs), error)))
+        return NULL;
+    if (task && task->metric->reads_inputs &&
+        !(fp32_outputs->inputs = qs_input_floats(reference, error)))
+        return NULL;
     for (int i = 0; i < fp32_outputs->count; i++) {
-        fp32_outputs->outputs[i] =
-            qs_trace_floats(reference, &(QsRunSpec){0}, model->measured[i].value, error);
-        if (!fp32_outputs->outputs[i])
-            return NULL;
         if (judge->parts[i].has_map && !(fp32_outputs->maps[i] = qs_parts_map(
                                              &judge->parts[i], model, reference, execution, error)))
             return NULL;
@@ -111,11 +179,11 @@ void qs_reference_outputs_free(QsReferenceOutputs *fp32_outputs)
 {
     if (!fp32_outputs)
         return;
-    for (int i = 0; i < fp32_outputs->count; i++) {
-        qs_tensor_unref(fp32_outputs->outputs[i]);
+    for (int i = 0; i < fp32_outputs->count; i++)
         qs_tensor_unref(fp32_outputs->maps[i]);
-    }
-    g_free(fp32_outputs->outputs);
+    g_clear_pointer(&fp32_outputs->outputs, g_ptr_array_unref);
+    g_clear_pointer(&fp32_outputs->chosen, g_ptr_array_unref);
+    g_clear_pointer(&fp32_outputs->inputs, g_ptr_array_unref);
     g_free(fp32_outputs->maps);
     g_free(fp32_outputs);
 }
@@ -124,8 +192,11 @@ int64_t qs_reference_outputs_bytes(const QsReferenceOutputs *fp32_outputs)
 {
     int64_t bytes = 0;
     for (int i = 0; i < fp32_outputs->count; i++)
-        bytes +=
-            (int64_t)qs_tensor_bytes(fp32_outputs->outputs[i]) * (fp32_outputs->maps[i] ? 2 : 1);
+        bytes += (int64_t)qs_tensor_bytes(fp32_outputs->outputs->pdata[i]) *
+                 (fp32_outputs->maps[i] ? 2 : 1);
+    for (guint i = 0; fp32_outputs->chosen && i < fp32_outputs->chosen->len; i++)
+        if (!g_ptr_array_find(fp32_outputs->outputs, fp32_outputs->chosen->pdata[i], NULL))
+            bytes += (int64_t)qs_tensor_bytes(fp32_outputs->chosen->pdata[i]);
     return bytes;
 }
 
@@ -155,14 +226,6 @@ QS_VECTORIZED static void compare(const float *actual, const float *expected, in
     }
 }
 
-static int64_t top_class(const float *scores, int64_t count)
-{
-    int64_t top = 0;
-    for (int64_t i = 1; i < count; i++)
-        top = scores[i] > scores[top] ? i : top;
-    return top;
-}
-
 static void compare_classes(const QsTensor *actual, const QsTensor *expected, int axis,
                             const QsSample *sample, QsScore *score)
 {
@@ -171,8 +234,8 @@ static void compare_classes(const QsTensor *actual, const QsTensor *expected, in
     QsChannels classes = qs_channels_of(expected, axis);
     for (int64_t item = 0; classes.inner == 1 && item < classes.outer; item++) {
         int64_t first = item * classes.count;
-        int64_t got = top_class((const float *)actual->data + first, classes.count);
-        int64_t wanted = top_class((const float *)expected->data + first, classes.count);
+        int64_t got = qs_argmax(qs_floats(actual) + first, classes.count, 1);
+        int64_t wanted = qs_argmax(qs_floats(expected) + first, classes.count, 1);
         score->items++;
         score->agreed += got == wanted;
         if (sample->labels && sample->label_count == classes.outer) {
@@ -219,6 +282,8 @@ static bool compare_parts(const QsParts *parts, const QsTensor *actual, const Qs
     g_autoptr(QsTensor) aligned = NULL;
     for (int i = 0, axis = parts->axis; i < parts->count; i++) {
         switch (parts->list[i].kind) {
+        case QS_PART_CHOSEN:
+            break;
         case QS_PART_LABELS:
             qs_score_count(&scores[i], count_unequal(in_place, expected), expected->count);
             break;
@@ -240,23 +305,53 @@ static bool compare_parts(const QsParts *parts, const QsTensor *actual, const Qs
     return true;
 }
 
+/* With another branch, or another number of trips, all of the signal is lost. */
+static QsTensor *in_shape_of(const QsTensor *actual, const QsTensor *expected, GError **error)
+{
+    return qs_shape_equal(&actual->shape, &expected->shape)
+               ? qs_tensor_ref(actual)
+               : qs_tensor_from_data(QS_FLOAT32, &expected->shape, NULL, error);
+}
+
+static bool score_task(const QsJudge *judge, const QsReferenceOutputs *fp32_outputs,
+                       const GPtrArray *measured, QsScore *scores, GError **error)
+{
+    g_autoptr(GPtrArray) chosen = qs_chosen_take(judge->task->chosen, tensors_of(measured), error);
+    if (!chosen)
+        return false;
+    QsComparison pair = {.expected = tensors_of(fp32_outputs->chosen),
+                         .actual = tensors_of(chosen),
+                         .inputs = tensors_of(fp32_outputs->inputs),
+                         .sample = fp32_outputs->sample};
+    for (int i = fp32_outputs->count; i < judge->first_of_task; i++) {
+        const QsOutputPart *part =
+            &judge->parts[judge->judged[i].output].list[judge->judged[i].part];
+        if (part->kind != QS_PART_CHOSEN)
+            continue;
+        const QsTensor *expected = pair.expected[part->chosen];
+        g_autoptr(QsTensor) in_place = in_shape_of(pair.actual[part->chosen], expected, error);
+        if (!in_place)
+            return false;
+        compare(in_place->data, expected->data, expected->count, &scores[i]);
+    }
+    const QsGathering *gathering = judge->gathering;
+    return qs_task_score(judge->task, &pair, scores + judge->first_of_task,
+                         gathering ? gathering->set : NULL,
+                         gathering ? (int)(pair.sample - gathering->samples) : QS_NONE, error);
+}
+
 bool qs_judge_score(const QsJudge *judge, const QsReferenceOutputs *fp32_outputs,
                     const QsTrace *trace, const QsRunSpec *spec, QsScore *scores, GError **error)
 {
     for (int i = 0; i < judge->count; i++)
         scores[i] = (QsScore){0};
     QsScore *part_scores = scores + fp32_outputs->count;
+    g_autoptr(GPtrArray) measured = qs_measured_floats(trace, spec, error);
+    if (!measured)
+        return false;
     for (int i = 0; i < fp32_outputs->count; i++) {
-        const QsTensor *expected = fp32_outputs->outputs[i];
-        g_autoptr(QsTensor) actual =
-            qs_trace_floats(trace, spec, judge->model->measured[i].value, error);
-        if (!actual)
-            return false;
-        /* With another branch, or another number of trips, all of the signal is lost. */
-        g_autoptr(QsTensor) in_place =
-            qs_shape_equal(&actual->shape, &expected->shape)
-                ? qs_tensor_ref(actual)
-                : qs_tensor_from_data(QS_FLOAT32, &expected->shape, NULL, error);
+        const QsTensor *expected = fp32_outputs->outputs->pdata[i], *actual = measured->pdata[i];
+        g_autoptr(QsTensor) in_place = in_shape_of(actual, expected, error);
         if (!in_place || !compare_parts(&judge->parts[i], actual, in_place, expected,
                                         fp32_outputs->maps[i], part_scores, error))
             return false;
@@ -266,6 +361,8 @@ bool qs_judge_score(const QsJudge *judge, const QsReferenceOutputs *fp32_outputs
                             &scores[i]);
         part_scores += judge->parts[i].count;
     }
+    if (judge->task && !score_task(judge, fp32_outputs, measured, scores, error))
+        return false;
     for (int i = 0; i < judge->count; i++)
         qs_score_close(&scores[i]);
     return true;
@@ -274,7 +371,7 @@ bool qs_judge_score(const QsJudge *judge, const QsReferenceOutputs *fp32_outputs
 int qs_judge_worst(const QsJudge *judge, const QsScore *scores)
 {
     int worst = 0;
-    for (int i = 1; i < judge->count; i++) {
+    for (int i = 1; i < judge->first_of_task; i++) {
         bool counts = judge->judged[i].in_headline, held = judge->judged[worst].in_headline;
         if (counts != held ? counts
                            : qs_loss_sqnr_db(scores[i].loss) < qs_loss_sqnr_db(scores[worst].loss))
@@ -298,7 +395,9 @@ void qs_judge_report(const QsJudge *judge, const QsScore *scores, QsResult *resu
     result->sqnr_db_high = fmin(result->sqnr_db + margin, QS_SQNR_CAP_DB);
     result->worst_output = judge->judged[worst].output;
     result->worst_part = judge->judged[worst].part;
-    for (int i = 0; i < judge->count; i++) {
+    if (judge->task && judge->task->metric != &qs_metric_sqnr)
+        result->task = qs_task_report(judge->task, scores + judge->first_of_task);
+    for (int i = 0; i < judge->first_of_task; i++) {
         const QsScore *score = &scores[i];
         const QsParts *parts = &judge->parts[judge->judged[i].output];
         QsOutputResult *output = &result->outputs[judge->judged[i].output];
@@ -320,4 +419,29 @@ void qs_judge_report(const QsJudge *judge, const QsScore *scores, QsResult *resu
             .quantized_correct = score->quantized_correct,
         };
     }
+}
+
+void qs_gathering_start(QsGathering *gathering, QsJudge *judge, const QsDataset *dataset)
+{
+    const QsTask *task = judge->task;
+    void *set = task && task->metric->set.start ? task->metric->set.start(task) : NULL;
+    *gathering =
+        (QsGathering){.judge = set ? judge : NULL, .samples = dataset->samples, .set = set};
+    if (set)
+        judge->gathering = gathering;
+}
+
+bool qs_gathering_finish(const QsGathering *gathering, QsResult *result, GError **error)
+{
+    const QsTask *task = gathering->judge ? gathering->judge->task : NULL;
+    return !task || task->metric->set.finish(task, gathering->set, result->task, error);
+}
+
+void qs_gathering_clear(QsGathering *gathering)
+{
+    if (!gathering->judge)
+        return;
+    gathering->judge->task->metric->set.free(gathering->set);
+    gathering->judge->gathering = NULL;
+    gathering->judge = NULL;
 }

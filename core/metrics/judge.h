@@ -1,10 +1,10 @@
 /* Compares a run's outputs with fp32's. It keeps one score per measured tensor, in the model's
- * order, and after those one per part. */
+ * order, after those one per part, and last the task's. */
 #pragma once
 
 #include "core/metrics/parts.h"
 #include "core/metrics/result.h"
-#include "core/metrics/score.h"
+#include "core/metrics/task.h"
 
 typedef struct {
     int output; /* among the measured tensors */
@@ -14,15 +14,25 @@ typedef struct {
 
 typedef struct {
     const QsModel *model;
-    QsJudged *judged;
+    const QsTask *task; /* borrowed; or NULL */
+    QsJudged *judged;   /* per score; the task's are of no output and not in the headline */
     int count;
-    QsParts *parts;  /* per measured tensor */
-    int *class_axes; /* likewise; QS_NONE unless it holds class scores */
-    int *last_uses;  /* as qs_last_uses, but keeping all that the reference outputs need */
+    int first_of_task;                   /* among the scores */
+    const struct QsGathering *gathering; /* that is under way, or NULL */
+    QsParts *parts;                      /* per measured tensor */
+    int *class_axes;                     /* likewise; QS_NONE unless it holds class scores */
+    int *last_uses; /* as qs_last_uses, but keeping all that the reference outputs need */
 } QsJudge;
 
-QsJudge *qs_judge_new(const QsCalibration *calibration);
+QsJudge *qs_judge_new(const QsCalibration *calibration, const QsTask *task);
 void qs_judge_free(QsJudge *judge);
+
+/* The axis of a value's class scores, or QS_NONE. is_share: it lies between 0 and 1. */
+int qs_class_axis(const QsModel *model, int value, const QsShape *shape, bool is_share);
+
+/* Row-major floats, per measured tensor or per input. */
+GPtrArray *qs_measured_floats(const QsTrace *trace, const QsRunSpec *spec, GError **error);
+GPtrArray *qs_input_floats(const QsTrace *trace, GError **error);
 
 /* What fp32 gives for one sample. */
 typedef struct QsReferenceOutputs QsReferenceOutputs;
@@ -44,3 +54,17 @@ double qs_judge_sqnr_db(const QsJudge *judge, const QsScore *scores);
 
 /* Sets the result's headline and outputs, which were empty. */
 void qs_judge_report(const QsJudge *judge, const QsScore *scores, QsResult *result);
+
+/* While one lasts, each sample that the judge scores also goes to the task's measure of the whole
+ * set, such as mAP. So every sample must be scored once, and none taken from a cache. */
+typedef struct QsGathering {
+    QsJudge *judge; /* NULL if the task has nothing to gather */
+    const QsSample *samples;
+    void *set;
+} QsGathering;
+
+void qs_gathering_start(QsGathering *gathering, QsJudge *judge, const QsDataset *dataset);
+/* Adds the measure to a result that has just been reported. */
+bool qs_gathering_finish(const QsGathering *gathering, QsResult *result, GError **error);
+void qs_gathering_clear(QsGathering *gathering);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(QsGathering, qs_gathering_clear)

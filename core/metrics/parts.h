@@ -13,6 +13,7 @@ typedef enum {
     QS_PART_LABELS,    /* the share that differ, place by place */
     QS_PART_PICKS,     /* the share of rows of indices that are missing, in any order */
     QS_PART_ROW_COUNT, /* the share of rows too many or too few */
+    QS_PART_CHOSEN,    /* what --judge or --postprocess has made of it */
 } QsPartKind;
 
 typedef struct {
@@ -22,6 +23,7 @@ typedef struct {
     /* What is taken off before the signal is summed: none, one number, or one per channel. */
     float *offsets;
     int offset_count;
+    int chosen; /* for that kind: among the task's outputs */
 } QsOutputPart;
 
 typedef struct {

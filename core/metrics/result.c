@@ -1,5 +1,7 @@
 #include "core/metrics/result.h"
 
+#include <math.h>
+
 const char *qs_error_source_name(QsErrorSource source)
 {
     static const char *const names[QS_SOURCE_COUNT] = {
@@ -29,6 +31,7 @@ QsResult *qs_result_copy(const QsResult *result)
     const QsModel *model = result->plan->model;
     QsResult *copy = g_atomic_rc_box_dup(sizeof *result, (void *)result);
     qs_plan_ref(copy->plan);
+    qs_task_result_ref(copy->task);
     copy->layers = COPY_ARRAY(result->layers, model->layer_count);
     copy->notes = g_strdupv(result->notes);
 
@@ -79,6 +82,7 @@ static void clear_result(void *memory)
     g_free(result->worst_samples);
     g_free(result->findings);
     g_strfreev(result->notes);
+    qs_task_result_unref(result->task);
     qs_plan_unref(result->plan);
 }
 
@@ -99,20 +103,7 @@ void qs_result_add_note(QsResult *result, const char *format, ...)
     result->notes[count + 1] = NULL;
 }
 
-static bool is_better_witness(const QsOutputResult *a, const QsOutputResult *b)
+double qs_result_agreement(const QsResult *result)
 {
-    if ((a->labelled > 0) != (b->labelled > 0))
-        return a->labelled > 0;
-    return (double)a->agreed / (double)a->items < (double)b->agreed / (double)b->items;
-}
-
-const QsOutputResult *qs_result_classifier(const QsResult *result)
-{
-    const QsOutputResult *chosen = NULL;
-    for (int i = 0; i < result->plan->model->measured_count; i++) {
-        const QsOutputResult *output = &result->outputs[i];
-        if (output->items > 0 && (!chosen || is_better_witness(output, chosen)))
-            chosen = output;
-    }
-    return chosen;
+    return result->task ? result->task->agreement : NAN;
 }

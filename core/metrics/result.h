@@ -1,6 +1,7 @@
 /* What an evaluation measured. Reference-counted, and immutable once handed over. */
 #pragma once
 
+#include "core/metrics/task_result.h"
 #include "core/quant/loss.h"
 #include "core/quant/plan.h"
 
@@ -82,6 +83,7 @@ typedef struct QsResult {
     int worst_output;
     int worst_part; /* or QS_NONE */
 
+    QsTaskResult *task; /* NULL where SQNR is all that is measured */
     QsOutputResult *outputs;
     QsLayerResult *layers;         /* per layer of the model */
     QsSampleResult *worst_samples; /* worst first; a few at most */
@@ -100,5 +102,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsResult, qs_result_unref)
 
 void qs_result_add_note(QsResult *result, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-/* The class-score output that agrees least with fp32, preferring one with labels; or NULL. */
-const QsOutputResult *qs_result_classifier(const QsResult *result);
+/* The task's agreement with fp32, or NaN. */
+double qs_result_agreement(const QsResult *result);

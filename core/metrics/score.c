@@ -57,7 +57,7 @@ void qs_scores_add_alike(QsScore *sums, const QsScore *more, int count, int alik
     }
 }
 
-static int distinct_samples(const QsScore *score)
+int qs_score_distinct(const QsScore *score)
 {
     return score->samples - (int)lround(score->repeats);
 }
@@ -76,7 +76,7 @@ double qs_score_cosine(const QsScore *score)
 /* The delta method, on the logarithm of a ratio of two sums. */
 double qs_score_error_db(const QsScore *score)
 {
-    double noise = summand(score), signal = score->loss.signal, count = distinct_samples(score);
+    double noise = summand(score), signal = score->loss.signal, count = qs_score_distinct(score);
     double variance = score->noise_squares / noise / noise -
                       2 * score->noise_by_signal / noise / signal +
                       score->signal_squares / signal / signal;
@@ -85,12 +85,26 @@ double qs_score_error_db(const QsScore *score)
     return (score->misses ? 20 : 10) / G_LN10 * sqrt(variance * count / (count - 1));
 }
 
-double qs_score_margin_db(const QsScore *score)
+/* Student's t for 95%. */
+static double quantile_of(const QsScore *score)
 {
     static const double student[] = {12.706, 4.303, 3.182, 2.776};
-    int freedom = MAX(distinct_samples(score) - 1, 1);
-    double quantile = freedom <= (int)G_N_ELEMENTS(student)
-                          ? student[freedom - 1]
-                          : 1.96 + 2.37 / freedom + 3.3 / freedom / freedom;
-    return quantile * qs_score_error_db(score);
+    int freedom = MAX(qs_score_distinct(score) - 1, 1);
+    return freedom <= (int)G_N_ELEMENTS(student) ? student[freedom - 1]
+                                                 : 1.96 + 2.37 / freedom + 3.3 / freedom / freedom;
+}
+
+double qs_score_margin_db(const QsScore *score)
+{
+    return quantile_of(score) * qs_score_error_db(score);
+}
+
+double qs_score_ratio_error(const QsScore *score)
+{
+    return qs_score_error_db(score) * G_LN10 / 10 * score->loss.noise / score->loss.signal;
+}
+
+double qs_score_ratio_margin(const QsScore *score)
+{
+    return quantile_of(score) * qs_score_ratio_error(score);
 }

@@ -31,3 +31,8 @@ double qs_score_cosine(const QsScore *score);
  * single distinct sample. */
 double qs_score_error_db(const QsScore *score);
 double qs_score_margin_db(const QsScore *score);
+
+/* The same two for the pooled ratio of noise to signal itself. */
+double qs_score_ratio_error(const QsScore *score);
+double qs_score_ratio_margin(const QsScore *score);
+int qs_score_distinct(const QsScore *score); /* samples */

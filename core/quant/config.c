@@ -4,6 +4,22 @@
 
 static const char *const preprocess_keys[] = {"color", "resize", "pixel-scale", "mean", "std"};
 
+void qs_task_choice_name(QsTaskChoice *choice, const char *task)
+{
+    choice->task = g_strcmp0(task, "auto") == 0 ? NULL : g_intern_string(task);
+}
+
+void qs_task_choice_judge(QsTaskChoice *choice, char **outputs)
+{
+    g_autofree char *lines = g_strjoinv("\n", outputs);
+    choice->judged = *lines ? g_intern_string(lines) : NULL;
+}
+
+bool qs_task_choice_equal(const QsTaskChoice *a, const QsTaskChoice *b)
+{
+    return a->task == b->task && a->judged == b->judged && a->postprocess == b->postprocess;
+}
+
 QsConfig *qs_config_new(const QsModel *model, const QsTarget *target)
 {
     QsConfig *config = g_new(QsConfig, 1);
@@ -50,11 +66,11 @@ static bool same_strings(char **a, char **b)
 
 bool qs_config_equal(const QsConfig *a, const QsConfig *b)
 {
-    bool same = a->model->layer_count == b->model->layer_count && a->target == b->target &&
-                qs_preprocess_equal(&a->preprocess, &b->preprocess) &&
-                same_strings(a->shapes, b->shapes) && same_strings(a->skipped, b->skipped) &&
-                g_strcmp0(a->against, b->against) == 0 &&
-                qs_settings_equal(&a->defaults, &b->defaults);
+    bool same =
+        a->model->layer_count == b->model->layer_count && a->target == b->target &&
+        qs_preprocess_equal(&a->preprocess, &b->preprocess) && same_strings(a->shapes, b->shapes) &&
+        same_strings(a->skipped, b->skipped) && g_strcmp0(a->against, b->against) == 0 &&
+        qs_task_choice_equal(&a->task, &b->task) && qs_settings_equal(&a->defaults, &b->defaults);
     for (int i = 0; same && i < a->model->layer_count; i++)
         same = qs_settings_equal(&a->layers[i], &b->layers[i]);
     return same;
@@ -81,6 +97,12 @@ char *qs_config_digest(const QsConfig *config)
         digest_entry(checksum, "skip", *sample);
     if (config->against)
         digest_entry(checksum, "against", config->against);
+    if (config->task.task)
+        digest_entry(checksum, "task", config->task.task);
+    if (config->task.judged)
+        digest_entry(checksum, "judge", config->task.judged);
+    if (config->task.postprocess)
+        digest_entry(checksum, "postprocess", config->task.postprocess);
     QsSettings base = qs_settings_default();
     g_autofree char *defaults = qs_settings_difference(&base, &config->defaults);
     digest_entry(checksum, "defaults", defaults);

@@ -5,6 +5,18 @@
 #include "core/model/model.h"
 #include "core/quant/target.h"
 
+/* How the outputs are judged. Each is an interned string, or NULL for the default. */
+typedef struct {
+    const char *task;        /* as --task takes it */
+    const char *judged;      /* the values of --judge, one a line */
+    const char *postprocess; /* a path */
+} QsTaskChoice;
+
+/* Takes "auto" for NULL. */
+void qs_task_choice_name(QsTaskChoice *choice, const char *task);
+void qs_task_choice_judge(QsTaskChoice *choice, char **outputs);
+bool qs_task_choice_equal(const QsTaskChoice *a, const QsTaskChoice *b);
+
 typedef struct {
     const QsModel *model; /* borrowed */
     const QsTarget *target;
@@ -12,6 +24,7 @@ typedef struct {
     char **shapes;  /* as --shape takes them; NULL-terminated, never NULL */
     char **skipped; /* as --skip takes them; likewise */
     char *against;  /* the quantized model whose scales and weights untouched layers use, or NULL */
+    QsTaskChoice task;
 
     /* What the selector "*" has set. Where neighbours disagree about a tensor that they share, the
      * one that departs from these wins, so a change to one layer reaches all of its tensors. */

@@ -82,9 +82,13 @@ QsResult *qs_judge_file(const QsEvaluator *evaluator, const QsPlan *plan, const 
         .merge = merge_sample,
         .user = &state,
     };
+    g_auto(QsGathering) gathering = {0};
+    /* Who asks for each sample's scores only checks them, and reports no task. */
+    if (!file->sample_scores)
+        qs_gathering_start(&gathering, evaluator->judge, evaluator->dataset);
     if (qs_pass_run(&setup, &pass, error)) {
         qs_judge_report(evaluator->judge, sums, result);
-        return g_steal_pointer(&result);
+        return qs_gathering_finish(&gathering, result, error) ? g_steal_pointer(&result) : NULL;
     }
     if (state.outside_error) {
         g_clear_error(error);

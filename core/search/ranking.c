@@ -1,17 +1,34 @@
 #include "core/search/ranking.h"
 
+#include "core/metrics/tasks/metric.h"
+
 #include <math.h>
+
+/* The score of the task's smooth loss; QS_NONE where it has none, or is not to steer. */
+static int steering_score(const QsJudge *judge, const QsScore *scores)
+{
+    int loss = judge->first_of_task + QS_SCORE_LOSS;
+    return loss < judge->count && judge->task->steers && scores[loss].loss.signal > 0 ? loss
+                                                                                      : QS_NONE;
+}
+
+static double robust_noise(const QsScore *score)
+{
+    QsLoss loss = score->loss;
+    loss.noise = sqrt(loss.noise / MAX(score->samples, 1)) * score->noise_roots;
+    return pow(qs_loss_l2(loss), 2);
+}
 
 double qs_robust_noise(const QsJudge *judge, const QsScore *scores)
 {
+    int steering = steering_score(judge, scores);
+    if (steering != QS_NONE)
+        return robust_noise(&scores[steering]);
     bool any_in_headline = judge->judged[qs_judge_worst(judge, scores)].in_headline;
     double noise = 0;
-    for (int i = 0; i < judge->count; i++) {
-        QsLoss loss = scores[i].loss;
-        loss.noise = sqrt(loss.noise / MAX(scores[i].samples, 1)) * scores[i].noise_roots;
+    for (int i = 0; i < judge->first_of_task; i++)
         if (judge->judged[i].in_headline == any_in_headline)
-            noise += pow(qs_loss_l2(loss), 2);
-    }
+            noise += robust_noise(&scores[i]);
     return noise;
 }
 

@@ -3,8 +3,9 @@
 
 #include "core/eval/engine.h"
 
-/* The relative noise of all the headline's outputs together. It lies between the pooled figure and
- * one from the samples' mean error, which a single sample sways far less. */
+/* The task's smooth loss, or without one the relative noise of all the headline's outputs together.
+ * It lies between the pooled figure and one from the samples' mean error, which a single sample
+ * sways far less. */
 double qs_robust_noise(const QsJudge *judge, const QsScore *scores);
 /* The same as an SQNR. */
 double qs_robust_sqnr_db(const QsJudge *judge, const QsScore *scores);

@@ -32,55 +32,70 @@ static double chance_of(int64_t correct, int64_t items, int64_t classes)
 }
 
 /* Where fp32 does no better than guessing, no damage can lower the accuracy. */
-static bool check_above_chance(const QsResult *result, const QsOutputResult *output, GError **error)
+static bool check_above_chance(const QsTaskResult *task, GError **error)
 {
     /* Wrong labels then get through once in a hundred, and 7 right answers of 7 are enough. */
     const double most_chance = 0.01;
-    const QsPlan *plan = result->plan;
-    const QsShape *shape =
-        &plan->calibration->values[plan->model->measured[output - result->outputs].value].shape;
-    int64_t classes = 2;
-    for (int axis = 0; axis < shape->rank; axis++)
-        classes = shape->dims[axis] > 1 ? shape->dims[axis] : classes;
-    return chance_of(output->fp32_correct, output->labelled, classes) <= most_chance ||
+    /* Boxes, masks and texts that belong to other samples score under this. */
+    const double least_accuracy = 0.05;
+    int64_t correct = llround(task->fp32_accuracy * (double)task->labelled);
+    if (task->classes == 0)
+        return task->fp32_accuracy >= least_accuracy ||
+               qs_fail(error, QS_ERROR_INVALID,
+                       "--max-accuracy-drop cannot be judged: fp32's own %s is %.3f. The labels or "
+                       "the preprocessing are likely wrong; check them",
+                       task->accuracy_measure, task->fp32_accuracy);
+    return chance_of(correct, task->labelled, task->classes) <= most_chance ||
            qs_fail(error, QS_ERROR_INVALID,
                    "--max-accuracy-drop cannot be judged: fp32 itself is right on %lld of %lld, no "
-                   "better than chance among %lld classes. The labels or the preprocessing are "
+                   "better than chance among %d classes. The labels or the preprocessing are "
                    "likely wrong; check them, or give more samples",
-                   (long long)output->fp32_correct, (long long)output->labelled,
-                   (long long)classes);
+                   (long long)correct, (long long)task->labelled, task->classes);
+}
+
+static bool check_measurable(const QsGoals *goals, const QsTaskResult *task, GError **error)
+{
+    bool wants_agreement = !isnan(goals->min_agreement);
+    if (!task && (wants_agreement || !isnan(goals->max_accuracy_drop)))
+        return qs_fail(error, QS_ERROR_INVALID,
+                       "%s needs a task, such as class scores or boxes, and this model was not "
+                       "taken for one; give --task or --metric, or use --min-sqnr",
+                       wants_agreement ? "--min-agreement" : "--max-accuracy-drop");
+    if (wants_agreement && isnan(task->agreement))
+        return qs_fail(
+            error, QS_ERROR_INVALID,
+            "--min-agreement cannot be judged: these samples give %s nothing to compare. %s",
+            task->name, task->summary);
+    if (isnan(goals->max_accuracy_drop))
+        return true;
+    if (!*task->accuracy_measure)
+        return qs_fail(error, QS_ERROR_INVALID,
+                       "--max-accuracy-drop needs a task with labels, and %s has none; use "
+                       "--min-agreement",
+                       task->name);
+    if (task->labelled == 0)
+        return qs_fail(error, QS_ERROR_INVALID,
+                       "--max-accuracy-drop needs the samples' labels; give --labels FILE");
+    return check_above_chance(task, error);
 }
 
 char **qs_goals_missed(const QsGoals *goals, const QsResult *result, GError **error)
 {
-    const QsOutputResult *classes = qs_result_classifier(result);
-    if (!classes && (!isnan(goals->min_agreement) || !isnan(goals->max_accuracy_drop))) {
-        qs_error_set(error, QS_ERROR_INVALID,
-                     "%s needs an output of class scores, and this model has none; use --min-sqnr",
-                     isnan(goals->min_agreement) ? "--max-accuracy-drop" : "--min-agreement");
-        return NULL;
-    }
-    if (classes && classes->labelled == 0 && !isnan(goals->max_accuracy_drop)) {
-        qs_error_set(error, QS_ERROR_INVALID,
-                     "--max-accuracy-drop needs the samples' classes; give --labels FILE");
-        return NULL;
-    }
-    if (!isnan(goals->max_accuracy_drop) && !check_above_chance(result, classes, error))
+    const QsTaskResult *task = result->task;
+    if (!check_measurable(goals, task, error))
         return NULL;
     /* A figure that only rounding keeps from its goal has met it. */
     const double slack = 1e-9;
     g_autoptr(GStrvBuilder) missed = g_strv_builder_new();
     if (result->sqnr_db < goals->min_sqnr_db)
         say(missed, "SQNR is %.2f dB, below --min-sqnr %g", result->sqnr_db, goals->min_sqnr_db);
-    double agreement = classes ? (double)classes->agreed / (double)classes->items : 1;
-    if (agreement + slack < goals->min_agreement)
-        say(missed, "top-1 agreement is %.4f, below --min-agreement %g", agreement,
-            goals->min_agreement);
-    double lost = classes ? (double)(classes->fp32_correct - classes->quantized_correct) : 0;
-    double drop = lost == 0 ? 0 : 100 * lost / (double)classes->labelled;
-    if (drop - slack > goals->max_accuracy_drop)
-        say(missed, "accuracy drops by %.2f points, more than --max-accuracy-drop %g", drop,
-            goals->max_accuracy_drop);
+    if (task && task->agreement + slack < goals->min_agreement)
+        say(missed, "%s agreement is %.4f, below --min-agreement %g", task->measure,
+            task->agreement, goals->min_agreement);
+    double drop = task ? 100 * (task->fp32_accuracy - task->quantized_accuracy) : NAN;
+    if (task && drop - slack > goals->max_accuracy_drop)
+        say(missed, "%s drops by %.2f points, more than --max-accuracy-drop %g",
+            task->accuracy_measure, drop, goals->max_accuracy_drop);
     if (result->plan->int8_mac_share + slack < goals->min_int8_share)
         say(missed, "%.4f of the multiply-accumulates are int8, below --min-int8-share %g",
             result->plan->int8_mac_share, goals->min_int8_share);

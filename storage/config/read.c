@@ -164,13 +164,37 @@ static bool read_skipped(QsConfig *config, const cJSON *item, GError **error)
     return read_strings(&config->skipped, item, error);
 }
 
+static bool check_text(const cJSON *item, const char *what, GError **error)
+{
+    return cJSON_IsNull(item) || (cJSON_IsString(item) && *item->valuestring) ||
+           qs_fail(error, QS_ERROR_INVALID, "it must be %s, or null", what);
+}
+
 static bool read_against(QsConfig *config, const cJSON *item, GError **error)
 {
-    if (!cJSON_IsNull(item) && !(cJSON_IsString(item) && *item->valuestring))
-        return qs_fail(error, QS_ERROR_INVALID,
-                       "it must be the path of a quantized model, or null");
     config->against = g_strdup(cJSON_GetStringValue(item));
+    return check_text(item, "the path of a quantized model", error);
+}
+
+static bool read_task(QsConfig *config, const cJSON *item, GError **error)
+{
+    qs_task_choice_name(&config->task, cJSON_GetStringValue(item));
+    return check_text(item, "a task, as in \"detect:score=0.3\"", error);
+}
+
+static bool read_judged(QsConfig *config, const cJSON *item, GError **error)
+{
+    g_auto(GStrv) outputs = NULL;
+    if (!read_strings(&outputs, item, error))
+        return false;
+    qs_task_choice_judge(&config->task, outputs);
     return true;
+}
+
+static bool read_postprocess(QsConfig *config, const cJSON *item, GError **error)
+{
+    config->task.postprocess = g_intern_string(cJSON_GetStringValue(item));
+    return check_text(item, "the path of an ONNX model", error);
 }
 
 /* It is for people: a config also fits retrained weights under another name. */
@@ -184,9 +208,11 @@ static const struct {
     const char *key;
     bool (*read)(QsConfig *config, const cJSON *item, GError **error);
 } sections[] = {
-    {"model", read_model},   {"preprocess", read_preprocess}, {"shapes", read_shapes},
-    {"skip", read_skipped},  {"against", read_against},       {"defaults", read_defaults},
-    {"layers", read_layers},
+    {"model", read_model},     {"preprocess", read_preprocess},
+    {"shapes", read_shapes},   {"skip", read_skipped},
+    {"against", read_against}, {"defaults", read_defaults},
+    {"layers", read_layers},   {"task", read_task},
+    {"judge", read_judged},    {"postprocess", read_postprocess},
 };
 
 /* The format comes first, since a later one may have keys that this version does not know. */

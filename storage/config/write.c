@@ -166,6 +166,13 @@ char *qs_config_to_json(const QsConfig *config, const QsPlan *plan)
         add_strings(root, "skip", config->skipped);
     if (config->against)
         cJSON_AddItemToObject(root, "against", string_of(config->against));
+    if (config->task.task)
+        cJSON_AddItemToObject(root, "task", string_of(config->task.task));
+    g_auto(GStrv) judged = config->task.judged ? g_strsplit(config->task.judged, "\n", -1) : NULL;
+    if (judged)
+        add_strings(root, "judge", judged);
+    if (config->task.postprocess)
+        cJSON_AddItemToObject(root, "postprocess", string_of(config->task.postprocess));
     QsSettings target_defaults = qs_target_defaults(config->target);
     add_settings(cJSON_AddObjectToObject(root, "defaults"), &config->defaults, &target_defaults);
     add_layers(root, config, plan);

@@ -148,6 +148,58 @@ static const QsSqlTable findings = {
     },
 };
 
+/* One row, or none where SQNR is all that is measured. */
+static const QsSqlTable tasks = {
+    "tasks",
+    "result_id",
+    sizeof(QsTaskResult),
+    (const QsSqlColumn[]){
+        QS_COLUMN(QsTaskResult, name, "task"),
+        QS_COLUMN(QsTaskResult, recognised, "recognised"),
+        QS_COLUMN(QsTaskResult, reading, "reading"),
+        QS_COLUMN(QsTaskResult, measure, "measure"),
+        QS_COLUMN(QsTaskResult, agreement, "agreement"),
+        QS_COLUMN(QsTaskResult, agreement_low, "agreement_low"),
+        QS_COLUMN(QsTaskResult, agreement_high, "agreement_high"),
+        QS_COLUMN(QsTaskResult, items, "items"),
+        QS_COLUMN(QsTaskResult, summary, "summary"),
+        QS_COLUMN(QsTaskResult, measure_count, "measures"),
+        QS_COLUMN(QsTaskResult, accuracy_measure, "accuracy_measure"),
+        QS_COLUMN(QsTaskResult, labelled, "labelled"),
+        QS_COLUMN(QsTaskResult, fp32_accuracy, "fp32_accuracy"),
+        QS_COLUMN(QsTaskResult, quantized_accuracy, "quantized_accuracy"),
+        QS_COLUMN(QsTaskResult, classes, "classes"),
+        {0},
+    },
+};
+
+static const QsSqlTable task_measures = {
+    "task_measures",
+    "result_id",
+    sizeof(QsTaskMeasure),
+    (const QsSqlColumn[]){
+        QS_COLUMN(QsTaskMeasure, name, "measure"),
+        QS_COLUMN(QsTaskMeasure, value, "value"),
+        {0},
+    },
+};
+
+static bool load_task(QsSql *sql, int64_t id, QsResult *result)
+{
+    int count;
+    g_autofree QsTaskResult *rows = qs_rows_load(sql, &tasks, id, &count);
+    for (int i = 0; i < count; i++) {
+        qs_task_result_unref(result->task);
+        QsTaskResult *task = result->task = qs_task_result_new();
+        *task = rows[i];
+        task->measures = qs_rows_load(sql, &task_measures, id, &task->measure_count);
+    }
+    /* Only a task has an agreement, so that column tells whether its row has been deleted. */
+    return count == 0
+               ? !qs_sql_run(sql, "SELECT agreement IS NOT NULL FROM results WHERE id = ?", "l", id)
+               : count == 1 && result->task->measure_count == rows->measure_count;
+}
+
 static void save_layers(QsSql *sql, int64_t id, const QsResult *result)
 {
     const QsModel *model = result->plan->model;
@@ -216,15 +268,18 @@ static bool load_outputs(QsSql *sql, int64_t id, QsResult *result)
 void qs_store_save_result(QsStore *store, const char *key, const QsResult *result)
 {
     const QsPlan *plan = result->plan;
-    const QsOutputResult *classes = qs_result_classifier(result);
-    ResultRow row = {*result, key, classes ? (double)classes->agreed / (double)classes->items : NAN,
-                     plan->int8_mac_share, plan->weight_bytes};
+    ResultRow row = {*result, key, qs_result_agreement(result), plan->int8_mac_share,
+                     plan->weight_bytes};
     QsSql *sql = store->sql;
     qs_sql_begin(sql, QS_SQL_WRITE);
     qs_sql_run(sql, "DELETE FROM results WHERE key = ?", "s", key);
     int64_t id = qs_row_save(sql, &results, qs_config_row(sql, plan->config), &row);
     save_layers(sql, id, result);
     save_outputs(sql, id, result);
+    if (result->task) {
+        qs_rows_save(sql, &tasks, id, result->task, 1);
+        qs_rows_save(sql, &task_measures, id, result->task->measures, result->task->measure_count);
+    }
     qs_rows_save(sql, &worst_samples, id, result->worst_samples, result->worst_sample_count);
     qs_rows_save(sql, &findings, id, result->findings, result->finding_count);
     qs_history_attach(store, key, result);
@@ -263,7 +318,7 @@ static bool load(QsSql *sql, int64_t id, QsResult *result)
     result->findings = qs_rows_load(sql, &findings, id, &result->finding_count);
     return result->worst_sample_count == row.figures.worst_sample_count &&
            result->finding_count == row.figures.finding_count && load_layers(sql, id, result) &&
-           load_outputs(sql, id, result) && indices_fit(result);
+           load_outputs(sql, id, result) && load_task(sql, id, result) && indices_fit(result);
 }
 
 QsResult *qs_store_load_result(QsStore *store, const char *key, const QsPlan *plan)

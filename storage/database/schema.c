@@ -84,18 +84,25 @@ static const char model_paths[] =
     "CREATE TABLE model_paths (" OWNER(model) ", path TEXT NOT NULL,\n"
     "  PRIMARY KEY (model_id, path));";
 
-static const char deployments[] =
+static const char format_3[] =
     "ALTER TABLE layer_errors ADD COLUMN impact_is_estimate INTEGER NOT NULL DEFAULT 0;"
     "CREATE TABLE deployments (id INTEGER PRIMARY KEY,\n"
     "  run_id INTEGER NOT NULL REFERENCES history ON DELETE CASCADE,\n  " TIME ",\n"
     "  runtime TEXT NOT NULL, version TEXT NOT NULL, sqnr_db, fp32_seconds REAL, seconds REAL,\n"
     "  int8_mac_share REAL, UNIQUE (run_id, runtime));"
     LIST_TABLE("deployed_layers", deployment,
-    "layer TEXT NOT NULL, kernel TEXT NOT NULL, int8 INTEGER NOT NULL, seconds REAL");
+    "layer TEXT NOT NULL, kernel TEXT NOT NULL, int8 INTEGER NOT NULL, seconds REAL")
+
+    CHECKED_TABLE("tasks", result,
+    "task TEXT NOT NULL, recognised INTEGER, reading TEXT NOT NULL, measure TEXT NOT NULL,\n"
+    "  agreement REAL, agreement_low REAL, agreement_high REAL, items INTEGER,\n"
+    "  summary TEXT NOT NULL, measures INTEGER, accuracy_measure TEXT NOT NULL, labelled INTEGER,\n"
+    "  fp32_accuracy REAL, quantized_accuracy REAL, classes INTEGER")
+    CHECKED_TABLE("task_measures", result, "measure TEXT NOT NULL, value");
 // clang-format on
 
 /* Append to the list; never edit a released migration. */
-const QsSchema qs_schema = {3, (const char *const[]){format_1, model_paths, deployments}};
+const QsSchema qs_schema = {3, (const char *const[]){format_1, model_paths, format_3}};
 
 static bool check_format(const QsSchema *schema, int64_t format, GError **error)
 {

@@ -16,10 +16,13 @@ static char *summarize(const QsDeployed *deployed)
     GString *text = g_string_new(NULL);
     g_string_printf(text, "In %s%s%s: SQNR %s dB", deployed->runtime, *deployed->version ? " " : "",
                     deployed->version, qs_figure_db(deployed->result->sqnr_db).text);
-    const QsOutputResult *classes = qs_result_classifier(deployed->result);
-    if (classes)
-        g_string_append_printf(text, ", top-1 agrees on %" PRId64 " of %" PRId64, classes->agreed,
-                               classes->items);
+    const QsTaskResult *task = deployed->result->task;
+    if (task && !isnan(task->agreement))
+        g_string_append_printf(text, ", agreement %s (%s)",
+                               qs_figure_agreement(task->agreement).text, task->measure);
+    if (task && task->labelled > 0)
+        g_string_append_printf(text, ", %s %s", task->accuracy_measure,
+                               qs_figure_percent(task->quantized_accuracy).text);
     double speedup = qs_deployed_speedup(deployed);
     if (!isnan(speedup))
         g_string_append_printf(text, ", %.2f times fp32's speed (%s ms against %s)", speedup,
@@ -80,9 +83,7 @@ void qs_json_deployed(cJSON *parent, const QsDeployed *deployed)
     qs_json_integer(object, "samples", result->samples);
     qs_json_number(object, "sqnr_db", result->sqnr_db);
     qs_json_string(object, "worst_output", model->measured[result->worst_output].name);
-    const QsOutputResult *classes = qs_result_classifier(result);
-    if (classes)
-        qs_json_number(object, "agreement", (double)classes->agreed / (double)classes->items);
+    qs_json_task(object, result);
     qs_json_number(object, "speedup", qs_deployed_speedup(deployed));
     qs_json_number(object, "fp32_seconds", deployed->fp32_seconds);
     qs_json_number(object, "seconds", deployed->int8_seconds);

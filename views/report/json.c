@@ -133,3 +133,42 @@ void qs_json_model(cJSON *parent, const QsModel *model)
     qs_json_string(object, "sha256", model->digest);
     qs_json_integer(object, "opset", model->opset);
 }
+
+static void add_measure(cJSON *object, const QsTaskMeasure *measure)
+{
+    g_auto(GStrv) path = g_strsplit(measure->name, "/", 2);
+    if (!path[0] || !path[1]) {
+        qs_json_number(object, measure->name, measure->value);
+        return;
+    }
+    cJSON *list = cJSON_GetObjectItem(object, path[0]);
+    qs_json_number(list ? list : qs_json_array(object, path[0]), NULL, measure->value);
+}
+
+void qs_json_task(cJSON *parent, const QsResult *result)
+{
+    const QsTaskResult *task = result->task;
+    cJSON *object = qs_json_object(parent, "task");
+    qs_json_string(object, "name", task ? task->name : "sqnr");
+    if (!task)
+        return;
+    qs_json_bool(object, "recognised", task->recognised);
+    qs_json_string(object, "reading", task->reading);
+    qs_json_string(object, "measure", task->measure);
+    qs_json_number(object, "agreement", task->agreement);
+    qs_json_number(object, "agreement_low", task->agreement_low);
+    qs_json_number(object, "agreement_high", task->agreement_high);
+    for (int i = 0; i < task->measure_count; i++)
+        add_measure(object, &task->measures[i]);
+    if (!isnan(task->agreement))
+        qs_json_number(parent, "agreement", task->agreement);
+    if (task->items > 0)
+        qs_json_integer(parent, "items", task->items);
+    if (task->labelled == 0)
+        return;
+    qs_json_string(object, "accuracy_measure", task->accuracy_measure);
+    cJSON *accuracy = qs_json_object(parent, "accuracy");
+    qs_json_number(accuracy, "fp32", task->fp32_accuracy);
+    qs_json_number(accuracy, "quantized", task->quantized_accuracy);
+    qs_json_integer(accuracy, "labelled", task->labelled);
+}

@@ -35,6 +35,8 @@ void qs_json_shape(cJSON *parent, const char *key, const QsShape *shape);
 cJSON *qs_json_loss(cJSON *object, QsLoss loss);
 /* Adds name, op and nodes to the object, and returns it. */
 cJSON *qs_json_layer(cJSON *object, const QsLayer *layer);
+/* Adds "task", and where they are known "agreement", "items" and "accuracy". */
+void qs_json_task(cJSON *parent, const QsResult *result);
 /* Add "outputs" and "findings". */
 void qs_json_outputs(cJSON *parent, const QsResult *result);
 void qs_json_findings(cJSON *parent, const QsResult *result);

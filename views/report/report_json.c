@@ -5,7 +5,7 @@
 #include "views/report/report.h"
 #include "views/report/tuning_report.h"
 
-static void add_task_measures(cJSON *object, const QsOutputResult *output)
+static void add_top_1(cJSON *object, const QsOutputResult *output)
 {
     if (!output || output->items == 0)
         return;
@@ -36,7 +36,7 @@ static void add_headline(cJSON *root, const QsResult *result)
     if (result->worst_part != QS_NONE)
         qs_json_string(root, "worst_part",
                        result->outputs[result->worst_output].parts[result->worst_part].name);
-    add_task_measures(root, qs_result_classifier(result));
+    qs_json_task(root, result);
     qs_json_number(root, "int8_mac_share", plan->int8_mac_share);
     qs_json_integer(root, "int8_layers", plan->int8_layers);
     qs_json_integer(root, "fp32_weight_bytes", plan->float_weight_bytes);
@@ -95,7 +95,7 @@ void qs_json_outputs(cJSON *parent, const QsResult *result)
         qs_json_bool(object, "in_headline", measured->in_headline);
         if (measured->note)
             qs_json_string(object, "note", measured->note);
-        add_task_measures(object, output);
+        add_top_1(object, output);
         cJSON *parts = qs_json_array(object, "parts");
         for (int part = 0; part < output->part_count; part++)
             qs_json_loss(add_named(parts, output->parts[part].name), output->parts[part].loss);

@@ -4,6 +4,7 @@
 #include "views/report/sections.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 static const char *grade(double sqnr_db)
 {
@@ -34,27 +35,42 @@ static void add_headline(QsDocument *document, const QsResult *result)
     qs_document_add(document, QS_PART_VERDICT, "%s).", line->str);
 }
 
-static void add_task_measures(QsDocument *document, const QsOutputResult *output)
+static void add_task(QsDocument *document, const QsTaskResult *task)
 {
     g_autoptr(GString) line = g_string_new(NULL);
-    g_string_printf(line, "Top-1 agrees with fp32 on %" PRId64 " of %" PRId64 " (%s).",
-                    output->agreed, output->items,
-                    qs_figure_percent((double)output->agreed / (double)output->items).text);
-    double labelled = (double)output->labelled;
-    if (labelled > 0)
-        g_string_append_printf(line, " Accuracy goes from %s to %s on %" PRId64 " with labels.",
-                               qs_figure_percent((double)output->fp32_correct / labelled).text,
-                               qs_figure_percent((double)output->quantized_correct / labelled).text,
-                               output->labelled);
+    if (isnan(task->agreement))
+        g_string_printf(line, "Agreement with fp32 is unknown (%s", task->measure);
+    else
+        g_string_printf(line, "Agreement with fp32 is %s (%s",
+                        qs_figure_agreement(task->agreement).text, task->measure);
+    if (task->agreement_low < task->agreement_high)
+        g_string_append_printf(line, ", 95%% interval %s to %s",
+                               qs_figure_agreement(task->agreement_low).text,
+                               qs_figure_agreement(task->agreement_high).text);
+    qs_document_add(document, QS_PART_VERDICT, "%s).", line->str);
+}
+
+static void add_task_measures(QsDocument *document, const QsTaskResult *task)
+{
+    g_autoptr(GString) line = g_string_new(NULL);
+    g_string_printf(line, "%s %s%s%s.%s%s", task->recognised ? "Taken for --task" : "Task",
+                    task->name, *task->reading ? ": " : "", task->reading,
+                    *task->summary ? " " : "", task->summary);
+    if (task->labelled > 0)
+        g_string_append_printf(line, " With labels, %s goes from %s to %s on %" PRId64 ".",
+                               task->accuracy_measure, qs_figure_percent(task->fp32_accuracy).text,
+                               qs_figure_percent(task->quantized_accuracy).text, task->labelled);
     qs_document_add(document, QS_PART_PARAGRAPH, "%s", line->str);
 }
 
 void qs_section_verdict(QsDocument *document, const QsReport *report)
 {
+    const QsTaskResult *task = report->result->task;
+    if (task)
+        add_task(document, task);
     add_headline(document, report->result);
-    const QsOutputResult *classifier = qs_result_classifier(report->result);
-    if (classifier)
-        add_task_measures(document, classifier);
+    if (task)
+        add_task_measures(document, task);
     qs_section_deployed(document, report->deployed);
     if (report->dumped)
         qs_section_departures(document, report->dumped);

@@ -54,6 +54,12 @@ static void draw_verdict(const QsScene *scene, QsCanvas *canvas, QsRect line)
     const char *mark = qs_stale_mark(stale);
     QsStyle style = stale ? QS_DIM : QS_PLAIN;
     double l2 = qs_l2_of_db(result->sqnr_db);
+    const QsTaskResult *task = result->task;
+    if (task && !isnan(task->agreement)) {
+        qs_canvas_write(canvas, &line, style, "%s ", task->measure);
+        qs_canvas_write(canvas, &line, stale ? QS_DIM : QS_BOLD, "%s%s  ", mark,
+                        qs_figure_agreement(task->agreement).text);
+    }
     qs_canvas_write(canvas, &line, style, "output L2 ");
     qs_canvas_write(canvas, &line, stale ? QS_DIM : QS_BOLD | qs_l2_style(l2), "%s%s", mark,
                     qs_figure_percent(l2).text);
@@ -67,15 +73,10 @@ static void draw_verdict(const QsScene *scene, QsCanvas *canvas, QsRect line)
                     qs_figure_db(result->sqnr_db).text);
 
     bool is_wide = canvas->width >= 110;
-    const QsOutputResult *scores = qs_result_classifier(result);
-    if (scores)
-        qs_canvas_offer(canvas, &line, style, "  top-1 agrees %s%" PRId64 "/%" PRId64, mark,
-                        scores->agreed, scores->items);
-    if (scores && scores->labelled > 0)
-        qs_canvas_offer(
-            canvas, &line, style, "  accuracy %s%s (fp32 %s)", mark,
-            qs_figure_percent((double)scores->quantized_correct / (double)scores->labelled).text,
-            qs_figure_percent((double)scores->fp32_correct / (double)scores->labelled).text);
+    if (task && task->labelled > 0)
+        qs_canvas_offer(canvas, &line, style, "  %s %s%s (fp32 %s)", task->accuracy_measure, mark,
+                        qs_figure_percent(task->quantized_accuracy).text,
+                        qs_figure_percent(task->fp32_accuracy).text);
     const QsPlan *plan = result->plan;
     if (qs_canvas_offer(canvas, &line, style, "  int8 %s%d/%d%s", mark, plan->int8_layers,
                         scene->model->row_count, is_wide ? " layers" : ""))
@@ -94,6 +95,9 @@ static void draw_deployed(const QsScene *scene, QsCanvas *canvas, QsRect line)
     QsStyle style = stale ? QS_DIM : QS_PLAIN;
     qs_canvas_write(canvas, &line, style, "deployed SQNR %s%s dB", mark,
                     qs_figure_db(deployed->result->sqnr_db).text);
+    if (!isnan(qs_result_agreement(deployed->result)))
+        qs_canvas_offer(canvas, &line, style, "  %s %s%s", deployed->result->task->measure, mark,
+                        qs_figure_agreement(deployed->result->task->agreement).text);
     double speedup = qs_deployed_speedup(deployed);
     if (!isnan(speedup))
         qs_canvas_offer(canvas, &line, !stale && speedup < 1 ? QS_WARN : style,

@@ -90,7 +90,7 @@ static void draw(QsUi *ui, QsCanvas *canvas, QsRect area)
         {"time", 11, 0, 3},
         {"output L2", 9, 0, 0, true},
         {"SQNR dB", 7, 0, 4, true},
-        {"top-1", 5, 0, 2, true},
+        {"agree", 5, 0, 2, true},
         {"int8 MACs", 9, 0, 1, true},
         {"checkpoint", has_names ? 10 : 0, 18},
         {"change", 18 + area.width / 8, 200},

@@ -1,0 +1,60 @@
+#include "core/metrics/tasks/divergence.h"
+
+/* A probability that was rounded to 0 would make KL infinite. This is fp32's step near 1. */
+static const double LEAST_SHARE = 1e-7;
+/* Half a step of an 8-bit probability. Without it the loss of a wide Softmax would be all in the
+ * rounding of its tail, which changes no answer. */
+static const double SMOOTHING = 1.0 / 512;
+/* A logit this far below the top has a probability of 2e-9, and even 50,000 such add up to little.
+ */
+static const float NEGLIGIBLE_LOGIT = -20;
+
+bool qs_output_holds_shares(const QsTaskOutput *output)
+{
+    return output->min >= 0 && output->max <= QS_MOST_SHARE;
+}
+
+double qs_log_share(float score, double shift, bool are_shares)
+{
+    return are_shares ? log(fmax(score, LEAST_SHARE)) : score - shift;
+}
+
+/* In the form that also holds where the scores do not sum to 1, as after a Sigmoid. */
+static double divergence_term(double p, double q)
+{
+    return p == q ? 0 : p * log(p / q) - p + q;
+}
+
+QsDivergence qs_divergence(const float *expected, const float *actual, int64_t count,
+                           int64_t stride, bool are_shares)
+{
+    QsDivergence found = {qs_argmax(expected, count, stride), qs_argmax(actual, count, stride)};
+    if (are_shares) {
+        for (int64_t i = 0; i < count * stride; i += stride) {
+            double p = fmax(expected[i], LEAST_SHARE), q = fmax(actual[i], LEAST_SHARE);
+            found.kl += divergence_term(p, q);
+            found.loss += 2 * divergence_term(p + SMOOTHING, q + SMOOTHING);
+        }
+        return found;
+    }
+    float expected_peak = expected[found.expected_top * stride];
+    float actual_peak = actual[found.actual_top * stride];
+    /* Both sums go by the same classes, and in doubles: KL is a small difference between them. */
+    double expected_sum = 0, actual_sum = 0, gap = 0;
+    for (int64_t i = 0; i < count * stride; i += stride) {
+        double wanted = (double)expected[i] - expected_peak, got = (double)actual[i] - actual_peak;
+        if (wanted < NEGLIGIBLE_LOGIT && got < NEGLIGIBLE_LOGIT)
+            continue;
+        double weight = exp(wanted);
+        expected_sum += weight;
+        actual_sum += exp(got);
+        gap += weight > 0 ? weight * (wanted - got) : 0;
+    }
+    found.expected_shift = expected_peak + log(expected_sum);
+    found.actual_shift = actual_peak + log(actual_sum);
+    double kl = gap / expected_sum + log(actual_sum / expected_sum);
+    /* Scores that are not finite have lost all: as if the right class had the least probability. */
+    found.kl = isfinite(kl) ? fmax(kl, 0) : -log(LEAST_SHARE);
+    found.loss = 2 * found.kl;
+    return found;
+}

@@ -1,0 +1,20 @@
+/* Compares two rows of class scores. */
+#pragma once
+
+#include "core/metrics/tasks/metric.h"
+
+typedef struct {
+    int64_t expected_top, actual_top;
+    double kl;   /* of the actual probabilities from the expected ones, in nats */
+    double loss; /* about twice that, but deaf to the rounding of tiny probabilities */
+    /* For logits: what is taken off them to give the logarithms of probabilities. */
+    double expected_shift, actual_shift;
+} QsDivergence;
+
+/* are_shares tells probabilities from logits. */
+QsDivergence qs_divergence(const float *expected, const float *actual, int64_t count,
+                           int64_t stride, bool are_shares);
+
+bool qs_output_holds_shares(const QsTaskOutput *output);
+/* The logarithm of the probability that a score stands for. */
+double qs_log_share(float score, double shift, bool are_shares);
