@@ -114,7 +114,7 @@ static void find_image(QsTask *task)
     for (guint i = 0; i < task->example_inputs->len && !task->image.height; i++) {
         const QsTensor *input = task->example_inputs->pdata[i];
         int axis = qs_image_channel_axis(&input->shape);
-        if (axis == QS_NONE)
+        if (axis == QS_NONE || qs_name_holds(task->model->inputs[i].name, "cache|state|past"))
             continue;
         task->image.channels = input->shape.dims[axis];
         task->image.height = input->shape.dims[axis == 1 ? 2 : 1];

@@ -22,14 +22,15 @@ static double robust_noise(const QsScore *score)
 double qs_robust_noise(const QsJudge *judge, const QsScore *scores)
 {
     int steering = steering_score(judge, scores);
-    if (steering != QS_NONE)
-        return robust_noise(&scores[steering]);
     bool any_in_headline = judge->judged[qs_judge_worst(judge, scores)].in_headline;
     double noise = 0;
     for (int i = 0; i < judge->first_of_task; i++)
         if (judge->judged[i].in_headline == any_in_headline)
             noise += robust_noise(&scores[i]);
-    return noise;
+    /* Where the samples leave the task's loss at 0, as pictures of nothing do, the outputs' noise
+     * still orders the trials. 30 dB down, it decides nothing else. */
+    const double tie_break = 1e-3;
+    return steering == QS_NONE ? noise : robust_noise(&scores[steering]) + tie_break * noise;
 }
 
 double qs_robust_sqnr_db(const QsJudge *judge, const QsScore *scores)

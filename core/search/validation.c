@@ -205,6 +205,26 @@ QsEvaluation *qs_validation_try(const QsValidation *validation, const QsConfig *
     return g_steal_pointer(&evaluation);
 }
 
+QsResult *qs_validation_report(const QsValidation *validation, const QsEvaluation *evaluation,
+                               bool is_whole, GError **error)
+{
+    QsEvaluator *evaluator = validation->engine->evaluator;
+    g_autoptr(QsResult) result =
+        qs_evaluator_report(evaluator, evaluation->plans[0], evaluation->scores);
+    QsPlanSamples runs[2 * QS_MAX_FOLDS];
+    int count = 0;
+    for (int i = 0; i < validation->fold_count; i++) {
+        const QsFold *fold = &validation->folds[i];
+        runs[count++] = (QsPlanSamples){evaluation->plans[i], {fold->samples, fold->count}};
+        runs[count++] =
+            (QsPlanSamples){evaluation->plans[i], {fold->reserved, fold->reserved_count}};
+    }
+    return !is_whole || qs_evaluator_complete(evaluator, runs, count, result, validation->progress,
+                                              error)
+               ? g_steal_pointer(&result)
+               : NULL;
+}
+
 bool qs_validation_sort_samples(QsValidation *validation, const QsEvaluation *evaluation,
                                 GError **error)
 {

@@ -59,6 +59,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsValidation, qs_validation_free)
 QsEvaluation *qs_validation_try(const QsValidation *validation, const QsConfig *config,
                                 GError **error);
 
+/* The evaluation as a result of the outputs. With is_whole, its agreement and accuracy are known
+ * even where that takes another run, as with --metric or mAP. */
+QsResult *qs_validation_report(const QsValidation *validation, const QsEvaluation *evaluation,
+                               bool is_whole, GError **error);
+
 /* Puts the samples that suffer most under that config first. */
 bool qs_validation_sort_samples(QsValidation *validation, const QsEvaluation *evaluation,
                                 GError **error);

@@ -239,3 +239,16 @@ def test_record_keeps_a_spread_of_what_a_session_is_fed(tmp_path, mlp):
     assert qscope.report(mlp, tmp_path / "recorded", **QUICK).samples == 20
     with pytest.raises(qscope.Error, match="already holds files"):
         qscope.record(plain, tmp_path / "recorded")
+
+
+def test_a_metric_function_gets_both_runs_outputs(mlp, calib, command):
+    seen = []
+
+    def metric(fp32, quantized):
+        seen.append([[sample["scores"] for sample in run] for run in (fp32, quantized)])
+        return 0.625
+
+    assert qscope.report(mlp, calib, metric=metric, **QUICK).agreement == 0.625
+    models = (mlp, command.export(mlp, calib))
+    expected = [ort_run(model, ROWS)["scores"] for model in models]
+    np.testing.assert_allclose(seen, [expected], atol=1e-4)

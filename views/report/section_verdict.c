@@ -19,7 +19,9 @@ static void add_headline(QsDocument *document, const QsResult *result)
 {
     const QsModel *model = result->plan->model;
     g_autoptr(GString) line = g_string_new(NULL);
-    g_string_printf(line, "%s: ", grade(result->sqnr_db));
+    /* A high SQNR must not read as reassurance where more than one answer in a hundred differs. */
+    bool misleads = result->sqnr_db >= 30 && qs_result_agreement(result) < 0.99;
+    g_string_printf(line, "%s: ", misleads ? "In the numbers" : grade(result->sqnr_db));
     if (result->worst_part != QS_NONE)
         g_string_append_printf(
             line, "part '%s' of ",
@@ -53,9 +55,9 @@ static void add_task(QsDocument *document, const QsTaskResult *task)
 static void add_task_measures(QsDocument *document, const QsTaskResult *task)
 {
     g_autoptr(GString) line = g_string_new(NULL);
-    g_string_printf(line, "%s %s%s%s.%s%s", task->recognised ? "Taken for --task" : "Task",
-                    task->name, *task->reading ? ": " : "", task->reading,
-                    *task->summary ? " " : "", task->summary);
+    g_string_printf(line, "Task %s%s%s%s.%s%s", task->name, task->recognised ? " (recognised)" : "",
+                    *task->reading ? ": " : "", task->reading, *task->summary ? " " : "",
+                    task->summary);
     if (task->labelled > 0)
         g_string_append_printf(line, " With labels, %s goes from %s to %s on %" PRId64 ".",
                                task->accuracy_measure, qs_figure_percent(task->fp32_accuracy).text,

@@ -25,6 +25,20 @@ static double divergence_term(double p, double q)
     return p == q ? 0 : p * log(p / q) - p + q;
 }
 
+/* KL all but vanishes where a model is sure, and would leave a search to go by its few unsure
+ * samples. The change in the lead of the top class, as a share of that lead, still tells there. At
+ * a tie this is a tenth of twice the KL. */
+static double lead_error(const float *expected, const float *actual, int64_t count, int64_t stride,
+                         int64_t top)
+{
+    int64_t second = top == 0 && count > 1 ? stride : 0;
+    for (int64_t i = 0; i < count * stride; i += stride)
+        second = i != top * stride && expected[i] > expected[second] ? i : second;
+    double lead = (double)expected[top * stride] - expected[second];
+    double change = (double)actual[top * stride] - actual[second] - lead;
+    return isfinite(change) ? 0.1 * change * change / (4 + lead * lead) : 0;
+}
+
 QsDivergence qs_divergence(const float *expected, const float *actual, int64_t count,
                            int64_t stride, bool are_shares)
 {
@@ -55,6 +69,6 @@ QsDivergence qs_divergence(const float *expected, const float *actual, int64_t c
     double kl = gap / expected_sum + log(actual_sum / expected_sum);
     /* Scores that are not finite have lost all: as if the right class had the least probability. */
     found.kl = isfinite(kl) ? fmax(kl, 0) : -log(LEAST_SHARE);
-    found.loss = 2 * found.kl;
+    found.loss = 2 * found.kl + lead_error(expected, actual, count, stride, found.expected_top);
     return found;
 }

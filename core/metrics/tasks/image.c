@@ -29,10 +29,10 @@ static bool applies(QsTask *task)
         int axis = qs_image_channel_axis(shape), last = axis == 3;
         int64_t height = qs_length_from_end(output->example, 2 + last);
         int64_t width = qs_length_from_end(output->example, 1 + last);
-        bool is_likely = axis != QS_NONE && task->image.height >= LEAST_SIDE &&
-                         shape->dims[axis] >= task->image.channels &&
-                         height >= task->image.height &&
-                         height * task->image.width == width * task->image.height;
+        bool is_likely =
+            axis != QS_NONE && MIN(task->image.height, task->image.width) >= LEAST_SIDE &&
+            shape->dims[axis] >= task->image.channels && height >= task->image.height &&
+            height * task->image.width == width * task->image.height;
         if (output->is_selected || MIN(height, width) < WINDOW || !(is_likely || task->is_named))
             continue;
         Picture *state = task->state;
