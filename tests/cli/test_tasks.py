@@ -62,14 +62,12 @@ def picture(random):
     return floats(random.random((1, 3, SIDE, SIDE)))
 
 
-def candidates(random, classes=3):
+def candidates(random, spread, classes=3):
     """Centred boxes in shares of the image, and scores that crowd round the usual thresholds."""
     boxes = np.hstack([random.uniform(0.2, 0.8, (ROWS, 2)), random.uniform(0.03, 0.3, (ROWS, 2))])
     scores = random.uniform(0, 0.01, (ROWS, classes))
     scores[np.arange(24), random.integers(classes, size=24)] = random.choice([0.25, 0.5, 0.9], 24)
-    return boxes, scores + random.uniform(0, 0.002, scores.shape) * np.where(
-        scores > 0.2, -1, 1
-    ) + 5e-4
+    return boxes, scores + random.uniform(-spread, spread, scores.shape) * (scores > 0.2)
 
 
 def corners(boxes):
@@ -133,9 +131,9 @@ LAYOUTS = {
 }
 
 
-def detector(qscope, random, layout):
+def detector(qscope, random, layout, spread=0.002):
     pack, read, _, best_only = LAYOUTS[layout]
-    planted = [candidates(random) for _ in range(6)]
+    planted = [candidates(random, spread) for _ in range(6)]
     samples = [
         {"image": picture(random), **{k: floats(v[None]) for k, v in pack(*rows).items()}}
         for rows in planted
@@ -168,7 +166,7 @@ def test_detect_reads_each_layout_unaided(qscope, random, layout):
 
 
 def test_detect_reads_rows_after_nms(qscope):
-    rows = floats([[[0, 0, 1, 1, 0.9, 2], [1, 1, 2, 2, 0.5001, 0], [0, 1, 1, 2, 0.1, 5]]])
+    rows = floats([[[0, 0, 1, 1, 0.9, 2], [1, 1, 2, 2, 0.502, 0], [0, 1, 1, 2, 0.1, 7]]])
     case = Case(qscope, [{"raw_rows": rows}])
     assert case.runs()[1]["rows"][0][0, 1, 4] < 0.5
     report = case.report("--task=detect:layout=nms")
@@ -176,7 +174,7 @@ def test_detect_reads_rows_after_nms(qscope):
 
 
 def test_map_is_that_of_pycocotools_from_coco_and_yolo_labels(qscope, random):
-    case, planted, detections = detector(qscope, random, "boxes with scores")
+    case, planted, detections = detector(qscope, random, "boxes with scores", spread=0.05)
     ids, scale, entries = [3, 7, 8], np.array([200, 100, 200, 100]), []
     yolo = qscope.folder / "yolo"
     yolo.mkdir()
@@ -212,12 +210,12 @@ def test_map_is_that_of_pycocotools_from_coco_and_yolo_labels(qscope, random):
         evaluation.summarize()
         return evaluation.stats[0]
 
-    # Boxes with nearly equal scores count as one step here, and one by one there.
+    # Boxes of equal score are mixed evenly here, and taken in the images' order there.
     runs = case.runs()
     for labels in (yolo, path):
         expected = [reference(run) for run in runs]
         accuracy = case.report("--labels", labels)["accuracy"]
-        assert [accuracy["fp32"], accuracy["quantized"]] == pytest.approx(expected, abs=0.015)
+        assert [accuracy["fp32"], accuracy["quantized"]] == pytest.approx(expected, abs=0.005)
         for entry in entries[::3]:
             entry["iscrowd"] = 1
     images[0]["file_name"] = "other.jpg"

@@ -82,19 +82,25 @@ void qs_precision_counts_add(QsPrecisionCounts *counts, const GArray *found, con
     }
 }
 
-/* The mean, over steps of recall, of the best precision at that recall or more. */
+/* The mean, over steps of recall, of the best precision at that recall or more. Within a bin, the
+ * wrong boxes are taken to lie evenly among the right ones. */
 static double average_precision(const ClassCounts *own, int threshold)
 {
     double best[RECALL_STEPS + 1] = {0}, right = 0, wrong = 0, sum = 0;
-    for (int bin = SCORE_BINS - 1; bin >= 0; bin--) {
-        right += own->bins[bin][threshold].right;
-        wrong += own->bins[bin][threshold].wrong;
-        /* In COCO's own arithmetic, which decides where a recall falls on a step. */
-        for (int step = 0; own->bins[bin][threshold].right && step <= RECALL_STEPS &&
-                           step * (1.0 / RECALL_STEPS) <= right / (double)own->true_boxes;
-             step++)
-            best[step] = fmax(best[step], right / (right + wrong));
+    for (int bin = SCORE_BINS - 1, step = 0; bin >= 0; bin--) {
+        uint32_t hits = own->bins[bin][threshold].right, misses = own->bins[bin][threshold].wrong;
+        for (uint32_t hit = 1; hit <= hits; hit++) {
+            right++;
+            /* In COCO's own arithmetic, which decides where a recall falls on a step. */
+            while (step < RECALL_STEPS &&
+                   (step + 1) * (1.0 / RECALL_STEPS) <= right / (double)own->true_boxes)
+                step++;
+            best[step] = fmax(best[step], right / (right + wrong + misses * (hit / (hits + 1.0))));
+        }
+        wrong += misses;
     }
+    for (int step = RECALL_STEPS - 1; step >= 0; step--)
+        best[step] = fmax(best[step], best[step + 1]);
     for (int step = 0; step <= RECALL_STEPS; step++)
         sum += best[step];
     return sum / (RECALL_STEPS + 1);
