@@ -14,11 +14,14 @@ enum { MOST_THREADS = 1024 };
 static bool read_study_options(const QsArguments *arguments, QsStudyOptions *options,
                                GError **error)
 {
+    /* Elsewhere --min-sqnr is a gate, which must not change the findings. */
+    bool searches = !*arguments->command->name || g_str_equal(arguments->command->name, "tune");
     *options = (QsStudyOptions){
         .model = arguments->operands[0],
         .calibration = arguments->operands[1],
         .evaluation = qs_arguments_text(arguments, QS_OPTION_EVAL),
         .labels = qs_arguments_text(arguments, QS_OPTION_LABELS),
+        .sqnr_steers = searches && qs_arguments_has(arguments, QS_OPTION_MIN_SQNR),
         .metric = qs_arguments_text(arguments, QS_OPTION_METRIC),
         .against = qs_arguments_text(arguments, QS_OPTION_AGAINST),
         .database = qs_arguments_text(arguments, QS_OPTION_DB),

@@ -166,6 +166,7 @@ static QsEngine *open_engine(QsStudy *study, const QsInputs *inputs, const QsPro
     g_autoptr(QsCalibration) calibration = calibrate(study, inputs->calibration, progress, error);
     if (!calibration || !(study->task = open_task(study, calibration, progress, error)))
         return NULL;
+    study->task->steers = !study->options.sqnr_steers;
     QsEngineParts parts = {
         .task = study->task,
         .pool = study->pool,
@@ -198,12 +199,12 @@ bool qs_study_prepare(QsStudy *study, const QsConfig *config, const QsProgress *
 char *qs_study_key(const QsStudy *study, const QsConfig *config, const char *question)
 {
     g_autofree char *choices = qs_config_digest(config);
-    g_autofree char *all =
-        g_strjoin("\n", question, study->versions, study->model->digest, choices,
-                  study->task->digest, study->inputs->calibration->digest,
-                  study->inputs->evaluation ? study->inputs->evaluation->digest : "",
-                  config->against ? study->imported->digest : "",
-                  study->options.native_kernels ? "native" : "exact", NULL);
+    g_autofree char *all = g_strjoin(
+        "\n", question, study->versions, study->model->digest, choices, study->task->digest,
+        study->task->steers ? "task" : "sqnr", study->inputs->calibration->digest,
+        study->inputs->evaluation ? study->inputs->evaluation->digest : "",
+        config->against ? study->imported->digest : "",
+        study->options.native_kernels ? "native" : "exact", NULL);
     return g_compute_checksum_for_string(G_CHECKSUM_SHA256, all, -1);
 }
 

@@ -10,9 +10,10 @@
 typedef struct {
     const char *model, *calibration;
     const char *evaluation, *labels; /* or NULL */
-    const char *metric;              /* a command, or NULL */
-    const char *against;             /* whose roundings say where layers end; or NULL */
-    const char *database;            /* NULL for "<model stem>.qscope.db" */
+    bool sqnr_steers;     /* searches go by the outputs' noise, and not by the task's loss */
+    const char *metric;   /* a command, or NULL */
+    const char *against;  /* whose roundings say where layers end; or NULL */
+    const char *database; /* NULL for "<model stem>.qscope.db" */
     char **skipped;   /* --skip: these must exist, whereas a config's others need not; or NULL */
     int sample_limit; /* 0 for all */
     int min_samples;

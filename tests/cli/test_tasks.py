@@ -1,4 +1,4 @@
-"""Each task's measures against a reference implementation, on what ONNX Runtime makes of the export."""
+"""Each task's measures against a reference implementation, on the export in ONNX Runtime."""
 
 import json
 import shlex
