@@ -75,11 +75,18 @@ static double cautious_db(const QsTuner *tuner, const QsEvaluation *evaluation, 
     return fmin(all->sqnr_db_low - fmax(gain - confirmed, 0), reserved);
 }
 
+static bool asks_of_task(const QsGoals *goals)
+{
+    return !isnan(goals->min_agreement) || !isnan(goals->max_accuracy_drop);
+}
+
 static char **missed_by(const QsTuner *tuner, const QsEvaluation *evaluation, GError **error)
 {
     QsGoals goals = simulated_goals(tuner);
     g_autoptr(QsResult) all =
-        qs_evaluator_report(tuner->engine->evaluator, evaluation->plans[0], evaluation->scores);
+        qs_validation_report(tuner->validation, evaluation, asks_of_task(&goals), error);
+    if (!all)
+        return NULL;
     g_auto(GStrv) missed = qs_goals_missed(&goals, all, error);
     double cautious = cautious_db(tuner, evaluation, all);
     if (!missed || *missed || !(cautious < goals.min_sqnr_db))
@@ -155,6 +162,10 @@ bool qs_tuner_measure_fitted(const QsTuner *tuner, QsTried *tried, GError **erro
     tried->standing_db = tried->standing_db / 2 + (result->sqnr_db + robust_db) / 4;
     /* A report with the same gates must pass too. */
     QsGoals goals = simulated_goals(tuner);
+    if (asks_of_task(&goals) &&
+        !qs_evaluator_complete(measuring->evaluator, &(QsPlanSamples){plan, all}, 1, result,
+                               tuner->progress, error))
+        return false;
     g_auto(GStrv) missed = qs_goals_missed(&goals, result, error);
     if (missed && *missed && !*tried->missed) {
         g_strfreev(tried->missed);
