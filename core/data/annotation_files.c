@@ -36,8 +36,7 @@ static bool find_size(const QsDatasetSource *source, const QsSample *sample, QsS
         size_t length;
         if (!g_file_get_contents(file->listed->path, &bytes, &length, error))
             return false;
-        g_autoptr(QsTensor) image =
-            qs_image_decode(file->listed->format, (uint8_t *)bytes, length, error);
+        g_autoptr(QsTensor) image = qs_image_decode((uint8_t *)bytes, length, error);
         if (image)
             *size = image->shape;
         return image != NULL;

@@ -319,7 +319,7 @@ static bool score_task(const QsJudge *judge, const QsReferenceOutputs *fp32_outp
     g_autoptr(GPtrArray) chosen = qs_chosen_take(judge->task->chosen, tensors_of(measured), error);
     if (!chosen)
         return false;
-    QsComparison pair = {.expected = tensors_of(fp32_outputs->chosen),
+    QsOutputPair pair = {.expected = tensors_of(fp32_outputs->chosen),
                          .actual = tensors_of(chosen),
                          .inputs = tensors_of(fp32_outputs->inputs),
                          .sample = fp32_outputs->sample};

@@ -257,7 +257,7 @@ static bool has_usual_ranks(const QsTask *task, QsTensor *const *outputs)
     return true;
 }
 
-bool qs_task_score(const QsTask *task, const QsComparison *pair, QsScore *scores, void *set,
+bool qs_task_score(const QsTask *task, const QsOutputPair *pair, QsScore *scores, void *set,
                    int index, GError **error)
 {
     const QsMetric *metric = task->metric;
@@ -274,7 +274,7 @@ bool qs_task_score(const QsTask *task, const QsComparison *pair, QsScore *scores
         if (!actual->pdata[i])
             return false;
     }
-    QsComparison fitted = *pair;
+    QsOutputPair fitted = *pair;
     fitted.actual = (QsTensor **)actual->pdata;
     fitted.truth = qs_annotations_find(task->labels, pair->sample);
     return (!metric->accumulate || metric->accumulate(task, &fitted, scores, error)) &&

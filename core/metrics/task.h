@@ -68,11 +68,11 @@ typedef struct {
     QsTensor *const *inputs; /* per input, likewise; NULL unless the metric reads_inputs */
     const QsSample *sample;
     const QsAnnotation *truth; /* or NULL */
-} QsComparison;
+} QsOutputPair;
 
 /* Fills score_count zeroed scores, and unless set is NULL adds the sample to it under this index.
  */
-bool qs_task_score(const QsTask *task, const QsComparison *pair, QsScore *scores, void *set,
+bool qs_task_score(const QsTask *task, const QsOutputPair *pair, QsScore *scores, void *set,
                    int index, GError **error);
 /* From scores that have been summed over samples. */
 QsTaskResult *qs_task_report(const QsTask *task, const QsScore *scores);

@@ -135,7 +135,7 @@ static double si_sdr_db(const float *wanted, const float *got, int64_t length)
                       : -QS_SQNR_CAP_DB;
 }
 
-static bool accumulate(const QsTask *task, const QsComparison *pair, QsScore *scores,
+static bool accumulate(const QsTask *task, const QsOutputPair *pair, QsScore *scores,
                        G_GNUC_UNUSED GError **error)
 {
     int output = *(const int *)task->state;

@@ -36,7 +36,7 @@ static bool is_in_top_5(const float *scores, int64_t count, int64_t class)
     return ahead < 5 && !isnan(scores[class]);
 }
 
-static bool accumulate(const QsTask *task, const QsComparison *pair, QsScore *scores,
+static bool accumulate(const QsTask *task, const QsOutputPair *pair, QsScore *scores,
                        G_GNUC_UNUSED GError **error)
 {
     for (int i = 0; i < task->output_count; i++) {

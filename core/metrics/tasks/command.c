@@ -50,7 +50,7 @@ static bool write_outputs(const QsTask *task, QsTensor *const *outputs, const ch
                         (int)names->len, error);
 }
 
-static bool add_outputs(const QsTask *task, void *set, const QsComparison *pair, int index,
+static bool add_outputs(const QsTask *task, void *set, const QsOutputPair *pair, int index,
                         GError **error)
 {
     const OutputFolders *folders = set;

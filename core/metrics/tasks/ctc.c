@@ -154,7 +154,7 @@ static void count_mistakes(const Transcriber *state, const GArray *classes, cons
     qs_tally(score, edit_distance(wanted, got), wanted->len);
 }
 
-static bool accumulate(const QsTask *task, const QsComparison *pair, QsScore *scores,
+static bool accumulate(const QsTask *task, const QsOutputPair *pair, QsScore *scores,
                        G_GNUC_UNUSED GError **error)
 {
     const Transcriber *state = task->state;

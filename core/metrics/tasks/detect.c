@@ -92,7 +92,7 @@ static void add_loss(const QsBoxRows *expected, const QsBoxRows *actual, QsScore
     qs_tally(loss, noise, signal);
 }
 
-static bool accumulate(const QsTask *task, const QsComparison *pair, QsScore *scores,
+static bool accumulate(const QsTask *task, const QsOutputPair *pair, QsScore *scores,
                        G_GNUC_UNUSED GError **error)
 {
     const QsBoxLayout *layout = task->state;
@@ -171,7 +171,7 @@ static void *start_precisions(const QsTask *task)
     return set;
 }
 
-static bool add_precisions(const QsTask *task, void *memory, const QsComparison *pair,
+static bool add_precisions(const QsTask *task, void *memory, const QsOutputPair *pair,
                            G_GNUC_UNUSED int index, G_GNUC_UNUSED GError **error)
 {
     const QsBoxLayout *layout = task->state;

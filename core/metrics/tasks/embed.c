@@ -78,7 +78,7 @@ static int64_t count_items(const Embedding *state, const QsTensor *output)
 }
 
 /* A vector of length 1, or of zeros. The caller frees it. */
-static float *pool(const Embedding *state, const QsComparison *pair, const QsTensor *output,
+static float *pool(const Embedding *state, const QsOutputPair *pair, const QsTensor *output,
                    int64_t item)
 {
     int64_t tokens = count_tokens(output), width = state->width, kept = 0, place = 0;
@@ -102,7 +102,7 @@ static float *pool(const Embedding *state, const QsComparison *pair, const QsTen
     return sum;
 }
 
-static bool accumulate(const QsTask *task, const QsComparison *pair, QsScore *scores,
+static bool accumulate(const QsTask *task, const QsOutputPair *pair, QsScore *scores,
                        G_GNUC_UNUSED GError **error)
 {
     const Embedding *state = task->state;
@@ -136,7 +136,7 @@ static void *start_gallery(G_GNUC_UNUSED const QsTask *task)
 }
 
 /* Each sample has places of its own, so no lock is needed. */
-static bool add_to_gallery(const QsTask *task, void *set, const QsComparison *pair, int index,
+static bool add_to_gallery(const QsTask *task, void *set, const QsOutputPair *pair, int index,
                            G_GNUC_UNUSED GError **error)
 {
     const Embedding *state = task->state;

@@ -47,10 +47,10 @@ typedef struct {
     const float *expected, *actual;
     int64_t height, length; /* of a row, in elements */
     int64_t step;           /* between the pixels of one channel */
-} Plane;
+} ImagePlane;
 
 /* Adds one row to the sums down each column, or takes it away. */
-QS_VECTORIZED static void add_row(const Plane *plane, int64_t row, double sign, double *sums)
+QS_VECTORIZED static void add_row(const ImagePlane *plane, int64_t row, double sign, double *sums)
 {
     int64_t length = plane->length;
     const float *expected = plane->expected + row * length, *actual = plane->actual + row * length;
@@ -71,7 +71,7 @@ static inline double window_mean(const double *columns, int64_t step)
            (1.0 / (WINDOW * WINDOW));
 }
 
-QS_VECTORIZED static double sum_row(const Plane *plane, const double *sums, double range)
+QS_VECTORIZED static double sum_row(const ImagePlane *plane, const double *sums, double range)
 {
     const double c1 = pow(0.01 * range, 2), c2 = pow(0.03 * range, 2);
     const double unbias = WINDOW * WINDOW / (WINDOW * WINDOW - 1.0);
@@ -89,7 +89,7 @@ QS_VECTORIZED static double sum_row(const Plane *plane, const double *sums, doub
     return total / (double)count;
 }
 
-static double similarity(const Plane *plane, double range)
+static double similarity(const ImagePlane *plane, double range)
 {
     g_autofree double *sums = g_new0(double, MOMENTS * plane->length);
     double total = 0;
@@ -103,15 +103,15 @@ static double similarity(const Plane *plane, double range)
     return total / (double)(plane->height - (WINDOW - 1));
 }
 
-static bool accumulate(const QsTask *task, const QsComparison *pair, QsScore *scores,
+static bool accumulate(const QsTask *task, const QsOutputPair *pair, QsScore *scores,
                        G_GNUC_UNUSED GError **error)
 {
     const Picture *state = task->state;
     const QsTensor *expected = pair->expected[state->output];
     const float *wanted = qs_floats(expected), *got = qs_floats(pair->actual[state->output]);
     int last = state->is_channels_last;
-    Plane plane = {.height = qs_length_from_end(expected, 2 + last),
-                   .step = last ? qs_length_from_end(expected, 1) : 1};
+    ImagePlane plane = {.height = qs_length_from_end(expected, 2 + last),
+                        .step = last ? qs_length_from_end(expected, 1) : 1};
     plane.length = qs_length_from_end(expected, 1 + last) * plane.step;
     if (plane.height < WINDOW || plane.length < WINDOW * plane.step)
         return true;

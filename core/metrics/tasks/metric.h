@@ -39,7 +39,7 @@ typedef struct {
 typedef struct {
     void *(*start)(const QsTask *task); /* may give NULL: there is nothing to gather */
     /* Any thread, in any order. index is the sample's place in its dataset. */
-    bool (*add)(const QsTask *task, void *set, const QsComparison *pair, int index, GError **error);
+    bool (*add)(const QsTask *task, void *set, const QsOutputPair *pair, int index, GError **error);
     bool (*finish)(const QsTask *task, void *set, QsTaskResult *result, GError **error);
     void (*free)(void *set);
     bool decides_goals; /* it gives the agreement or the accuracy */
@@ -57,7 +57,7 @@ struct QsMetric {
 
     /* Whether the outputs are this task's. If so it has set the task's state and reading. */
     bool (*applies)(QsTask *task);
-    bool (*accumulate)(const QsTask *task, const QsComparison *pair, QsScore *scores,
+    bool (*accumulate)(const QsTask *task, const QsOutputPair *pair, QsScore *scores,
                        GError **error); /* one sample; any thread */
     /* The agreement, NaN if there was nothing to compare, and its 95% interval. */
     double (*value)(const QsTask *task, const QsScore *scores);

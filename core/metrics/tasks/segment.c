@@ -144,7 +144,7 @@ static void compare_pixel(const Segmentation *state, const float *wanted, const 
     qs_tally(&scores[QS_SCORE_LOSS], noise, 1);
 }
 
-static bool compare_truth(const Segmentation *state, const QsComparison *pair, MaskShape shape,
+static bool compare_truth(const Segmentation *state, const QsOutputPair *pair, MaskShape shape,
                           QsScore *scores, GError **error)
 {
     /* One mask may be saved as 0 and 255. Among classes, 255 marks pixels to ignore. */
@@ -165,7 +165,7 @@ static bool compare_truth(const Segmentation *state, const QsComparison *pair, M
     return mask != NULL;
 }
 
-static bool accumulate(const QsTask *task, const QsComparison *pair, QsScore *scores,
+static bool accumulate(const QsTask *task, const QsOutputPair *pair, QsScore *scores,
                        GError **error)
 {
     const Segmentation *state = task->state;

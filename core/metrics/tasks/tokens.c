@@ -77,7 +77,7 @@ static bool is_real(const Sequences *text, int64_t place)
            !(text->ids && text->ids[place] == text->pad);
 }
 
-static bool accumulate(const QsTask *task, const QsComparison *pair, QsScore *scores,
+static bool accumulate(const QsTask *task, const QsOutputPair *pair, QsScore *scores,
                        G_GNUC_UNUSED GError **error)
 {
     const Language *state = task->state;
