@@ -16,7 +16,7 @@ static void weigh_part(QsTensor *weights, const QsParts *parts, int index, const
 {
     const QsOutputPart *part = &parts->list[index];
     if (part->kind != QS_PART_OF_LEAVES && part->kind != QS_PART_OF_CHANNELS &&
-        part->kind != QS_PART_OF_ALL)
+        part->kind != QS_PART_OF_ALL && part->kind != QS_PART_CHOSEN)
         return;
     QsChannels layout =
         qs_channels_of(weights, parts->axis < weights->shape.rank ? parts->axis : QS_NONE);
@@ -92,9 +92,9 @@ static void mark_pieces(const QsJudge *judge, const QsScore *scores, double *noi
 {
     const QsModel *model = judge->model;
     g_autofree bool *has_pieces = g_new0(bool, model->measured_count);
-    for (int i = 0; i < judge->count; i++)
+    for (int i = 0; i < judge->first_of_task; i++)
         has_pieces[judge->judged[i].output] |= is_piece(judge, judge->judged[i]);
-    for (int i = 0; i < judge->count; i++) {
+    for (int i = 0; i < judge->first_of_task; i++) {
         QsJudged judged = judge->judged[i];
         const QsParts *parts = &judge->parts[judged.output];
         if (!judged.in_headline || is_piece(judge, judged) != has_pieces[judged.output])
