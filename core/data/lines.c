@@ -8,11 +8,17 @@
 
 char *qs_text_decode(const char *bytes, size_t size, GError **error)
 {
-    if (!g_utf8_validate_len(bytes, size, NULL)) {
+    /* PowerShell's redirection saves UTF-16, always with a byte order mark. */
+    bool wide = size >= 2 && (!memcmp(bytes, "\xff\xfe", 2) || !memcmp(bytes, "\xfe\xff", 2));
+    gsize length = 0;
+    char *text = g_convert(size ? bytes : "", (gssize)size, "UTF-8", wide ? "UTF-16" : "UTF-8",
+                           NULL, &length, NULL);
+    if (!text || !g_utf8_validate_len(text, length, NULL)) {
+        g_free(text);
         qs_error_set(error, QS_ERROR_INVALID, "it is not UTF-8 text; save it as UTF-8");
         return NULL;
     }
-    char *text = size ? g_strndup(bytes, size) : g_strdup(""), *to = text;
+    char *to = text;
     for (const char *at = text + (g_str_has_prefix(text, "\xef\xbb\xbf") ? 3 : 0); *at; at++)
         if (*at != '\r')
             *to++ = *at;

@@ -1,9 +1,7 @@
 """qscope-prepare: makes samples with a Hugging Face model's own tokenizer or processor."""
 
 import argparse
-import codecs
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -86,15 +84,10 @@ def image_encoder(name: str, inputs: list[Input]) -> Encoder:
 
 
 def read_sentences(path: Path) -> list[str]:
-    content = path.read_bytes()
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = content.decode("utf-16" if is_wide else "utf-8-sig")
-    except UnicodeError:
-        text = "\0"
-    if "\0" in text:
+    text = path.read_text("utf-8-sig", errors="replace")
+    if "\0" in text or "\N{REPLACEMENT CHARACTER}" in text:
         raise Error(f"{path} is not UTF-8 text; save it as UTF-8, with one sentence a line")
-    return [line.strip() for line in re.split("[\r\n]", text) if line.strip()]
+    return [line.strip() for line in text.split("\n") if line.strip()]
 
 
 def read_source(path: Path) -> tuple[list[Any], Callable[[str, list[Input]], Encoder]]:

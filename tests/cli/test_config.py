@@ -36,7 +36,7 @@ def test_a_round_trip_changes_nothing(qscope, cnn):
     assert qscope.export(*cnn).read_bytes() != model
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_windows_editor_changes_nothing(qscope, cnn, encoding):
     path = qscope.export(*cnn, *EDITS, to="config.json")
     text = json.dumps(json.loads(path.read_text()), indent=4, sort_keys=True) + "\n\n"

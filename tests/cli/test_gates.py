@@ -58,9 +58,10 @@ def test_a_baseline_names_the_layers_that_got_worse(qscope, tmp_path, analysis):
     assert "\nsecond " in text.split("Against the baseline")[1].split("\n\n")[0]
 
 
-def test_a_baseline_that_windows_saved_is_read(qscope, cnn, tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_baseline_that_windows_saved_is_read(qscope, cnn, tmp_path, encoding):
     text = json.dumps(qscope.report(*cnn), indent=1)
-    (tmp_path / "old.json").write_text(text, "utf-8-sig", newline="\r\n")
+    (tmp_path / "old.json").write_text(text, encoding, newline="\r\n")
     assert qscope.report(*cnn, "--baseline=old.json", "--max-regression=0")["gates"]["passed"]
 
 

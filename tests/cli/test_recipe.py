@@ -105,7 +105,7 @@ def test_a_processors_file(qscope, tmp_path, echo, content, expected):
     np.testing.assert_allclose(fed(qscope, echo()), expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize(
     ("name", "content"),
     [

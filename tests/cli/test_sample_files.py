@@ -229,7 +229,7 @@ def test_columns_meet_inputs_by_name(qscope, tmp_path):
         (b"1,2,3\n", "3 columns of plain numbers, but the model takes 2"),
         (b"a,label\n1,2\n", "1 columns of plain numbers"),
         (b"text\nA sentence.\n", "qscope-prepare"),
-        ("1,2\n".encode("utf-16"), "save it as UTF-8"),
+        ("é,b\n1,2\n".encode("cp1252"), "save it as UTF-8"),
     ],
 )
 def test_a_doubtful_table_is_refused(qscope, tmp_path, content, cause):

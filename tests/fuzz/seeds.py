@@ -67,7 +67,7 @@ def configs(chance):
             "skip": ["a.png"],
             "against": "other.onnx",
         }
-        for encoding in ("utf-8", "utf-8-sig"):
+        for encoding in ("utf-8", "utf-8-sig", "utf-16"):
             yield json.dumps(config, indent=1).encode(encoding)
 
 
@@ -88,7 +88,7 @@ def labels(_):
         "x.npy[0] 4\r/s/1.jpg 5\r",
         "0\n1\n2\n3\n4\n",
     ):
-        for encoding in ("utf-8", "utf-8-sig"):
+        for encoding in ("utf-8", "utf-8-sig", "utf-16"):
             yield text.encode(encoding)
 
 

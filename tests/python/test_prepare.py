@@ -47,14 +47,14 @@ def test_sentences_given_as_samples_point_to_the_command(tmp_path, cnn, text):
     assert "qscope-prepare MODEL 'my text.txt' --processor" in message
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r", " \n\n"])
 def test_sentences_read_the_same_however_they_were_saved(text, encoding, end):
     text.write_bytes((end.join(SENTENCES) + end).encode(encoding))
     assert read_sentences(text) == SENTENCES
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
 def test_an_encoding_that_would_be_a_guess_is_refused(text, encoding):
     text.write_bytes("\n".join(SENTENCES).encode(encoding))
     with pytest.raises(Error, match="not UTF-8"):

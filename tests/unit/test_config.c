@@ -177,8 +177,13 @@ static void a_file_may_be_partial_and_saved_on_windows(void **state)
     assert_int_equal(empty->layers[CHAIN_DIV].precision, QS_PRECISION_FP32);
     qs_config_set(wanted, "*:percentile=99.9", NULL);
     qs_config_set(wanted, "/stem/Conv:activation_kind=l1,weight_kind=kl", NULL);
-    g_autoptr(QsConfig) read = from_text(*state, text, NULL);
-    assert_true(read && qs_config_equal(read, wanted));
+    for (const char *const *encoding = (const char *const[]){"UTF-8", "UTF-16LE", "UTF-16BE", NULL};
+         *encoding; encoding++) {
+        gsize size;
+        g_autofree char *bytes = g_convert(text, -1, *encoding, "UTF-8", NULL, &size, NULL);
+        g_autoptr(QsConfig) read = qs_config_from_json(bytes, size, "my.json", *state, NULL, NULL);
+        assert_true(read && qs_config_equal(read, wanted));
+    }
 }
 
 static void a_bad_file_names_the_cause(void **state)
