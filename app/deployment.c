@@ -157,11 +157,49 @@ QsDeployed *qs_deploy(QsStudy *study, const QsConfig *config, const QsDeployment
     return deploy(study, config, NULL, deployment, progress, error);
 }
 
-QsDeployed *qs_deploy_tuning(QsStudy *study, QsTuning *tuning, const QsDeployment *deployment,
-                             const QsProgress *progress, GError **error)
+/* Where the runtime does worse than simulated and a fix mends that, the search starts again with
+ * the fix, so that every figure of its curve is one of a config that works there. */
+static bool search_with_fixes(QsStudy *study, QsTuning *tuning, const QsTuneOptions *options,
+                              const QsDeployment *deployment, QsDeployed **deployed,
+                              const QsProgress *progress, GError **error)
+{
+    const QsResult *found = (*deployed)->result;
+    g_autoptr(QsConfig) start = qs_config_copy(tuning->points[0].config);
+    for (int i = 0; i < found->finding_count; i++)
+        if (!qs_config_apply_fix(start, found->findings[i].fix, error))
+            return false;
+    if (tuning->interrupted || qs_config_equal(start, tuning->points[0].config))
+        return true;
+    g_autoptr(QsTuning) again = qs_study_tune(study, start, options, progress, error);
+    g_autoptr(QsDeployed) mended = again ? deploy(study, again->points[again->chosen].config, again,
+                                                  deployment, progress, error)
+                                         : NULL;
+    if (!mended)
+        return false;
+    if (mended->result->sqnr_db <= found->sqnr_db ||
+        (meets_goals(deployment, *deployed) && !meets_goals(deployment, mended)))
+        return true;
+    qs_result_add_note(mended->result,
+                       "the first choice gave %.1f dB there, departing at %s, so the search was "
+                       "run again with the fix for that",
+                       found->sqnr_db, study->model->layers[found->findings[0].layer].name);
+    QsTuning first = *tuning;
+    *tuning = *again;
+    *again = first;
+    qs_deployed_free(*deployed);
+    *deployed = g_steal_pointer(&mended);
+    return true;
+}
+
+QsDeployed *qs_deploy_tuning(QsStudy *study, QsTuning *tuning, const QsTuneOptions *options,
+                             const QsDeployment *deployment, const QsProgress *progress,
+                             GError **error)
 {
     g_autoptr(QsDeployed) deployed =
         deploy(study, tuning->points[tuning->chosen].config, tuning, deployment, progress, error);
+    if (deployed &&
+        !search_with_fixes(study, tuning, options, deployment, &deployed, progress, error))
+        return NULL;
     g_auto(GStrv) there = qs_deployment_missed(deployment, deployed, error);
     if (!there)
         return NULL;

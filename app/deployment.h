@@ -19,9 +19,11 @@ QsDeployed *qs_deploy(QsStudy *study, const QsConfig *config, const QsDeployment
                       const QsProgress *progress, GError **error);
 
 /* Measures the search's choice. If that misses a goal there and another point meets them all, that
- * point becomes the choice. What is still missed joins tuning->missed. */
-QsDeployed *qs_deploy_tuning(QsStudy *study, QsTuning *tuning, const QsDeployment *deployment,
-                             const QsProgress *progress, GError **error);
+ * point becomes the choice. If it does worse there than simulated, the search is run again with the
+ * fix that mends that. What is still missed joins tuning->missed. */
+QsDeployed *qs_deploy_tuning(QsStudy *study, QsTuning *tuning, const QsTuneOptions *options,
+                             const QsDeployment *deployment, const QsProgress *progress,
+                             GError **error);
 
 /* --tensors: a result without figures, which has a note on what was compared and any finding. */
 QsResult *qs_compare_dump(QsStudy *study, const QsConfig *config, const char *folder,

@@ -72,8 +72,8 @@ static const QsOption options[QS_OPTION_COUNT] = {
                               "The precisions to choose from; default int8,int16,fp16,fp32",
                               .heading = "Search"},
     [QS_OPTION_COST] = {"cost", "macs|latency|size",
-                        "What to keep low: weighted multiply-accumulates (default), kernel time on "
-                        "this machine, or weight bytes"},
+                        "What to keep low: the estimated time (latency, the default; macs is the "
+                        "same) or the weights' bytes"},
     [QS_OPTION_TIME] = {"time", "SECONDS", "Stop after this long, with the best so far"},
 
     [QS_OPTION_CONFIG] = {"config", "FILE", "Start from this config", .takes_path = true,

@@ -58,10 +58,11 @@ static QsTuning *search(const QsSetup *setup, const QsTuneOptions *options, GErr
 }
 
 static QsDeployed *check_in_runtime(const QsSetup *setup, QsTuning *tuning,
-                                    const QsDeployment *deployment, GError **error)
+                                    const QsTuneOptions *options, const QsDeployment *deployment,
+                                    GError **error)
 {
     g_autoptr(QsBar) bar = qs_bar_new();
-    return qs_deploy_tuning(setup->study, tuning, deployment, &bar->progress, error);
+    return qs_deploy_tuning(setup->study, tuning, options, deployment, &bar->progress, error);
 }
 
 /* The file comes first: it is what the user waited for. */
@@ -120,13 +121,15 @@ static QsExit tune(const QsArguments *arguments, GError **error)
     const char *path = qs_arguments_text(arguments, QS_OPTION_OUTPUT);
     const char *report = qs_arguments_text(arguments, QS_OPTION_REPORT);
     /* The runtime may choose again. A file is safe before it starts; a stream is written once. */
-    int first_choice = deployment.runtime && qs_output_is_stream(path) ? QS_NONE : tuning->chosen;
-    if (first_choice != QS_NONE && !keep_config(setup, tuning, path, error))
+    bool waits = deployment.runtime && qs_output_is_stream(path);
+    if (!waits && !keep_config(setup, tuning, path, error))
         return QS_EXIT_FAILED;
     g_autoptr(GError) failure = NULL;
     g_autoptr(QsDeployed) deployed =
-        deployment.runtime ? check_in_runtime(setup, tuning, &deployment, &failure) : NULL;
-    if ((tuning->chosen != first_choice && !keep_config(setup, tuning, path, error)) ||
+        deployment.runtime ? check_in_runtime(setup, tuning, &options, &deployment, &failure)
+                           : NULL;
+    bool is_kept = !waits && qs_config_equal(setup->config, tuning->points[tuning->chosen].config);
+    if ((!is_kept && !keep_config(setup, tuning, path, error)) ||
         (!g_str_equal(path, "-") && !print_outcome(setup, tuning, deployed, path, error)) ||
         (report && !qs_report_tuning(setup, tuning, deployed, report, error)))
         return QS_EXIT_FAILED;
@@ -146,9 +149,10 @@ const QsCommand qs_command_tune = {
     .operands = "MODEL CALIB",
     .summary = "Search for a config that wins the accuracy back",
     .details = "Given accuracy goals, it finds the cheapest config that meets them; given only a "
-               "share, the most accurate one; given nothing, the most accurate one in int8. It "
-               "writes the config to FILE, and prints the trade-off curve as --format says. On "
-               "Ctrl-C or time-out it writes its best so far.\n"
+               "share or a speed-up, the most accurate one; given nothing, the most accurate one "
+               "that keeps the plain int8 model's speed. It writes the config to FILE, and prints "
+               "the trade-off curve as --format says. On Ctrl-C or time-out it writes its best so "
+               "far.\n"
                "  qscope tune model.onnx calib/ --min-sqnr 30 -o tuned.json",
     .min_operands = 2,
     .max_operands = 2,

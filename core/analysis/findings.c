@@ -224,7 +224,8 @@ static bool run_round(FindingSearch *search, bool *found, GError **error)
 {
     const QsResult *state = search->state;
     g_autoptr(GPtrArray) proposals =
-        qs_propose(&(QsEvidence){.plan = state->plan, .layers = state->layers});
+        qs_propose(&(QsEvidence){.plan = state->plan, .layers = state->layers}, search->engine,
+                   search->progress);
     g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(Candidate));
     double screening = (search->budget - search->spent) / 2; /* the rest is for confirming */
     double most = fmax(screening / LEAST_SCREENING, LEAST_SCREENED);

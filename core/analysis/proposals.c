@@ -8,6 +8,8 @@
 
 enum { SINGLE_SUSPECTS = 3, MOST_SUSPECTS = 400, EASILY_READ = 3 };
 #define WHOLE_SHARE_DB 15.0 /* the price of taking every multiply-accumulate out of int8 */
+/* The price of twice the time. It is what half a bit more would gain. */
+#define DOUBLED_TIME_DB 3.0
 #define MUCH_IN_INT8 0.25
 #define RUINED 4.0 /* relative noise beyond which more makes no difference */
 #define LEAST_BOUND_DB 1.0
@@ -17,6 +19,8 @@ static const QsCause *const causes[] = {QS_CAUSES(CAUSE_ADDRESS)};
 
 typedef struct {
     const QsEvidence *known;
+    QsEngine *engine;
+    const QsProgress *progress;
     double *blame; /* per layer: the relative noise that it alone puts on the output */
     double total_blame, total_macs;
     GArray *suspects; /* worst first */
@@ -39,6 +43,25 @@ static void proposal_free(void *data)
     g_strfreev(proposal->fix);
     qs_config_free(proposal->config);
     g_free(proposal);
+}
+
+/* The price of the time that the config adds, with its conversions and the kernels that it breaks.
+ * A failure here recurs when the config is tried, and is reported then. */
+static double time_price(const Proposer *proposer, const QsConfig *config)
+{
+    QsEngine *engine = proposer->engine;
+    g_autoptr(QsConfig) timed = qs_config_copy(config);
+    for (int i = 0; i < config->model->layer_count; i++) {
+        /* These take no time in the model, but a pass over the samples here. */
+        timed->layers[i].weight_rounding = QS_ROUNDING_NEAREST;
+        timed->layers[i].bias_correction = false;
+    }
+    g_autoptr(QsPlan) plan =
+        qs_engine_fit(engine, timed, proposer->progress, NULL)
+            ? qs_planner_sketch(engine->planner, timed, engine->parts.imported, NULL)
+            : NULL;
+    double slowdown = plan ? plan->relative_time / proposer->known->plan->relative_time : 1;
+    return DOUBLED_TIME_DB * log2(fmax(slowdown, 1));
 }
 
 static double price_of(const Proposer *proposer, const QsConfig *config, char **fix,
@@ -131,6 +154,7 @@ static QsProposal *write_proposal(const Proposer *proposer, const MergedFix *mer
     double lost_share = 0, price = price_of(proposer, config, fix, &lost_share);
     if (lost_share > 0 && plan->int8_mac_share - lost_share < least_share(proposer, merged, config))
         return NULL;
+    price += time_price(proposer, config);
     guint others = merged->blamed->len - 1;
     QsProposal proposal = {
         merged->cause,
@@ -263,13 +287,20 @@ static int more_promising_first(const void *a, const void *b)
     return (first < second) - (first > second);
 }
 
-GPtrArray *qs_propose(const QsEvidence *known)
+GPtrArray *qs_propose(const QsEvidence *known, QsEngine *engine, const QsProgress *progress)
 {
     int count = known->plan->model->layer_count;
     g_autoptr(GArray) suspects = qs_group_new();
     g_autofree double *blame = g_new0(double, count);
-    Proposer proposer = {known, blame,    0,
-                         1,     suspects, g_ptr_array_new_with_free_func(proposal_free)};
+    Proposer proposer = {
+        .known = known,
+        .engine = engine,
+        .progress = progress,
+        .blame = blame,
+        .total_macs = 1, /* so that a model without any divides by something */
+        .suspects = suspects,
+        .proposals = g_ptr_array_new_with_free_func(proposal_free),
+    };
     for (int i = 0; i < count; i++) {
         QsLoss impact = known->layers[i].impact;
         if (impact.noise > 0) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/analysis/causes/cause.h"
+#include "core/eval/engine.h"
 
 /* Impacts rest on few samples, so a most_gain_db of this much or more may well be exceeded. */
 #define QS_RELIABLE_BOUND_DB 3.0
@@ -18,5 +19,5 @@ typedef struct QsProposal {
     struct QsProposal *shorter; /* a long fix in fewer words, which change more layers; or NULL */
 } QsProposal;
 
-/* The most promising first. */
-GPtrArray *qs_propose(const QsEvidence *known);
+/* The most promising first. The engine estimates the time that each would cost. */
+GPtrArray *qs_propose(const QsEvidence *known, QsEngine *engine, const QsProgress *progress);

@@ -100,9 +100,10 @@ static QsSettings agreed_settings(const Placement *placement, int producer, int 
     QsSettings agreed = *settings_of(placement, producer);
     if (qs_draft_treatment(draft, producer) != QS_TREAT_STATIC || agreed.scale > 0)
         return agreed;
-    /* Headroom is the readers' to ask for, so that one tensor's does not spread to the next. */
-    if (!placement->is_output[value] && draft->model->layers[producer].role != QS_ROLE_INPUT)
-        agreed.headroom = 0;
+    /* Headroom is the readers' to ask for, so that one tensor's does not spread to the next.
+     * Where no reader takes the codes, it is the producer's. */
+    bool keeps_headroom =
+        placement->is_output[value] || draft->model->layers[producer].role == QS_ROLE_INPUT;
     int bits = qs_settings_activation_bits(&agreed);
     g_autoptr(GArray) values = g_array_new(false, false, sizeof(int));
     g_array_append_val(values, value);
@@ -115,7 +116,9 @@ static QsSettings agreed_settings(const Placement *placement, int producer, int 
             int wanted = wanted_bits(placement, reader, operand_of(layer, shared));
             if (!takes_codes(bits, wanted) || wanted < bits)
                 continue;
-            agreed.headroom = MAX(agreed.headroom, settings_of(placement, reader)->headroom);
+            agreed.headroom =
+                MAX(keeps_headroom ? agreed.headroom : 0, settings_of(placement, reader)->headroom);
+            keeps_headroom = true;
             if (agreed.output_kind == QS_KIND_AUTO)
                 hear(&agreed, settings_of(placement, reader), &draft->config->defaults);
             if (layer->role == QS_ROLE_MOVER)

@@ -18,20 +18,34 @@ static const double WORTHWHILE = 0.8;
 /* Each choice has been tested already, so together they may lose what chance does. */
 static const double LEAST_JOINT_GAIN_DB = -0.1;
 
-/* Within a row the choices exclude each other. The first and last rows are for weights only. */
-static const char *const rows[][MOST_CHOICES] = {
-    {"equalize=false,equalize_strength=auto", "equalize=true,equalize_strength=auto",
-     "equalize=true,equalize_strength=0.5", "equalize=true,equalize_strength=1"},
-    {"activation_kind=min_max", "activation_kind=l2", "activation_kind=percentile"},
-    {"headroom=auto", "headroom=1.4"},
-    {"bias_correction=false", "bias_correction=true"},
-};
+typedef enum {
+    FOR_ANY_LAYER,
+    FOR_MULTIPLYING,
+    FOR_FREE_EQUALIZATION, /* that which needs a Mul costs time, so it is left to the lifts */
+    FOR_OWN_OUTPUT,        /* no reader takes its codes, so none has chosen their range */
+} RowScope;
 
-enum { EQUALIZE_ROW = 0, BIAS_ROW = G_N_ELEMENTS(rows) - 1 };
+/* Within a row the choices exclude each other. */
+static const struct {
+    RowScope scope;
+    const char *choices[MOST_CHOICES];
+} rows[] = {
+    {.scope = FOR_FREE_EQUALIZATION,
+     .choices = {"equalize=false,equalize_strength=auto", "equalize=true,equalize_strength=auto",
+                 "equalize=true,equalize_strength=0.5", "equalize=true,equalize_strength=1"}},
+    {.choices = {"activation_kind=min_max", "activation_kind=l2", "activation_kind=percentile"}},
+    {.scope = FOR_OWN_OUTPUT,
+     .choices = {"output_kind=min_max", "output_kind=l2", "output_kind=percentile"}},
+    /* Whatever the float layers after it do, they may ignore a part of its range. */
+    {.scope = FOR_OWN_OUTPUT, .choices = {"followed_by=relu", "followed_by=sigmoid"}},
+    {.choices = {"headroom=auto", "headroom=1.4"}},
+    {.scope = FOR_MULTIPLYING, .choices = {"bias_correction=false", "bias_correction=true"}},
+};
 
 typedef struct {
     QsTuner *tuner;
     const QsModel *model;
+    const QsPlan *judged; /* the base with the first lifts */
     bool *wanted;
     QsImpact *impacts; /* per layer, under the choices so far */
     int samples;
@@ -51,6 +65,18 @@ static int site_of(const QsModel *model, int layer)
     return layer;
 }
 
+static bool rounds_for_floats(const QsPlan *plan, int index)
+{
+    const QsLayer *layer = &plan->model->layers[index];
+    if (layer->output_count != 1 || plan->layers[index].outputs[0].rounding.form != QS_ROUND_STATIC)
+        return false;
+    const QsLinks *links = &plan->model->links[layer->outputs[0]];
+    for (int i = 0; i < links->reader_count; i++)
+        if (plan->layers[links->readers[i]].precision == QS_PRECISION_INT8)
+            return false;
+    return true;
+}
+
 static bool sweep(const Refiner *refiner, const QsConfig *config, const bool *wanted,
                   QsImpact *impacts, GError **error)
 {
@@ -58,7 +84,10 @@ static bool sweep(const Refiner *refiner, const QsConfig *config, const bool *wa
     g_autoptr(QsConfig) lifted = qs_lifted_config(tuner, config, tuner->first_lifts, NULL, error);
     if (!lifted)
         return false;
-    qs_align_kinds(&tuner->space, lifted);
+    for (int i = 0; i < refiner->model->layer_count; i++)
+        if (wanted[i] && rounds_for_floats(refiner->judged, i))
+            lifted->layers[i].dequantize_output = QS_NO; /* so that its impact counts that */
+    qs_align_kinds(&tuner->space, lifted, lifted);
     return qs_validation_impacts(tuner->validation, lifted, wanted, refiner->samples, impacts,
                                  error);
 }
@@ -87,11 +116,12 @@ static bool is_lighter(const QsImpact *after, const QsImpact *before)
 
 static bool row_applies(const Refiner *refiner, int row, int layer)
 {
-    if (row != EQUALIZE_ROW && row != BIAS_ROW)
-        return true;
-    /* Equalization that needs a Mul costs time, so it is left to the lifts. */
-    return refiner->model->layers[layer].role == QS_ROLE_MULTIPLY &&
-           !(row == EQUALIZE_ROW && refiner->tuner->traits[layer].needs_mul);
+    RowScope scope = rows[row].scope;
+    if (scope == FOR_OWN_OUTPUT)
+        return rounds_for_floats(refiner->judged, layer);
+    return scope == FOR_ANY_LAYER ||
+           (refiner->model->layers[layer].role == QS_ROLE_MULTIPLY &&
+            !(scope == FOR_FREE_EQUALIZATION && refiner->tuner->traits[layer].needs_mul));
 }
 
 static bool try_choice(Refiner *refiner, QsConfig *config, int row, const char *choice,
@@ -124,7 +154,7 @@ static void keep_leaders(Refiner *refiner)
     int count = refiner->model->layer_count, trials = 0;
     for (size_t row = 0; row < G_N_ELEMENTS(rows); row++)
         for (int i = 1; i < MOST_CHOICES; i++)
-            trials += rows[row][i] != NULL;
+            trials += rows[row].choices[i] && rows[row].scope != FOR_OWN_OUTPUT;
     g_autofree QsImpact *sums = sum_by_site(refiner, refiner->impacts);
     g_autofree bool *all = g_memdup2(refiner->wanted, sizeof *all * (size_t)count);
     double total = 0, held = 0, affordable = INFINITY;
@@ -149,14 +179,13 @@ static void keep_leaders(Refiner *refiner)
     refiner->samples = (int)fmin(fmax(affordable, LEAST_SAMPLES), INT_MAX);
 }
 
-/* lifted is the base as it was judged. */
-static bool choose(Refiner *refiner, const QsConfig *lifted, QsConfig *config, GError **error)
+static bool choose(Refiner *refiner, QsConfig *config, GError **error)
 {
     const QsTuner *tuner = refiner->tuner;
     for (int i = 0; i < refiner->model->layer_count; i++) {
         const QsLayer *layer = &refiner->model->layers[i];
         refiner->wanted[i] = (qs_layer_is_heavy(layer) || layer->role == QS_ROLE_STANDARD) &&
-                             qs_settings_is_integer(&lifted->layers[i]);
+                             qs_settings_is_integer(&refiner->judged->config->layers[i]);
     }
     refiner->samples = (int)fmax(
         qs_validation_affordable(tuner->validation, refiner->wanted, QS_WORK_LAYER_SWEEP), 2);
@@ -166,10 +195,10 @@ static bool choose(Refiner *refiner, const QsConfig *lifted, QsConfig *config, G
     if (!sweep(refiner, config, refiner->wanted, refiner->impacts, error))
         return false;
     for (int row = 0; row < (int)G_N_ELEMENTS(rows); row++) {
-        for (int i = 0; i < MOST_CHOICES && rows[row][i]; i++) {
+        for (int i = 0; i < MOST_CHOICES && rows[row].choices[i]; i++) {
             qs_progress_advance(tuner->progress, "refining layers", row * MOST_CHOICES + i,
                                 G_N_ELEMENTS(rows) * MOST_CHOICES);
-            if (!try_choice(refiner, config, row, rows[row][i], error))
+            if (!try_choice(refiner, config, row, rows[row].choices[i], error))
                 return false;
         }
     }
@@ -182,11 +211,15 @@ bool qs_refine_layers(QsTuner *tuner, QsGreedy *greedy, GError **error)
     g_autofree bool *wanted = g_new0(bool, model->layer_count);
     g_autofree QsImpact *impacts = g_new0(QsImpact, model->layer_count);
     g_autoptr(QsConfig) config = qs_config_copy(tuner->base);
-    Refiner refiner = {.tuner = tuner, .model = model, .wanted = wanted, .impacts = impacts};
+    Refiner refiner = {.tuner = tuner,
+                       .model = model,
+                       .judged = greedy->best->plans[0],
+                       .wanted = wanted,
+                       .impacts = impacts};
     if (!qs_validation_sort_samples(tuner->validation, greedy->best, error) ||
-        !choose(&refiner, greedy->best->config, config, error))
+        !choose(&refiner, config, error))
         return false;
-    qs_align_kinds(&tuner->space, config);
+    qs_align_kinds(&tuner->space, greedy->best->config, config);
     return qs_tuner_step(tuner, greedy, config, "remedies chosen by layer", LEAST_JOINT_GAIN_DB,
                          error);
 }

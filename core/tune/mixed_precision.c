@@ -52,7 +52,8 @@ static bool try_taken(const LiftSearch *search, bool *is_enough, GError **error)
         qs_lifted_config(tuner, tuner->base, search->lifts, search->taken, error);
     if (!config)
         return false;
-    g_autofree char *label = label_for(config, tuner->base);
+    g_autofree char *step = label_for(config, tuner->base);
+    g_autofree char *label = g_strconcat(search->is_rescue ? QS_RESCUE_LABEL : "", step, NULL);
     g_autoptr(QsEvaluation) evaluation = qs_tuner_try_goals(tuner, config, label, is_enough, error);
     if (evaluation && search->is_rescue) {
         QsTried *tried = qs_tuner_latest(tuner);
@@ -175,5 +176,5 @@ bool qs_spend_precision(QsTuner *tuner, GError **error)
     if (!trace_curve(&search, within_limits, error))
         return false;
     search.is_rescue = !has_goals && is_unusable(tuner);
-    return !search.is_rescue || meet_goals(&search, within_limits + 1, error);
+    return !search.is_rescue || meet_goals(&search, MIN(within_limits + 1, all->len), error);
 }

@@ -76,7 +76,7 @@ static bool consider(QsTuner *tuner, const Remedy *remedy, QsGreedy *greedy, GEr
         const char *edit = edit_for(tuner, remedy, i);
         changed |= edit && qs_space_set(&tuner->space, config, i, edit);
     }
-    qs_align_kinds(&tuner->space, config);
+    qs_align_kinds(&tuner->space, greedy->best->config, config);
     return !changed ||
            qs_tuner_step(tuner, greedy, config, remedy->label, remedy->least_gain_db, error);
 }

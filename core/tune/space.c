@@ -81,14 +81,15 @@ static void ask_for_kind(const QsSearchSpace *space, QsConfig *config, int produ
     qs_space_set(space, config, producer, edit);
 }
 
-void qs_align_kinds(const QsSearchSpace *space, QsConfig *config)
+void qs_align_kinds(const QsSearchSpace *space, const QsConfig *lifted, QsConfig *config)
 {
     const QsModel *model = config->model;
     /* Backwards, and heavy readers last, so that the first heavy reader has the last word. */
     for (int heavy = 0; heavy <= 1; heavy++) {
         for (int reader = model->layer_count - 1; reader >= 0; reader--) {
             const QsLayer *layer = &model->layers[reader];
-            if (heavy ? !qs_layer_is_heavy(layer) : !is_cheap(config, reader))
+            if (!qs_settings_is_integer(&lifted->layers[reader]) ||
+                (heavy ? !qs_layer_is_heavy(layer) : !is_cheap(config, reader)))
                 continue;
             for (int i = 0; i < layer->operand_count; i++)
                 if (layer->operands[i].use == QS_USE_DATA)

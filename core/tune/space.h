@@ -24,5 +24,6 @@ bool qs_space_set_all(const QsSearchSpace *space, QsConfig *config, bool heavy,
 /* The start, with every layer in the cheapest precision allowed. */
 QsConfig *qs_cheapest_config(const QsSearchSpace *space);
 
-/* Makes each producer round its output by the kind of range that its reader asks for. */
-void qs_align_kinds(const QsSearchSpace *space, QsConfig *config);
+/* Makes each producer round its output by the kind of range that its reader asks for. Readers that
+ * are in float in lifted ask for nothing. */
+void qs_align_kinds(const QsSearchSpace *space, const QsConfig *lifted, QsConfig *config);

@@ -25,6 +25,7 @@ char **qs_goals_missed(const QsGoals *goals, const QsResult *result, GError **er
  * the second figure, where it is a tenth. */
 #define QS_UNUSABLE_DB 10.0
 #define QS_RESCUED_DB 20.0
+#define QS_RESCUE_LABEL "rescue: " /* how the label of such a point begins */
 
 /* Only searches stored by the first release have QS_COST_MACS. */
 typedef enum { QS_COST_MACS, QS_COST_LATENCY, QS_COST_SIZE } QsCostKind;

@@ -17,6 +17,7 @@ unit_tests = [
   'recurrent',
   'tensor',
   'text',
+  'tune',
 ]
 
 if cmocka.found()

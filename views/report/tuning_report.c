@@ -10,7 +10,7 @@ static const struct {
     const char *name, *words;
 } costs[] = {
     [QS_COST_MACS] = {"macs", "weighted multiply-accumulates"},
-    [QS_COST_LATENCY] = {"latency", "kernel time"},
+    [QS_COST_LATENCY] = {"latency", "estimated time"},
     [QS_COST_SIZE] = {"size", "weight bytes"},
 };
 
@@ -24,9 +24,10 @@ void qs_section_curve(QsDocument *document, const QsTuning *tuning)
     qs_document_add(document, QS_PART_HEADING, "Trade-off (cost: %s, as a share of fp32's)",
                     qs_cost_words(tuning->cost));
     bool held_out = tuning->judged_samples > 0;
-    QsSheet *table = qs_document_table(
-        document, held_out ? "<|>cost|>int8 MACs|#held-out dB|>calibration dB|~step"
-                           : "<|>cost|>int8 MACs|#calibration dB|~step");
+    g_autofree char *columns = g_strdup_printf(
+        "<|>%s|>int8 MACs|%s|~step", tuning->cost == QS_COST_LATENCY ? "time" : "cost",
+        held_out ? "#held-out dB|>calibration dB" : "#calibration dB");
+    QsSheet *table = qs_document_table(document, columns);
     for (int index = 0; index < tuning->point_count; index++) {
         const QsTunePoint *point = &tuning->points[index];
         qs_sheet_text(table, index == tuning->chosen ? "chosen" : "");
@@ -63,6 +64,22 @@ static char *describe_gain(const QsTuning *tuning)
     return g_string_free(text, false);
 }
 
+static void add_time(QsDocument *document, const QsTuning *tuning, bool has_goals)
+{
+    const QsTunePoint *start = &tuning->points[0], *chosen = &tuning->points[tuning->chosen];
+    if (tuning->cost != QS_COST_LATENCY)
+        return;
+    qs_document_add(document, QS_PART_VERDICT,
+                    "Its estimated time is %s of fp32's, and the start's %s.%s",
+                    qs_figure_percent(chosen->cost).text, qs_figure_percent(start->cost).text,
+                    chosen->cost >= 1 ? " So int8 may not pay for this model on a CPU." : "");
+    if (!has_goals && g_str_has_prefix(chosen->label, QS_RESCUE_LABEL))
+        qs_document_add(document, QS_PART_VERDICT,
+                        "Nothing with the plain int8 model's kernels and time reached %g dB, so "
+                        "some of those were given up to make the model usable.",
+                        QS_UNUSABLE_DB);
+}
+
 char *qs_tuning_text(const QsTuning *tuning, const QsDeployed *deployed, bool has_goals,
                      char *const *next_command, int width)
 {
@@ -72,6 +89,7 @@ char *qs_tuning_text(const QsTuning *tuning, const QsDeployed *deployed, bool ha
     qs_document_add(document, QS_PART_VERDICT, "%s of MACs are in int8.%s",
                     qs_figure_percent(tuning->points[tuning->chosen].int8_mac_share).text,
                     has_goals && !*tuning->missed ? " Every goal is met." : "");
+    add_time(document, tuning, has_goals);
     qs_section_deployed(document, deployed);
     for (char **missed = tuning->missed; *missed; missed++)
         qs_document_add(document, QS_PART_FAILURE, "NOT MET: %s", *missed);

@@ -1,4 +1,4 @@
-/* The trade-off curve of accuracy against cost, which grows as the search runs. */
+/* The trade-off curve of accuracy against time, which grows as the search runs. */
 #include "views/screens/editing.h"
 #include "views/screens/figures.h"
 #include "views/widgets/curve.h"
@@ -36,7 +36,7 @@ static void draw_points(QsUi *ui, QsCanvas *canvas, QsRect area)
     bool held_out = tuning->judged_samples > 0;
     const QsColumn columns[COUNT] = {
         {"", 1},
-        {"cost", 5, 0, 0, true},
+        {"time", 5, 0, 0, true},
         {"int8 MACs", 9, 0, 1, true},
         {held_out ? "held-out L2" : "output L2", 11, 0, 0, true},
         {held_out ? "held-out dB" : "SQNR dB", 11, 0, 3, true},
@@ -87,8 +87,8 @@ static void draw(QsUi *ui, QsCanvas *canvas, QsRect area)
             scene->searching
                 ? "Searching. The curve appears with its first point; x stops."
                 : "a starts a search from the present config. It first tries the remedies that "
-                  "keep every layer in int8, then lifts the layers that buy the most accuracy for "
-                  "their cost. Nothing changes until you apply a point of its curve.");
+                  "cost no time, then lifts the layers that buy the most accuracy for "
+                  "their time. Nothing changes until you apply a point of its curve.");
         return;
     }
     int chosen = chosen_point(ui);

@@ -59,7 +59,7 @@ static void draw_axes(const Plot *plot, QsCanvas *canvas, QsRect left, QsRect bo
     }
     qs_canvas_offer(canvas, &bottom, QS_DIM, "%s", qs_figure_percent(plot->low_cost).text);
     qs_canvas_offer_right(canvas, &bottom, QS_DIM, "%s", qs_figure_percent(plot->high_cost).text);
-    const char *title = "cost, as a share of fp32's";
+    const char *title = "estimated time, as a share of fp32's";
     qs_rect_take_left(&bottom, MAX((bottom.width - (int)strlen(title)) / 2, 1));
     qs_canvas_offer(canvas, &bottom, QS_DIM, "%s", title);
 }
