@@ -1,4 +1,4 @@
-"""The accuracy and speed of tune against ONNX Runtime's quantizer and NNCF, on unseen samples."""
+"""The accuracy and time of tuned models against other quantizers, as ONNX Runtime runs them."""
 
 import contextlib
 import io
@@ -7,21 +7,25 @@ import logging
 import time
 
 import onnx
+from deployed import best_milliseconds
 from onnxruntime.quantization import CalibrationMethod
-from subjects import CORES, SAMPLE_COUNT, Table, cost_of, each_subject, subject_parser, support
+from subjects import (
+    CORES,
+    SAMPLE_COUNT,
+    Table,
+    cost_of,
+    each_subject,
+    read_feeds,
+    session_of,
+    subject_parser,
+    support,
+)
 
 from peers import UINT8_PER_CHANNEL, ort_quantize, prepare, real_inputs, zoo_samples  # isort: skip
 
 MULTIPLYING = ["Conv", "ConvTranspose", "Gemm", "MatMul"]
 # ONNX Runtime's percentiles hold every tensor of every sample in memory.
 MOST_BYTES_FOR_PERCENTILES = 20e6
-REMEDIES = {
-    "bias": "bias_correction=true",
-    "equalize": "equalize=true",
-    "compensated": "weight_rounding=compensated",
-    "l2": "activation_kind=l2",
-    "headroom": "headroom=1.25",
-}
 
 
 @contextlib.contextmanager
@@ -48,7 +52,7 @@ class Contest:
         self.reference = support.ort_run(self.model, self.unseen)
 
     def worst_db(self, quantized, samples=None, reference=None):
-        actual = support.ort_run(quantized, samples or self.unseen)
+        actual = support.ort_run(quantized, samples or self.unseen, precise=False)
         return min(support.sqnr_db(x, actual[k]) for k, x in (reference or self.reference).items())
 
     def exported_db(self, *options):
@@ -60,6 +64,15 @@ class Contest:
         cost = cost_of(support.PROGRAM, "tune", *study, *goals, "--format=json", "-o", config)
         (chosen,) = (x for x in json.loads(cost.output)["points"] if x["chosen"])
         return cost, self.exported_db("--config", config), chosen["int8_mac_share"]
+
+    def relative_times(self):
+        """Of the default export and the latest tuned one, over the float model's."""
+        study = self.model, self.calib
+        plain = self.qscope.export(*study, to="plain.onnx")
+        tuned = self.qscope.export(*study, "--config=tuned.json", to="tuned.onnx")
+        sessions = [session_of(x) for x in (self.model, plain, tuned)]
+        fp32, *others = best_milliseconds(sessions, read_feeds(sessions[0], self.calib)[0])
+        return [x / fp32 for x in others]
 
     def ort_db(self):
         methods = [CalibrationMethod.MinMax]
@@ -115,29 +128,26 @@ class Contest:
 
 
 def accuracy(contests, rerun):
-    table = Table("model", "ORT dB", "NNCF dB", "default dB", "tuned dB", "ahead", "seconds", "MiB")
+    """NNCF is no rival here, since ONNX Runtime runs many of its layers in float."""
+    table = Table(
+        "model",
+        "peer dB",
+        "NNCF dB",
+        "default dB",
+        "tuned dB",
+        "ahead",
+        "default time",
+        "tuned time",
+        "seconds",
+    )
     for name, contest in contests:
         known = {} if rerun else contest.about.get("peers", {})
-        ort = known["ort_best_db"] if "ort_best_db" in known else contest.ort_db()
+        peer = known["ort_best_db"] if "ort_best_db" in known else contest.ort_db()
+        peer = max(peer, *(known.get(f"{x}_best_db", peer) for x in ("aimet", "quark")))
         nncf = known["nncf_best_db"] if "nncf_best_db" in known else contest.nncf_db()
-        cost, tuned, _ = contest.tune("--min-int8-share=1")
-        figures = (ort, nncf, contest.exported_db(), tuned, tuned - max(ort, nncf))
-        table.row(name, *figures, cost.seconds, cost.peak_mib)
-
-
-def remedies(contests):
-    """Each on its own, in a model whose cheap layers and outputs are already float."""
-    table = Table("model", "default dB", "cheap in float", *REMEDIES)
-    for name, contest in contests:
-        rows = json.loads(contest.qscope("inspect", contest.model, "--format=json").stdout)[
-            "layers"
-        ]
-        types = {row["op"].split("+")[0].removeprefix("Dw") for row in rows}
-        heavy = [f"--set=@{x}:precision=int8" for x in types & {*MULTIPLYING, "GRU", "LSTM"}]
-        base = ["--set=*:precision=fp32,dequantize_output=true", *heavy]
-        default, lifted = contest.exported_db(), contest.exported_db(*base)
-        gains = [contest.exported_db(*base, f"--set=*:{x}") - lifted for x in REMEDIES.values()]
-        table.row(name, default, lifted - default, *gains)
+        cost, tuned, _ = contest.tune()
+        figures = (peer, nncf, contest.exported_db(), tuned, tuned - peer)
+        table.row(name, *figures, *contest.relative_times(), cost.seconds)
 
 
 def searches(contests, goals):
@@ -152,7 +162,6 @@ def searches(contests, goals):
 
 def main():
     parser = subject_parser(__doc__)
-    parser.add_argument("--remedies", action="store_true", help="give each remedy's own gain")
     parser.add_argument(
         "--goals", type=float, nargs="+", help="time the searches for these dB, one per model"
     )
@@ -164,8 +173,6 @@ def main():
     contests = ((subject.name, Contest(subject)) for subject in each_subject(options))
     if options.goals:
         searches(contests, options.goals)
-    elif options.remedies:
-        remedies(contests)
     else:
         accuracy(contests, options.rerun)
 

@@ -187,6 +187,20 @@ def test_the_first_layer_that_departs_is_a_finding_whose_fix_holds(qscope, cnn, 
     assert "in the runtime lost" in qscope("report", *cnn, runtime, *gate, status=1).stderr
 
 
+def test_tune_searches_again_with_the_fix_for_a_runtime_that_departs(qscope, cnn, tmp_path):
+    script = documented("python").replace("Session(path", "Session(spoiled(path)")
+    script = script.replace("os.chdir", FAULTY_KERNEL + "os.chdir").replace('"time"', '"untimed"')
+    runtime = f"--runtime={executable(tmp_path / 'faulty', script)}"
+    done = qscope("tune", *cnn, runtime, "--set=*:weight_bits=7", "--format=json", "-o", "t.json")
+    deployed = json.loads(done.stdout)["deployed"]
+    assert (
+        json.loads((tmp_path / "t.json").read_text())["layers"]["pointwise"]["precision"] == "fp32"
+    )
+    expected = real_sqnr_db(cnn[0], qscope.export(*cnn, "--config=t.json"), cnn[1])
+    assert deployed["sqnr_db"] == pytest.approx(expected, abs=0.01)
+    assert not deployed["findings"]
+
+
 def test_saved_tensors_show_the_first_layer_that_departs(qscope, cnn, tmp_path):
     model = onnx.load(qscope.export(*cnn))
     codes = [node.output[0] for node in model.graph.node if node.op_type == "QuantizeLinear"]

@@ -15,7 +15,7 @@ TOUR = [
     (["3"], "3 Channels", r"8 channels[\s\S]*levels"),
     (["4"], "4 Findings", r"cause[\s\S]*body\.0"),
     (["5"], "5 Outputs", r"dB +scores[\s\S]*cosine"),
-    (["a"], "6 Search", r"search finished[\s\S]*cost"),
+    (["a"], "6 Search", r"search finished[\s\S]*time"),
     (["1", "Space", "7"], "7 History", r"=.*\d%.*fp32"),
     (["G", "c"], "Comparison", r"differ in 1 of 9"),
     (["1", "="], "Settings", r"precision +fp32"),
