@@ -12,9 +12,10 @@ enum {
 };
 /* Of all impact. Halving the noise of the layers beyond it would gain only 0.2 dB. */
 static const double LEADING_SHARE = 0.9;
-/* What a choice must leave of a layer's impact at most: a gain of 1 dB, which chance seldom gives.
+/* What a choice must leave of a layer's impact at most: a gain of 0.5 dB, which chance seldom
+ * gives.
  */
-static const double WORTHWHILE = 0.8;
+static const double WORTHWHILE = 0.89;
 /* Each choice has been tested already, so together they may lose what chance does. */
 static const double LEAST_JOINT_GAIN_DB = -0.1;
 

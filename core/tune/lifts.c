@@ -111,13 +111,18 @@ QsConfig *qs_lifted_config(const QsTuner *tuner, const QsConfig *remedies, const
     return qs_tuner_keep_kernels(tuner, config, error) ? g_steal_pointer(&config) : NULL;
 }
 
-/* Whether the layer has no integer kernel for multiplications to lose. */
-static bool is_cheap(const QsLiftOrder *order, int layer)
+/* Whether leaving int8 loses the layer neither a kernel for its multiplications nor a form that the
+ * user chose for another reason, such as 4-bit weights alone. */
+static bool is_cheap(const QsLiftOrder *order, int index)
 {
-    QsRole role = order->model->layers[layer].role;
-    return role != QS_ROLE_EMBEDDING && !order->tuner->traits[layer].has_kernel &&
-           (!qs_layer_is_heavy(&order->model->layers[layer]) ||
-            order->tuner->request->options.cost != QS_COST_SIZE);
+    const QsTuner *tuner = order->tuner;
+    const QsLayer *layer = &order->model->layers[index];
+    const QsSettings *settings = &tuner->base->layers[index];
+    if (!qs_layer_is_heavy(layer))
+        return true;
+    return layer->role != QS_ROLE_EMBEDDING && !tuner->traits[index].has_kernel &&
+           settings->mode == QS_MODE_STATIC && qs_settings_activation_bits(settings) == 8 &&
+           qs_settings_weight_bits(settings) == 8 && tuner->request->options.cost != QS_COST_SIZE;
 }
 
 static bool is_quantized(const QsLiftOrder *order, int layer)
@@ -441,6 +446,10 @@ static double yield_of(const QsLiftOrder *order, const QsLift *lift, const LiftS
     const LiftState *now = &order->state;
     bool fits = next->cost.time <= fmax(limits.most_time, now->cost.time) &&
                 next->cost.share >= fmin(limits.least_share, now->cost.share);
+    /* No limit on kernels guards a layer that has none, and in fp32 it would be faster too. */
+    int layer = g_array_index(lift->layers, int, 0);
+    fits &= !is_thrifty || lift->edit < EDIT_WIDE_DATA || is_cheap(order, layer) ||
+            order->tuner->traits[layer].has_kernel;
     double added_time = (next->cost.time - now->cost.time) / order->tuner->plain.time;
     if (!fits || !(lift->gain > ROUNDING_SLACK * now->noise) ||
         (is_thrifty && lift->gain < LEAST_RETURN * added_time * now->noise))

@@ -137,6 +137,7 @@ static bool trace_curve(const LiftSearch *search, guint first, GError **error)
             take_first(search, i);
             if (!try_taken(search, &(bool){false}, error))
                 return false;
+            qs_tuner_latest(search->tuner)->is_eligible &= i == first;
             next = left / CURVE_STEP;
             points++;
         }

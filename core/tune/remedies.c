@@ -33,7 +33,7 @@ static const Remedy remedies[] = {
      .scope = FOR_CHEAP,
      .least_gain_db = 0.2},
     {.label = "headroom", .assignments = "headroom=1.25", .least_gain_db = 0.15},
-    {.label = "bias correction", .assignments = "bias_correction=true", .least_gain_db = -0.1},
+    {.label = "bias correction", .assignments = "bias_correction=true"},
     {.label = "asymmetric activations",
      .assignments = "activation_symmetric=false",
      .least_gain_db = 0.1},

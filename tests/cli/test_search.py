@@ -106,6 +106,12 @@ def test_the_search_stays_within_the_target(qscope, study, target):
     assert not outcome["missed"]
 
 
+def test_without_a_goal_weights_alone_stay_quantized(qscope, study):
+    tune(qscope, *study, "--set=*:mode=weight_only")
+    before = qscope.report(*study, "--set=*:mode=weight_only")["weight_bytes"]
+    assert qscope.report(*study, "--config=tuned.json")["weight_bytes"] == before
+
+
 def test_a_share_is_kept_and_the_rest_is_spent(qscope, study):
     study = *study, "--target=tflite"  # where a lift leaves its neighbours their kernels
     whole, _ = tune(qscope, *study, "--min-int8-share=1")
