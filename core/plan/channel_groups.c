@@ -310,9 +310,15 @@ bool qs_channel_groups_is_free(QsChannelGroups *groups, int value)
 
 bool qs_channel_groups_request(QsChannelGroups *groups, int value, const float *factors)
 {
+    /* Only the factors' ratios count. Where fixed channels cannot grow, the others shrink. */
+    float unit = INFINITY;
+    for (int i = 0; i < channel_count(groups, value); i++) {
+        const GroupedChannel *root = root_of(groups, value, i);
+        unit = root->least < root->most ? unit : MIN(unit, factors[i]);
+    }
     for (int i = 0; i < channel_count(groups, value); i++) {
         GroupedChannel *root = root_of(groups, value, i);
-        root->requested = MIN(root->requested, factors[i]);
+        root->requested = MIN(root->requested, factors[i] / (isinf(unit) ? 1 : unit));
     }
     return qs_channel_groups_is_free(groups, value);
 }

@@ -99,8 +99,7 @@ static bool examine(const QsPlan *plan, int concat, QsDiagnosis *diagnosis)
     g_autoptr(GArray) group = sharers(plan, concat);
     g_autoptr(GArray) multipliers = qs_group_new();
     for (guint i = 0; i < group->len; i++)
-        if (g_array_index(group, int, i) > concat &&
-            plan->model->layers[g_array_index(group, int, i)].role == QS_ROLE_MULTIPLY)
+        if (plan->model->layers[g_array_index(group, int, i)].role == QS_ROLE_MULTIPLY)
             qs_group_add(multipliers, g_array_index(group, int, i));
     qs_diagnosis_offer(diagnosis, "precision=fp32", concat);
     qs_diagnosis_offer_group(diagnosis, "equalize=true", multipliers);
