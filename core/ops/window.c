@@ -190,3 +190,19 @@ QsWindowCounts qs_window_counts(const QsWindow *window)
     }
     return counts;
 }
+
+bool qs_window_lists_other_than(const QsNode *node, const char *attribute, int64_t usual)
+{
+    const QsAttribute *list = qs_node_attribute(node, attribute, QS_ATTRIBUTE_INTS);
+    for (int i = 0; list && i < list->count; i++)
+        if (list->ints[i] != usual)
+            return true;
+    return false;
+}
+
+bool qs_window_counts_padding(const QsNode *pool)
+{
+    return qs_node_int(pool, "count_include_pad", 0) &&
+           (qs_window_lists_other_than(pool, "pads", 0) ||
+            g_str_has_prefix(qs_node_string(pool, "auto_pad", ""), "SAME"));
+}

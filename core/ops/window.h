@@ -39,3 +39,8 @@ static inline QsTapSpan qs_tap_span(const QsWindowAxis *axis, int64_t position, 
     span.end = MAX(span.end, span.first);
     return span;
 }
+
+/* Whether an attribute that is a list of integers has an element that is not the usual one. */
+bool qs_window_lists_other_than(const QsNode *node, const char *attribute, int64_t usual);
+/* Whether an AveragePool has padding that counts in its divisor. */
+bool qs_window_counts_padding(const QsNode *pool);

@@ -1,5 +1,5 @@
 /* The plan of one quantized layer in a float model, by which its impact is measured. */
-#include "core/plan/draft.h"
+#include "core/plan/kernels.h"
 
 static void isolate_operands(const QsDraft *draft, const QsPlan *plan, int index,
                              QsLayerPlan *alone)
@@ -29,6 +29,7 @@ static void isolate_outputs(const QsDraft *draft, const QsPlan *plan, int index,
     bool is_rounded_input = layer->role == QS_ROLE_INPUT &&
                             plan->layers[index].outputs[0].rounding.form != QS_ROUND_NONE;
     bool for_all = settings->dequantize_output == QS_NO || is_rounded_input ||
+                   qs_draft_rounds_for_kernel(draft, index) ||
                    qs_precision_is_half(settings->precision);
     for (int i = 0; i < layer->output_count; i++) {
         const QsOutputPlan *mixed = &plan->layers[index].outputs[i];

@@ -1,17 +1,48 @@
-/* An estimate of a plan's time on one CPU thread, from the work that each layer does. */
+/* An estimate of a plan's time on one CPU thread: each layer's work, of a few kinds, at a price for
+ * each kind. docs/settings.md says how the prices were fitted and how far off they are. */
 #include "core/plan/kernels.h"
 
-/* Nanoseconds for each unit of a kernel's work. */
-typedef struct {
-    double mac, depthwise_mac;
-    double element; /* read or written */
-} KernelCosts;
+#include "core/plan/matrix.h"
 
-static const KernelCosts float_costs = {.mac = 0.025, .depthwise_mac = 0.08, .element = 0.15};
-static const KernelCosts integer_costs = {.mac = 0.009, .depthwise_mac = 0.1, .element = 0.1};
-static const double CONVERSION_NS = 0.3; /* to quantize or dequantize an element */
-static const double WEIGHT_CONVERSION_NS = 0.8;
-static const double NODE_NS = 1500;
+#include <math.h>
+
+typedef enum {
+    WORK_NODE,
+    WORK_FLOAT_MAC,
+    WORK_FLOAT_DEPTHWISE_MAC,
+    WORK_FLOAT_ELEMENT, /* read or written */
+    WORK_INTEGER_MAC,
+    WORK_INTEGER_DEPTHWISE_MAC,
+    WORK_INTEGER_ELEMENT,    /* of a product, a mover or Concat */
+    WORK_INTEGER_ARITHMETIC, /* an element of any other integer kernel */
+    WORK_INTEGER_PATCH,      /* a code that a convolution gathers for its product */
+    /* A convolution whose weights are dequantized on each run cannot have them packed in advance,
+     * and takes a slower float kernel. These come on top of the usual one's. */
+    WORK_UNPACKED_PATCH,
+    WORK_UNPACKED_DEPTHWISE_MAC,
+    WORK_CONVERSION, /* an element quantized, dequantized, clipped or scaled */
+    WORK_WEIGHT_CONVERSION,
+    WORK_KIND_COUNT,
+} KernelWork;
+
+static const double nanoseconds[WORK_KIND_COUNT] = {
+    [WORK_NODE] = 9600,
+    [WORK_FLOAT_MAC] = 0.029,
+    [WORK_FLOAT_DEPTHWISE_MAC] = 0.18,
+    [WORK_FLOAT_ELEMENT] = 0.29,
+    [WORK_INTEGER_MAC] = 0.0036,
+    [WORK_INTEGER_DEPTHWISE_MAC] = 0.1,
+    [WORK_INTEGER_ELEMENT] = 0.59,
+    [WORK_INTEGER_ARITHMETIC] = 1.8,
+    [WORK_INTEGER_PATCH] = 0.43,
+    [WORK_UNPACKED_PATCH] = 0.18,
+    [WORK_UNPACKED_DEPTHWISE_MAC] = 0.46,
+    [WORK_CONVERSION] = 0.84,
+    [WORK_WEIGHT_CONVERSION] = 0.45,
+};
+
+/* Kernels compute this many output channels at once, whether or not the layer has them. */
+static const double CHANNEL_BLOCK = 16;
 
 static double elements_of(const QsPlan *plan, int value)
 {
@@ -22,56 +53,112 @@ static double elements_of(const QsPlan *plan, int value)
     return stats->seen ? (double)qs_shape_count(&stats->shape) : 0;
 }
 
-static double kernel_ns(const QsPlan *plan, int index, const KernelCosts *costs)
+static void add_product(const QsPlan *plan, int index, bool on_integers, bool is_unpacked,
+                        double *work)
+{
+    const QsLayer *layer = &plan->model->layers[index];
+    double macs = plan->calibration->macs[index];
+    QsWeightMatrix matrix;
+    if (!qs_product_has_window(layer->product) || !qs_layer_matrix(plan->model, layer, &matrix)) {
+        work[on_integers ? WORK_INTEGER_MAC : WORK_FLOAT_MAC] += macs;
+    } else if (matrix.rows == 1 && matrix.channels == 1 && matrix.groups > 1) {
+        work[on_integers ? WORK_INTEGER_DEPTHWISE_MAC : WORK_FLOAT_DEPTHWISE_MAC] += macs;
+        work[WORK_UNPACKED_DEPTHWISE_MAC] += is_unpacked ? macs : 0;
+    } else {
+        double patches = macs / (double)matrix.rows;
+        work[on_integers ? WORK_INTEGER_MAC : WORK_FLOAT_MAC] +=
+            patches * CHANNEL_BLOCK * ceil((double)matrix.rows / CHANNEL_BLOCK);
+        if (matrix.taps > 1 && (on_integers || is_unpacked))
+            work[on_integers ? WORK_INTEGER_PATCH : WORK_UNPACKED_PATCH] += patches;
+    }
+}
+
+/* planned is NULL for the layer as the float model has it. */
+static void add_kernel(const QsPlan *plan, int index, const QsLayerPlan *planned, double *work)
 {
     const QsLayer *layer = &plan->model->layers[index];
     if (layer->role == QS_ROLE_INPUT)
-        return 0;
+        return;
+    bool on_integers = planned && planned->integer_kernel;
     double elements = 0;
     for (int i = 0; i < layer->operand_count; i++)
-        if (layer->operands[i].use == QS_USE_DATA)
+        if (layer->operands[i].use == QS_USE_DATA && layer->role != QS_ROLE_MOVER)
             elements += elements_of(plan, layer->operands[i].value);
     for (int i = 0; i < layer->output_count; i++)
         elements += elements_of(plan, layer->outputs[i]);
-    double mac = layer->product.groups > 1 ? costs->depthwise_mac : costs->mac;
-    return NODE_NS + plan->calibration->macs[index] * mac + elements * costs->element;
+    bool computes = layer->role == QS_ROLE_STANDARD && !g_str_equal(layer->op_type, "Concat");
+    work[!on_integers ? WORK_FLOAT_ELEMENT
+         : computes   ? WORK_INTEGER_ARITHMETIC
+                      : WORK_INTEGER_ELEMENT] += elements;
+    work[WORK_NODE]++;
+    add_product(plan, index, on_integers, planned && planned->fallback, work);
 }
 
-static double conversions_ns(const QsPlan *plan, int index)
+static void add_passes(double *work, KernelWork kind, int passes, double elements)
+{
+    work[WORK_NODE] += passes;
+    work[kind] += passes * elements;
+}
+
+/* A dynamic range takes a pass for the extremes, and a narrow grid one for its Clip. */
+static int passes_to_round(const QsRounding *rounding)
+{
+    if (rounding->form == QS_ROUND_NONE || rounding->form == QS_ROUND_FLOAT)
+        return rounding->form == QS_ROUND_FLOAT;
+    return 1 + (rounding->form == QS_ROUND_DYNAMIC) + !qs_grid_fills_type(&rounding->grid);
+}
+
+static void add_conversions(const QsPlan *plan, int index, double *work)
 {
     const QsLayer *layer = &plan->model->layers[index];
     const QsLayerPlan *planned = &plan->layers[index];
-    double total = 0;
     for (int i = 0; i < layer->operand_count; i++) {
         const QsOperandPlan *operand = &planned->operands[i];
         double elements = elements_of(plan, layer->operands[i].value);
-        int passes = (operand->prescale != NULL) + (operand->rounding.form != QS_ROUND_NONE) +
-                     (operand->effective.form != QS_ROUND_NONE && !planned->integer_kernel);
-        total += passes * (NODE_NS + elements * CONVERSION_NS);
-        if (layer->operands[i].use == QS_USE_WEIGHTS && planned->fallback)
-            total += NODE_NS + elements * WEIGHT_CONVERSION_NS;
+        bool is_rounded = operand->effective.form != QS_ROUND_NONE;
+        bool is_redone = operand->prescale || operand->rounding.form != QS_ROUND_NONE;
+        int dequantizations =
+            (operand->takes_rounded && is_redone) + (is_rounded && !planned->integer_kernel);
+        add_passes(work, WORK_CONVERSION,
+                   (operand->prescale != NULL) + passes_to_round(&operand->rounding) +
+                       dequantizations,
+                   elements);
+        if (layer->operands[i].use == QS_USE_WEIGHTS && layer->role != QS_ROLE_EMBEDDING &&
+            planned->fallback)
+            add_passes(work, WORK_WEIGHT_CONVERSION, 1, elements);
     }
-    for (int i = 0; i < layer->output_count && !planned->integer_kernel; i++)
-        if (planned->outputs[i].rounding.form != QS_ROUND_NONE)
-            total += NODE_NS + elements_of(plan, layer->outputs[i]) * CONVERSION_NS;
+    for (int i = 0; i < layer->output_count; i++) {
+        const QsOutputPlan *output = &planned->outputs[i];
+        int passes = output->ships_rounded +
+                     (planned->integer_kernel ? 0 : passes_to_round(&output->rounding));
+        add_passes(work, WORK_CONVERSION, passes, elements_of(plan, layer->outputs[i]));
+    }
+}
+
+static double layer_ns(const QsPlan *plan, int index, bool as_planned)
+{
+    const QsLayer *layer = &plan->model->layers[index];
+    if (layer->output_count == 0 || !plan->calibration->values[layer->outputs[0]].seen)
+        return 0;
+    double work[WORK_KIND_COUNT] = {0}, total = 0;
+    add_kernel(plan, index, as_planned ? &plan->layers[index] : NULL, work);
+    if (as_planned)
+        add_conversions(plan, index, work);
+    for (int kind = 0; kind < WORK_KIND_COUNT; kind++)
+        total += work[kind] * nanoseconds[kind];
     return total;
 }
 
 void qs_draft_time(const QsDraft *draft)
 {
-    const QsModel *model = draft->model;
     QsPlan *plan = draft->plan;
-    double float_ns = NODE_NS; /* for the run itself */
-    for (int row = 0; row < model->row_count; row++)
-        float_ns += kernel_ns(plan, model->rows[row], &float_costs);
-    double total_ns = NODE_NS;
-    for (int row = 0; row < model->row_count; row++) {
-        int index = model->rows[row];
-        QsLayerPlan *layer = &plan->layers[index];
-        double own_ns =
-            kernel_ns(plan, index, layer->integer_kernel ? &integer_costs : &float_costs) +
-            conversions_ns(plan, index);
-        layer->relative_time = own_ns / float_ns;
+    /* The run itself costs as much as a node. */
+    double float_ns = nanoseconds[WORK_NODE], total_ns = float_ns;
+    for (int i = 0; i < draft->model->layer_count; i++)
+        float_ns += layer_ns(plan, i, false);
+    for (int i = 0; i < draft->model->layer_count; i++) {
+        double own_ns = layer_ns(plan, i, true);
+        plan->layers[i].relative_time = own_ns / float_ns;
         total_ns += own_ns;
     }
     plan->relative_time = total_ns / float_ns;

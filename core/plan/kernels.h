@@ -10,3 +10,11 @@ void qs_draft_kernels(const QsDraft *draft);
 
 /* The part of that which sets the times. */
 void qs_draft_time(const QsDraft *draft);
+
+/* Whether the layer rounds its output for float readers too, since it would otherwise lose its
+ * integer kernel. It does not where a reader was lifted to get more than 8 bits. */
+bool qs_draft_rounds_for_kernel(const QsDraft *draft, int index);
+
+/* Whether ONNX Runtime's integer kernel would refuse this pool or Softmax, or get it wrong. */
+bool qs_integer_kernel_is_faulty(const QsModel *model, const QsLayer *layer,
+                                 const QsLayerPlan *plan);

@@ -15,6 +15,7 @@ core_sources += files(
   'keys.c',
   'matrix.c',
   'memo.c',
+  'narrowing.c',
   'placement.c',
   'planner.c',
   'profile.c',

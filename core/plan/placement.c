@@ -3,7 +3,7 @@
  * A tensor between quantized layers has one grid. Its producer rounds it, movers pass the codes on,
  * and readers of the same width use them as they are. Float readers, and readers of more than 8
  * bits after a narrower producer, get the unrounded result and do their own rounding. */
-#include "core/plan/draft.h"
+#include "core/plan/kernels.h"
 
 typedef struct {
     const QsDraft *draft;
@@ -155,6 +155,7 @@ static bool rounds_for_all(const Placement *placement, int producer, const QsOut
     return output->rounding.form != QS_ROUND_NONE &&
            (output->rounding.form == QS_ROUND_FLOAT ||
             placement->draft->plan->layers[producer].passes_codes ||
+            qs_draft_rounds_for_kernel(placement->draft, producer) ||
             settings_of(placement, producer)->dequantize_output == QS_NO);
 }
 

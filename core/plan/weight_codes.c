@@ -1,6 +1,7 @@
 /* The codes of a multiplying or recurrent layer's weights. */
 #include "core/plan/constants.h"
 #include "core/plan/encode.h"
+#include "core/plan/narrowing.h"
 
 #include <float.h>
 #include <math.h>
@@ -16,7 +17,9 @@ typedef struct {
     QsGridRule rule;
     const QsTensor *output_factors; /* those that go into the floats before they are rounded */
     QsMoments *moments;
-    const float *least_scales; /* per grid, or NULL */
+    int count;           /* of grids */
+    const QsGrid *grids; /* before any is widened */
+    float *least_scales; /* per grid; 0 where its own will do */
     QsKey key;
 } Recipe;
 
@@ -25,6 +28,53 @@ static void widen(QsGrid *grids, int count, const float *least_scales, bool powe
     for (int i = 0; i < count; i++)
         if (grids[i].scale < least_scales[i])
             grids[i].scale = power_of_two ? qs_scale_to_pow2(least_scales[i]) : least_scales[i];
+}
+
+static QsTensor *floats_of(const Recipe *recipe, GError **error)
+{
+    const QsConstants *constants = recipe->constants;
+    return qs_equalize_weights(&constants->matrix, recipe->original, constants->factors.input,
+                               recipe->output_factors, error);
+}
+
+/* The grids that the weights' own values ask for. Borrowed from the memo. */
+static const QsGrid *own_grids(const Recipe *recipe, GError **error)
+{
+    QsMemo *memo = recipe->constants->draft->planner->memo;
+    QsKey key = qs_key_mix(recipe->key, 'g');
+    const QsGrid *known = qs_memo_get(memo, key);
+    if (known)
+        return known;
+    g_autoptr(QsTensor) floats = floats_of(recipe, error);
+    if (!floats)
+        return NULL;
+    QsGrid *grids = g_new(QsGrid, recipe->count);
+    qs_choose_grids(floats, recipe->axis, &recipe->rule, grids);
+    return qs_memo_put(memo, key, grids, g_free, recipe->count * (int64_t)sizeof *grids);
+}
+
+/* Raises least_scales to where no pair of products saturates. */
+static bool narrow(const Recipe *recipe, GError **error)
+{
+    const QsConstants *constants = recipe->constants;
+    QsMemo *memo = constants->draft->planner->memo;
+    const QsRounding *data = &constants->plan->operands[0].effective;
+    int identity[] = {constants->index, (int)data->form};
+    QsKey key = qs_grid_key(qs_key_bytes(recipe->key, identity, sizeof identity), &data->grid);
+    const float *scales = qs_memo_get(memo, key);
+    if (!scales) {
+        g_autoptr(QsTensor) floats = floats_of(recipe, error);
+        if (!floats)
+            return false;
+        scales = qs_memo_put(memo, key,
+                             qs_narrowed_scales(constants, floats, recipe->grids, recipe->count),
+                             g_free, recipe->count * (int64_t)sizeof *scales);
+    }
+    for (int i = 0; i < recipe->count; i++)
+        recipe->least_scales[i] = fmaxf(recipe->least_scales[i], scales[i]);
+    for (int64_t output = 0; output < qs_matrix_outputs(&constants->matrix); output++)
+        constants->plan->narrowed_channels += scales[output % recipe->count] > 0;
+    return true;
 }
 
 /* Borrowed from the memo. */
@@ -36,15 +86,11 @@ static const QsWeights *cook(const Recipe *recipe, GError **error)
     if (known)
         return known;
     const QsTensor *input_factors = constants->factors.input;
-    g_autoptr(QsTensor) floats = qs_equalize_weights(&constants->matrix, recipe->original,
-                                                     input_factors, recipe->output_factors, error);
+    g_autoptr(QsTensor) floats = floats_of(recipe, error);
     if (!floats)
         return NULL;
-    int count = qs_grid_count(floats, recipe->axis);
-    g_autofree QsGrid *grids = g_new(QsGrid, count);
-    qs_choose_grids(floats, recipe->axis, &recipe->rule, grids);
-    if (recipe->least_scales)
-        widen(grids, count, recipe->least_scales, recipe->rule.power_of_two);
+    g_autofree QsGrid *grids = g_memdup2(recipe->grids, sizeof *grids * (size_t)recipe->count);
+    widen(grids, recipe->count, recipe->least_scales, recipe->rule.power_of_two);
     QsEncoding encoding = {
         .floats = floats,
         .axis = recipe->axis,
@@ -61,35 +107,35 @@ static const QsWeights *cook(const Recipe *recipe, GError **error)
                 : NULL;
 }
 
-/* Per grid, the least scale at which the bias fits int32 and its own scale is a normal float, or 0
- * where the grid's own will do. NULL if that is so for all. */
-static float *scales_needed(const QsConstants *constants, const QsWeights *weights,
-                            const QsTensor *later_factors, int *widened)
+/* Raises least_scales to where the bias fits int32 and its own scale is a normal float. Returns how
+ * many it raised for the first reason. */
+static int fit_bias(const Recipe *recipe, const QsTensor *later_factors)
 {
+    const QsConstants *constants = recipe->constants;
     const QsTensor *bias = constants->plan->bias;
     double data_scale = qs_constants_data_scale(constants);
-    float *needed = NULL;
+    float *needed = recipe->least_scales;
+    int widened = 0;
     for (int64_t channel = 0; bias && data_scale > 0 && channel < bias->count; channel++) {
-        int grid = (int)(channel % weights->grid_count);
+        int grid = (int)(channel % recipe->count);
         double factor = later_factors ? ((const float *)later_factors->data)[channel] : 1;
         double fitting = fabsf(((const float *)bias->data)[channel]) / BIAS_CODE_LIMIT;
         double least = fmax(fitting, 2 * FLT_MIN) / (data_scale * factor);
-        if (!(least > weights->grids[grid].scale) || least > FLT_MAX / 65536)
+        if (!(least > recipe->grids[grid].scale) || least > FLT_MAX / 65536)
             continue;
-        if (!needed)
-            needed = g_new0(float, weights->grid_count);
-        *widened += needed[grid] == 0 && fitting > 2 * FLT_MIN;
+        widened += needed[grid] == 0 && fitting > 2 * FLT_MIN;
         needed[grid] = fmaxf(needed[grid], (float)least);
     }
-    return needed;
+    return widened;
 }
 
 /* A quantized state is added to the input's products as integers, so W and R share their scales.
- * Returns those of the other, per grid. */
-static float *partner_scales(const Recipe *recipe, int count)
+ * Raises least_scales to those of the other. */
+static void share_scales(const Recipe *recipe)
 {
     const QsLayer *layer = recipe->constants->layer;
-    float *scales = g_new0(float, count);
+    float *scales = recipe->least_scales;
+    int count = recipe->count;
     g_autofree QsGrid *grids = g_new(QsGrid, count);
     for (int i = 0; i < layer->operand_count; i++) {
         const QsTensor *other =
@@ -100,7 +146,6 @@ static float *partner_scales(const Recipe *recipe, int count)
         for (int k = 0; k < count; k++)
             scales[k] = fmaxf(scales[k], grids[k].scale);
     }
-    return scales;
 }
 
 /* The same codes at scales multiplied by the factors, which may be NULL. */
@@ -138,18 +183,19 @@ QsWeights *qs_constants_weights(const QsConstants *constants, int operand, GErro
     recipe.key = qs_grid_rule_key(qs_key_bytes('w', identity, sizeof identity), &recipe.rule);
     recipe.key =
         qs_factors_key(qs_factors_key(recipe.key, constants->factors.input), recipe.output_factors);
-    const QsWeights *weights = cook(&recipe, error);
-    if (!weights)
+    recipe.count = qs_grid_count(recipe.original, recipe.axis);
+    recipe.grids = own_grids(&recipe, error);
+    if (!recipe.grids)
         return NULL;
 
-    int widened = 0;
-    g_autofree float *needed = qs_draft_quantizes_state(draft, constants->index, constants->plan)
-                                   ? partner_scales(&recipe, weights->grid_count)
-                                   : scales_needed(constants, weights, later_factors, &widened);
-    if (needed) {
-        recipe.least_scales = needed;
-        recipe.key = qs_key_bytes(recipe.key, needed, sizeof *needed * (size_t)weights->grid_count);
-        weights = cook(&recipe, error);
-    }
+    g_autofree float *least_scales = recipe.least_scales = g_new0(float, recipe.count);
+    int widened = fit_bias(&recipe, later_factors);
+    if (qs_draft_quantizes_state(draft, constants->index, constants->plan))
+        share_scales(&recipe);
+    if (qs_constants_need_narrowing(constants) && !narrow(&recipe, error))
+        return NULL;
+    recipe.key =
+        qs_key_bytes(recipe.key, least_scales, sizeof *least_scales * (size_t)recipe.count);
+    const QsWeights *weights = cook(&recipe, error);
     return weights ? rescaled(weights, later_factors, widened) : NULL;
 }

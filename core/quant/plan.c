@@ -142,3 +142,8 @@ bool qs_rounding_implies_clamp(const QsRounding *rounding, const QsClamp *clamp)
            rintf(clamp->low / grid->scale) <= (float)(grid->lowest - grid->zero_point) &&
            rintf(clamp->high / grid->scale) >= (float)(grid->highest - grid->zero_point);
 }
+
+bool qs_grid_fills_type(const QsGrid *grid)
+{
+    return grid->highest - grid->lowest + 1 == 1 << (8 * qs_type_size(qs_grid_code_type(grid)));
+}

@@ -116,6 +116,7 @@ int qs_plan_product_bits(const QsPlan *plan, int index);
 bool qs_plan_multiplies_integers(const QsModel *model, const QsLayer *layer,
                                  const QsLayerPlan *plan);
 
+bool qs_grid_fills_type(const QsGrid *grid);
 /* Whether the grid gives the same codes with the clamp as without. */
 bool qs_rounding_implies_clamp(const QsRounding *rounding, const QsClamp *clamp);
 

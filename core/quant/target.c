@@ -173,7 +173,10 @@ QsGridRule qs_target_weight_rule(const QsTarget *target, const QsSettings *setti
                   (rules->centred_weights_from_bits > 0 && settings->mode == QS_MODE_WEIGHT_ONLY);
     rule.symmetric = settings->weight_symmetric || forced;
     rule.centred = rule.narrow = rule.symmetric && !rules->sparse_weights;
-    rule.is_signed = rule.symmetric || !rules->unsigned_weights;
+    /* A wider scale cannot pull asymmetric codes towards 0, but unsigned ones never saturate. */
+    bool could_saturate =
+        target->avoids_saturation && rule.bits == 8 && settings->mode != QS_MODE_WEIGHT_ONLY;
+    rule.is_signed = rule.symmetric || !(rules->unsigned_weights || could_saturate);
     return rule;
 }
 

@@ -78,6 +78,12 @@ static const QsFixedGrid dnnlowp_grids[] = {
         "block_size", "off", "qscope does not model its blocks, if it has any"                     \
     }
 
+static const QsTargetLimit qdq_limits[] = {
+    FLOAT_MULTIPLIER, NO_FIXED_POINT_ADD,
+    WIDE_SUMS,        {"quantize_state", "false", "a QDQ model cannot round inside an LSTM or GRU"},
+    {NULL},
+};
+
 static const QsTargetLimit one_limits[] = {
     NO_BLOCKS,
     {"precision", "int8, int16, fp32", "ONE quantizes to uint8 and int16 only"},
@@ -100,20 +106,35 @@ static const QsTargetLimit one_limits[] = {
 const QsTarget qs_targets[] = {
     {
         .name = "generic",
-        .summary = "uint8 activations, int8 per-channel weights; every setting is allowed",
+        .summary =
+            "uint8 activations, int8 per-channel weights, for any CPU; every setting is allowed",
         .kernels = QS_KERNELS_ONNXRUNTIME_X86,
+        .avoids_saturation = true,
         .allows_channel_mul = true,
         RULES(.defaults = ""),
     },
     {
         .name = "onnxruntime",
-        .summary = "ONNX Runtime's QDQ models, with exact sums",
+        .summary = "ONNX Runtime's QDQ models, for any CPU",
         .kernels = QS_KERNELS_ONNXRUNTIME_X86,
+        .avoids_saturation = true,
         .allows_channel_mul = true,
         RULES(.defaults = "", .fixed_grids = onnxruntime_grids, .grid_keepers = averagers,
-              LIMITS(
-                  FLOAT_MULTIPLIER, NO_FIXED_POINT_ADD, WIDE_SUMS,
-                  {"quantize_state", "false", "a QDQ model cannot round inside an LSTM or GRU"})),
+              .limits = qdq_limits),
+    },
+    {
+        .name = "x86-vnni",
+        .summary = "ONNX Runtime on x86 with VNNI, whose exact sums allow full 8-bit weights",
+        .kernels = QS_KERNELS_ONNXRUNTIME_X86,
+        .allows_channel_mul = true,
+        RULES(.defaults = "", .limits = qdq_limits),
+    },
+    {
+        .name = "arm64",
+        .summary = "ONNX Runtime on 64-bit Arm, whose exact sums allow full 8-bit weights",
+        .kernels = QS_KERNELS_ONNXRUNTIME_ARM,
+        .allows_channel_mul = true,
+        RULES(.defaults = "", .limits = qdq_limits),
     },
     {
         .name = "x86-avx2",

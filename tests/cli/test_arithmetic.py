@@ -221,7 +221,8 @@ def test_native_kernels_stray_only_where_they_saturate(qscope, tmp_path, shape):
     product = Product(tmp_path, *SHAPES[shape])
 
     def stray_db(*options):
-        options = "--kernels=native", "--format=json", "--analysis=errors", *options
+        options = "--kernels=native", "--target=x86-vnni", "--format=json", *options
+        options = *options, "--analysis=errors"
         done = qscope("report", product.model, product.calib, *options, env=WITHOUT_VNNI)
         return by_name(json.loads(done.stdout)["layers"])["layer"]["stray"]["sqnr_db"]
 

@@ -114,6 +114,10 @@ void qs_json_layers(cJSON *root, const QsResult *result, bool histograms)
         qs_json_settings(object, "settings", departures);
         if (plan->layers[layer].note)
             qs_json_string(object, "note", plan->layers[layer].note);
+        if (plan->layers[layer].fallback)
+            qs_json_string(object, "fallback", plan->layers[layer].fallback);
+        if (plan->layers[layer].narrowed_channels > 0)
+            qs_json_integer(object, "narrowed_channels", plan->layers[layer].narrowed_channels);
         qs_json_number(object, "macs", plan->calibration->macs[layer]);
         add_figures(object, &result->layers[layer]);
         add_tensors(qs_json_array(object, "tensors"), plan, layer, histograms);

@@ -38,6 +38,7 @@ static void add_headline(cJSON *root, const QsResult *result)
                        result->outputs[result->worst_output].parts[result->worst_part].name);
     qs_json_task(root, result);
     qs_json_number(root, "int8_mac_share", plan->int8_mac_share);
+    qs_json_number(root, "estimated_speedup", 1 / plan->relative_time);
     qs_json_integer(root, "int8_layers", plan->int8_layers);
     qs_json_integer(root, "fp32_weight_bytes", plan->float_weight_bytes);
     qs_json_integer(root, "weight_bytes", plan->weight_bytes);

@@ -19,6 +19,22 @@ static void add_model(QsDocument *document, const QsResult *result)
         qs_document_field(document, "Against", "%s", plan->config->against);
 }
 
+/* Names the one that costs most. */
+static void add_fallbacks(QsDocument *document, const QsPlan *plan)
+{
+    int count = 0, slowest = QS_NONE;
+    for (int layer = 0; layer < plan->model->layer_count; layer++) {
+        if (!plan->layers[layer].fallback)
+            continue;
+        if (count++ == 0 || plan->layers[layer].relative_time > plan->layers[slowest].relative_time)
+            slowest = layer;
+    }
+    if (count > 0)
+        qs_document_field(document, "In float", "%d quantized layer%s (*), such as %s: %s", count,
+                          qs_text_plural(count), plan->model->layers[slowest].name,
+                          plan->layers[slowest].fallback);
+}
+
 static void add_readiness(QsDocument *document, const QsCalibration *calibration)
 {
     const QsReadiness *readiness = &calibration->readiness;
@@ -171,6 +187,7 @@ void qs_section_facts(QsDocument *document, const QsResult *result, const QsBrev
 {
     bool is_brief = brevity->notes < G_MAXINT;
     add_model(document, result);
+    add_fallbacks(document, result->plan);
     if (is_brief)
         add_outputs(document, result);
     add_samples(document, result, is_brief ? BRIEF_SAMPLES : G_MAXINT);

@@ -54,7 +54,9 @@ static void add_row(QsSheet *table, const QsResult *result, int row, const Colum
     qs_sheet_integer(table, row + 1);
     qs_sheet_text(table, plan->model->layers[layer].name);
     qs_sheet_text(table, plan->model->layers[layer].op);
-    qs_sheet_text(table, qs_precision_name(plan->layers[layer].precision));
+    g_autofree char *precision = g_strconcat(qs_precision_name(plan->layers[layer].precision),
+                                             plan->layers[layer].fallback ? "*" : "", NULL);
+    qs_sheet_text(table, precision);
     if (columns->impact) {
         qs_sheet_l2(table, figures->impact_samples > 0, figures->impact);
         g_autofree char *estimate = g_strdup_printf("est. %d", figures->impact_samples);
@@ -109,6 +111,24 @@ void qs_section_worst_layers(QsDocument *document, const QsResult *result, int m
     add_table(document, result, rows, &columns);
 }
 
+static void add_fallbacks(QsDocument *document, const QsPlan *plan)
+{
+    QsSheet *table = NULL;
+    for (int row = 0; row < plan->model->row_count; row++) {
+        int layer = plan->model->rows[row];
+        if (!plan->layers[layer].fallback)
+            continue;
+        if (!table) {
+            qs_document_add(document, QS_PART_HEADING, "Quantized layers on float kernels (*)");
+            table = qs_document_table(document, ">#|~layer|<op|<because");
+        }
+        qs_sheet_integer(table, row + 1);
+        qs_sheet_text(table, plan->model->layers[layer].name);
+        qs_sheet_text(table, plan->model->layers[layer].op);
+        qs_sheet_text(table, plan->layers[layer].fallback);
+    }
+}
+
 void qs_section_all_layers(QsDocument *document, const QsResult *result)
 {
     g_autoptr(GArray) rows = g_array_new(false, false, sizeof(int));
@@ -120,4 +140,5 @@ void qs_section_all_layers(QsDocument *document, const QsResult *result)
     qs_document_add(document, QS_PART_HEADING,
                     "All layers (own: its error on fp32 inputs; total: what has built up by it)");
     add_table(document, result, rows, &columns);
+    add_fallbacks(document, result->plan);
 }

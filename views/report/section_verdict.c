@@ -6,6 +6,9 @@
 #include <inttypes.h>
 #include <math.h>
 
+/* Of fp32's time. A smaller gain is within the estimate's error. */
+static const double UNPROFITABLE_TIME = 0.9;
+
 static const char *grade(double sqnr_db)
 {
     return sqnr_db < 10               ? "Severe error"
@@ -65,6 +68,19 @@ static void add_task_measures(QsDocument *document, const QsTaskResult *task)
     qs_document_add(document, QS_PART_PARAGRAPH, "%s", line->str);
 }
 
+/* The estimate is fitted to ONNX Runtime's kernels, and says little of other targets. */
+static void add_estimated_speed(QsDocument *document, const QsReport *report)
+{
+    const QsPlan *plan = report->result->plan;
+    bool is_measured = report->deployed && !isnan(qs_deployed_speedup(report->deployed));
+    if (!is_measured && plan->config->target->kernels != QS_KERNELS_FOR_ALL &&
+        plan->int8_layers > 0 && plan->relative_time > UNPROFITABLE_TIME)
+        qs_document_add(
+            document, QS_PART_PARAGRAPH,
+            "int8 may not pay: an estimated %.1f times fp32's speed; --runtime measures it.",
+            1 / plan->relative_time);
+}
+
 void qs_section_verdict(QsDocument *document, const QsReport *report)
 {
     const QsTaskResult *task = report->result->task;
@@ -73,6 +89,7 @@ void qs_section_verdict(QsDocument *document, const QsReport *report)
     add_headline(document, report->result);
     if (task)
         add_task_measures(document, task);
+    add_estimated_speed(document, report);
     qs_section_deployed(document, report->deployed);
     if (report->dumped)
         qs_section_departures(document, report->dumped);

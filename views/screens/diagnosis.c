@@ -103,6 +103,8 @@ static char *diagnosis_without_finding(QsUi *ui, int layer)
         g_string_append_printf(text, "Runs in %s: %s. ",
                                qs_precision_name(plan->layers[layer].precision),
                                plan->layers[layer].note);
+    if (plan->layers[layer].fallback && !qs_scene_is_stale(scene))
+        g_string_append_printf(text, "On a float kernel (*): %s. ", plan->layers[layer].fallback);
     if (scene->diagnosed.generation != scene->generation) {
         g_string_append(text, scene->failure ? "" : "The diagnosis follows the measurements.");
         return g_string_free(text, false);

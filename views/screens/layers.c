@@ -154,6 +154,9 @@ static void draw_layer(const QsRows *rows, const QsTable *table, int index)
     if (is_overruled)
         qs_table_print(table, index, PRECISION, QS_DIM, "(%s)",
                        qs_precision_name(plan->layers[layer].precision));
+    else if (plan && plan->layers[layer].fallback && !qs_scene_is_stale(scene))
+        qs_table_print(table, index, PRECISION, QS_DIM, "%s*",
+                       qs_precision_name(settings->precision));
     else
         qs_table_text(table, index, PRECISION,
                       settings->precision == QS_PRECISION_INT8 ? QS_PLAIN : QS_ACCENT,

@@ -1,14 +1,12 @@
 #include "core/onnx/write/barriers.h"
 
 #include "core/onnx/write/float_export.h"
-#include "core/onnx/write/upgrade.h"
+#include "core/plan/kernels.h"
 
 #include <math.h>
 
 /* Half of int32, which leaves the other half for the products. */
 #define LARGEST_BIAS_CODE 0x1p30F
-/* A few last places of a float near 1. */
-#define FLOAT_SLACK 1e-6F
 /* From here on QuantizeLinear can name its output's type. */
 #define OUTPUT_TYPE_OPSET 21
 
@@ -76,26 +74,6 @@ static bool is_refused_convolution(const Site *site)
            has_uneven_zero_points(site->layer, site->plan);
 }
 
-/* QLinearAveragePool refuses dilations, and counts what ceil_mode adds as padding. */
-static bool is_miscounted_average(const Site *site)
-{
-    const QsNode *node = site->node;
-    return g_str_equal(node->op_type, "AveragePool") &&
-           (qs_upgrade_lists_other_than(node, "dilations", 1) ||
-            (qs_upgrade_counts_padding(node) && qs_node_int(node, "ceil_mode", 0) &&
-             qs_upgrade_lists_other_than(node, "strides", 1)));
-}
-
-/* QLinearSoftmax multiplies by 1 / scale, rounded down. */
-static bool is_misscaled_softmax(const Site *site)
-{
-    if (!g_str_equal(site->node->op_type, "Softmax") || site->data->grid.bits > 8)
-        return false;
-    const QsRounding *output = &site->plan->outputs[0].rounding;
-    float steps = floorf(1 / output->grid.scale);
-    return output->form != QS_ROUND_STATIC || fabsf(steps * output->grid.scale - 1) > FLOAT_SLACK;
-}
-
 /* ONNX Runtime copies a DequantizeLinear past movers that do not round again. The copies name a
  * type that signed codes lose when it makes them unsigned. */
 static bool is_mistyped_when_copied(const QsRounding *data, int opset)
@@ -129,6 +107,6 @@ bool qs_needs_barrier(const QsPlan *plan, int layer, int opset)
         .data = &plan->layers[layer].operands[0].effective,
         .opset = opset,
     };
-    return gets_quantized(&site) || is_refused_convolution(&site) || is_miscounted_average(&site) ||
-           is_misscaled_softmax(&site) || breaks_propagation(&site);
+    return gets_quantized(&site) || is_refused_convolution(&site) ||
+           qs_integer_kernel_is_faulty(model, site.layer, site.plan) || breaks_propagation(&site);
 }

@@ -27,11 +27,6 @@ const char *qs_write_zero_points(QsBuilder *builder, const char *owner, const Qs
                  : qs_builder_values(builder, "zero_point", "", type, shape, codes);
 }
 
-bool qs_grid_fills_type(const QsGrid *grid)
-{
-    return grid->highest - grid->lowest + 1 == 1 << (8 * qs_type_size(qs_grid_code_type(grid)));
-}
-
 void qs_write_quantize_pair(QsBuilder *builder, const QsRoundingNames *tensor, const char *scale,
                             const char *zero_point, const char *low, const char *high)
 {

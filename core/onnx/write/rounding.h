@@ -25,4 +25,3 @@ void qs_write_rounding(QsBuilder *builder, const QsRounding *rounding,
 void qs_write_dynamic(QsBuilder *builder, const QsGridRule *rule, const QsRoundingNames *tensor);
 void qs_write_quantize_pair(QsBuilder *builder, const QsRoundingNames *tensor, const char *scale,
                             const char *zero_point, const char *low, const char *high);
-bool qs_grid_fills_type(const QsGrid *grid);

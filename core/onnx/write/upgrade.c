@@ -1,5 +1,7 @@
 #include "core/onnx/write/upgrade.h"
 
+#include "core/ops/window.h"
+
 #include "core/model/edit.h"
 
 /* An attribute that an operator lost in some opset. */
@@ -231,30 +233,14 @@ static void write_split(QsBuilder *builder, QsNodeDraft *draft)
         qs_builder_int_attribute(builder, "num_outputs", draft->outputs->len);
 }
 
-bool qs_upgrade_lists_other_than(const QsNode *node, const char *attribute, int64_t usual)
-{
-    const QsAttribute *list = qs_node_attribute(node, attribute, QS_ATTRIBUTE_INTS);
-    for (int i = 0; list && i < list->count; i++)
-        if (list->ints[i] != usual)
-            return true;
-    return false;
-}
-
-bool qs_upgrade_counts_padding(const QsNode *pool)
-{
-    return qs_node_int(pool, "count_include_pad", 0) &&
-           (qs_upgrade_lists_other_than(pool, "pads", 0) ||
-            g_str_has_prefix(qs_node_string(pool, "auto_pad", ""), "SAME"));
-}
-
 /* Idle attributes are left out. ONNX Runtime's fused kernel refuses dilations, and with
  * count_include_pad it miscounts the windows that ceil_mode adds. */
 static void write_average_pool(QsBuilder *builder, QsNodeDraft *draft)
 {
-    bool dilates = qs_upgrade_lists_other_than(draft->node, "dilations", 1);
+    bool dilates = qs_window_lists_other_than(draft->node, "dilations", 1);
     write_as(builder, draft, "AveragePool",
              QS_OPS(dilates ? "" : "dilations",
-                    qs_upgrade_counts_padding(draft->node) ? "" : "count_include_pad"));
+                    qs_window_counts_padding(draft->node) ? "" : "count_include_pad"));
 }
 
 /* ONNX Runtime's own name for it, until ONNX gained the operator. */

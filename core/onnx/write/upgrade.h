@@ -18,8 +18,3 @@ int qs_upgrade_lowest_opset(const QsNode *node);
 /* May change the draft. It leaves attributes that are blocks to the caller; a node that has them
  * is the builder's newest afterwards. */
 void qs_upgrade_write(QsBuilder *builder, QsNodeDraft *draft);
-
-/* Whether an attribute that is a list of integers has an element that is not the usual one. */
-bool qs_upgrade_lists_other_than(const QsNode *node, const char *attribute, int64_t usual);
-/* Whether an AveragePool has padding that counts in its divisor. */
-bool qs_upgrade_counts_padding(const QsNode *pool);
