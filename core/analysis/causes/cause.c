@@ -45,6 +45,17 @@ bool qs_group_add(GArray *group, int layer)
     return is_new;
 }
 
+/* No quantized reader answers for the rounding of a tensor that float arithmetic takes rounded. */
+static bool is_rounded_for_floats(const QsPlan *plan, int value)
+{
+    const QsLinks *links = &plan->model->links[value];
+    for (int i = 0; i < links->reader_count; i++)
+        if (plan->model->layers[links->readers[i]].role == QS_ROLE_SCALAR &&
+            plan->layers[links->readers[i]].precision == QS_PRECISION_FP32)
+            return !qs_plan_output(plan, value)->needs_unrounded;
+    return false;
+}
+
 bool qs_next_rounded(const QsPlan *plan, int index, int *position, QsRoundedTensor *tensor)
 {
     const QsLayer *layer = &plan->model->layers[index];
@@ -56,7 +67,8 @@ bool qs_next_rounded(const QsPlan *plan, int index, int *position, QsRoundedTens
             output < 0 ? &planned->operands[at].effective : &planned->outputs[output].rounding;
         const QsOutputPlan *source = qs_plan_output(plan, value);
         const QsValueStats *stats = &plan->calibration->values[value];
-        bool counts = output < 0 ? !planned->operands[at].prescale : source->ships_rounded;
+        bool counts = output < 0 ? !planned->operands[at].prescale
+                                 : source->ships_rounded || is_rounded_for_floats(plan, value);
         QsQuantizer quantizer = qs_rounding_fitted(rounding);
         if (!counts || !quantizer.format || (source && source->carried) ||
             stats->distribution.count == 0)
