@@ -104,8 +104,8 @@ def test_overflows_and_stray_are_shown(qscope, tmp_path):
     study = (graph.save(tmp_path / "sum.onnx"), calib, "--set", "sum:accumulator_bits=16")
     layer = by_name(validate(qscope.report(*study))["layers"])["sum"]
     assert layer["overflows"] > 0
-    # Each run of 32 products of 255 and 127 saturates at 32767.
-    assert layer["stray"]["l2"] == pytest.approx(1 - 32767 / (32 * 255 * 127), abs=0.01)
+    # The weights are narrowed to 64, and each run of 32 products with 255 saturates at 32767.
+    assert layer["stray"]["l2"] == pytest.approx(1 - 32767 / (32 * 255 * 64), abs=0.01)
     text = qscope("report", *study, "--analysis=errors").stdout
     assert field(text, "Overflows") == f"{layer['overflows']} in 1 layer, most in sum"
     assert "most in sum" in field(text, "Kernels")
