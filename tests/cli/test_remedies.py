@@ -39,7 +39,7 @@ def held_out_db(qscope, model, calib, unseen, *edits):
     options = [f"--set={edit}" for edit in edits]
     (measured,) = ort_sqnr_db(model, qscope.export(model, calib, *options), unseen).values()
     folder = write_samples(qscope.folder / "unseen", unseen)
-    reported = qscope.report(model, calib, "--eval", folder, *options)["sqnr_db"]
+    reported = qscope.report(model, calib, "--eval", folder, *options)["outputs"][0]["sqnr_db"]
     assert reported == pytest.approx(measured, abs=0.3)
     return measured
 
