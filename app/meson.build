@@ -19,6 +19,7 @@ app_sources = files(
   'history_text.c',
   'inputs.c',
   'manual.c',
+  'memory.c',
   'options.c',
   'out_of_memory.c',
   'output.c',

@@ -136,7 +136,7 @@ static const QsOption options[QS_OPTION_COUNT] = {
         {"kernels", "exact|native",
          "Exact integer arithmetic (default), or this CPU's int8 kernels as they are"},
     [QS_OPTION_THREADS] = {"threads", "N", "Default: the cores that this process may use"},
-    [QS_OPTION_MEMORY] = {"memory", "SIZE", "For cached activations, such as 512M; default 1G"},
+    [QS_OPTION_MEMORY] = {"memory", "SIZE", "For activations and copies of weights, such as 512M"},
     [QS_OPTION_MOUSE] = {"mouse", NULL, "Take clicks and the wheel in the terminal interface"},
     [QS_OPTION_HELP] = {"help", NULL, "Show the help of a command", .letter = 'h'},
     [QS_OPTION_VERSION] = {"version", NULL, "Show the version"},

@@ -2,6 +2,7 @@
 
 #include "app/console.h"
 #include "app/deployment.h"
+#include "app/memory.h"
 #include "app/output.h"
 #include "app/recipe.h"
 #include "app/values.h"
@@ -26,7 +27,7 @@ static bool read_study_options(const QsArguments *arguments, QsStudyOptions *opt
         .against = qs_arguments_text(arguments, QS_OPTION_AGAINST),
         .database = qs_arguments_text(arguments, QS_OPTION_DB),
         .skipped = arguments->values[QS_OPTION_SKIP],
-        .memory = INT64_C(1) << 30,
+        .memory = QS_DEFAULT_MEMORY,
         .native_kernels = qs_arguments_choice(arguments, QS_OPTION_KERNELS, 0) == 1,
     };
     return qs_read_count(arguments, QS_OPTION_SAMPLES, G_MAXINT, &options->sample_limit, error) &&

@@ -1,5 +1,6 @@
 #include "app/study_parts.h"
 
+#include "app/memory.h"
 #include "core/analysis/analysis.h"
 #include "core/base/file.h"
 #include "core/base/parallel.h"
@@ -53,6 +54,7 @@ QsStudy *qs_study_open(const QsStudyOptions *options, GError **error)
                                     : qs_model_load(options->model, error);
     if (!study->model || !check_model(study->model, error))
         return NULL;
+    study->options.memory = qs_memory_share(study->model, options->memory);
     g_autofree char *beside = qs_name_after_model(options->model, QS_DATABASE_SUFFIX);
     study->store = qs_store_open(options->database ? options->database : beside, error);
     if (!study->store)

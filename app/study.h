@@ -19,7 +19,7 @@ typedef struct {
     int min_samples;
     int sample_rate; /* of audio, in Hz; 0 keeps the files' own */
     int threads;     /* 0 for the cores that this process may use */
-    int64_t memory;  /* bytes for cached activations */
+    int64_t memory;  /* --memory in bytes, or QS_DEFAULT_MEMORY */
     bool native_kernels;
     bool interactive; /* keep activations between evaluations, and send partial results */
 } QsStudyOptions;

@@ -1,6 +1,7 @@
 core_deps += dependency('libcrypto')
 
 core_sources += files(
+  'copies.c',
   'error.c',
   'file.c',
   'half.c',
@@ -10,6 +11,7 @@ core_sources += files(
   'progress.c',
   'sha256.c',
   'shape.c',
+  'spill.c',
   'strided.c',
   'strided_copy.c',
   'suggest.c',

@@ -57,12 +57,6 @@ typedef struct {
     dnnl_dims_t dims, strides;
 } QsDnnWeightAxes;
 
-typedef struct {
-    QsDnnLayout *layout;
-    void *data;
-} QsDnnPacked;
-
-/* Constant weights own their packed copy. Of others the caller does. */
-QsDnnPacked *qs_dnn_pack(QsStream *stream, const QsDnnOperands *operands,
-                         const QsDnnWeightAxes *axes, const QsDnnLayout *wanted, GError **error);
-void qs_dnn_packed_free(QsDnnPacked *packed);
+/* A new reference to the weights' bytes in the wanted layout. */
+QsTensor *qs_dnn_pack(QsStream *stream, const QsDnnOperands *operands, const QsDnnWeightAxes *axes,
+                      const QsDnnLayout *wanted, GError **error);

@@ -123,16 +123,13 @@ static bool run_product(QsStream *stream, const DnnProduct *product, GError **er
         qs_stream_keep(stream, primitive);
     }
     QsDnnOperands operands = *product->operands;
-    QsDnnPacked *packed = qs_dnn_pack(stream, &operands, &axes, primitive->weights, error);
+    g_autoptr(QsTensor) packed = qs_dnn_pack(stream, &operands, &axes, primitive->weights, error);
     if (!packed)
         return false;
     g_autofree float *bias = NULL;
     if (QS_DNN_SCALES_BIAS && operands.codes && operands.bias)
         operands.bias = bias = unscaled_bias(product);
-    bool ran = qs_dnn_primitive_run(stream, primitive, packed->data, &operands, error);
-    if (!operands.constant_weights)
-        qs_dnn_packed_free(packed);
-    return ran;
+    return qs_dnn_primitive_run(stream, primitive, packed->data, &operands, error);
 }
 
 static int64_t reach_of(const QsWindowAxis *axis)

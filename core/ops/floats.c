@@ -1,5 +1,6 @@
 #include "core/ops/floats.h"
 
+#include "core/base/copies.h"
 #include "core/base/simd.h"
 
 bool qs_check_float_data(const QsGraph *graph, const QsNode *node, GError **error)
@@ -56,14 +57,14 @@ QsTensor *qs_derive(const QsTensor *source, bool constant, QsDerivation make, co
     if (!constant)
         return make(source, recipe, error);
     QsKey key = qs_key_bytes((uintptr_t)make, recipe, recipe_size);
-    QsTensor *derived = qs_tensor_attachment(source, key);
+    QsTensor *derived = qs_copy_find(source, key);
     if (derived)
-        return qs_tensor_ref(derived);
+        return derived;
     derived = make(source, recipe, error);
     /* A view holds its source, which could then never be freed. */
     if (!derived || derived->data == source->data)
         return derived;
-    return qs_tensor_ref(qs_tensor_attach(source, key, derived, (GDestroyNotify)qs_tensor_unref));
+    return qs_copy_keep(source, key, derived);
 }
 
 static QsTensor *cast_to_float(const QsTensor *source, const void *recipe G_GNUC_UNUSED,

@@ -1,5 +1,6 @@
 #include "core/plan/constants.h"
 
+#include "core/base/spill.h"
 #include "core/plan/blocks.h"
 #include "core/plan/encode.h"
 
@@ -175,5 +176,8 @@ bool qs_draft_constants(const QsDraft *draft, int index, QsFactors factors, QsLa
     for (int i = 0; i < layer->operand_count; i++)
         if (!plan_operand(&constants, i, error))
             return false;
-    return qs_constants_finish_bias(&constants, error);
+    bool done = qs_constants_finish_bias(&constants, error);
+    for (int i = 0; i < layer->operand_count; i++)
+        qs_spill_rest(constant_of(&constants, i));
+    return done;
 }

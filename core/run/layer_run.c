@@ -1,5 +1,6 @@
 #include "core/run/layer_run.h"
 
+#include "core/base/copies.h"
 #include "core/run/fixed_point.h"
 #include "core/run/look_up.h"
 #include "core/run/multiply.h"
@@ -10,6 +11,17 @@ static const QsLayer *layer_of(const QsLayerRun *run)
     return &run->model->layers[run->layer];
 }
 
+/* A new reference. Many weights can share their codes, so small copies, which are never evicted,
+ * stay with the weights. */
+static QsTensor *dequantized(const QsWeights *weights, GError **error)
+{
+    if (weights->codes->count * (int64_t)sizeof(float) < QS_SMALL_COPY_BYTES)
+        return qs_tensor_ref(qs_weights_dequantized(weights, error));
+    QsTensor *known = qs_copy_find(weights->codes, weights->key);
+    return known ? known
+                 : qs_copy_keep(weights->codes, weights->key, qs_weights_decode(weights, error));
+}
+
 static bool constant_operand(const QsLayerRun *run, int operand, QsActivation *result,
                              GError **error)
 {
@@ -17,11 +29,10 @@ static bool constant_operand(const QsLayerRun *run, int operand, QsActivation *r
     const QsTensor *tensor =
         run->model->graph->values[layer_of(run)->operands[operand].value].constant;
     if (plan && plan->weights)
-        tensor = qs_weights_dequantized(plan->weights, error);
-    else if (plan && plan->constant)
-        tensor = plan->constant;
-    result->unrounded = qs_tensor_ref(tensor);
-    return tensor != NULL;
+        result->unrounded = dequantized(plan->weights, error);
+    else
+        result->unrounded = qs_tensor_ref(plan && plan->constant ? plan->constant : tensor);
+    return result->unrounded != NULL;
 }
 
 bool qs_layer_operand(QsLayerRun *run, int operand, QsActivation *result, GError **error)
