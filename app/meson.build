@@ -23,6 +23,7 @@ app_sources = files(
   'options.c',
   'out_of_memory.c',
   'output.c',
+  'partial_report.c',
   'recipe.c',
   'reporting.c',
   'setup.c',

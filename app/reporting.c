@@ -2,6 +2,7 @@
 
 #include "app/console.h"
 #include "app/output.h"
+#include "app/partial_report.h"
 #include "app/values.h"
 #include "views/report/report.h"
 
@@ -120,7 +121,9 @@ static QsResult *measure(const QsSetup *setup, QsDetail **detail, GError **error
     if (layer != QS_NONE &&
         !(*detail = qs_study_detail(setup->study, setup->config, layer, &bar->progress, error)))
         return NULL;
-    return qs_study_evaluate(setup->study, setup->config, analysis, &bar->progress, error);
+    bool to_stdout = !qs_arguments_has(setup->arguments, QS_OPTION_OUTPUT) &&
+                     chosen_format(setup->arguments) == qs_report_format_at(0);
+    return qs_evaluate_or_show_partial(setup, analysis, to_stdout ? stdout : stderr, &bar, error);
 }
 
 static QsResult *compare_dump(const QsSetup *setup, const char *folder, GError **error)

@@ -93,7 +93,8 @@ static bool run_round(Ranking *ranking, int until, GError **error)
         .stage = "measuring impact",
     };
     use_samples(ranking, until);
-    bool shows = progress && progress->partial_result;
+    /* Each batch needs the fp32 run, which only a kept one makes free. */
+    bool shows = progress && progress->partial_result && ranking->engine->evaluator->keeps;
     int batch = shows ? SHOWN_AT_ONCE : ranking->active;
     for (int first = 0; first < ranking->active; first += batch) {
         request.layers = ranking->layers + first;

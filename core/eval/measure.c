@@ -155,7 +155,9 @@ QsResult *qs_evaluator_measure(QsEvaluator *evaluator, const QsPlan *plan,
         .key = qs_trial_key(plan->model, &(QsTrial){.plan = plan}),
         .scene_sizes = scene_sizes,
     };
-    if (progress && progress->partial_result && !send_first_figure(&measurement, error))
+    /* Where activations are not kept, that run would be wasted. */
+    if (progress && progress->partial_result && evaluator->keeps &&
+        !send_first_figure(&measurement, error))
         return NULL;
 
     recall_own_errors(&measurement);

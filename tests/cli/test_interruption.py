@@ -49,6 +49,22 @@ def test_a_report_dies_of_the_signal_and_writes_nothing(tmp_path, slow):
     assert not list(tmp_path.glob("*report*"))
 
 
+def test_an_interrupted_report_prints_what_it_has_and_passes_no_gate(qscope, tmp_path, slow):
+    arguments = ("report", *slow, "--samples=16", "--analysis=full", "--min-sqnr=1")
+    status, printed = interrupt(tmp_path, b"measuring impact", *arguments)
+    assert status == -signal.SIGINT
+    text = printed.decode()
+    assert text.startswith("PARTIAL REPORT") and "16 of 16 samples" in text
+    assert "Passed" not in text and "No findings" not in text
+    whole = qscope.report(*slow, "--samples=16")
+    assert f"SQNR {whole['sqnr_db']:.1f} dB" in " ".join(text.split())
+
+
+def test_a_partial_report_is_never_json(tmp_path, slow):
+    arguments = ("report", *slow, "--samples=16", "--analysis=full", "--format=json")
+    assert interrupt(tmp_path, b"measuring impact", *arguments) == (-signal.SIGINT, b"")
+
+
 def test_tune_writes_its_best_so_far(qscope, tmp_path, slow):
     arguments = (
         "tune",
