@@ -1,5 +1,6 @@
 #include "core/gradient/backward.h"
 
+#include "core/base/spill.h"
 #include "core/ops/arithmetic.h"
 
 /* Whether a small change to the operand can change what the layer gives. */
@@ -120,6 +121,8 @@ static bool pass_to_inputs(const Backtrack *walk, const QsLayerRun *run, GError 
             qs_tensor_unref(of_input[probe]);
         }
     }
+    for (int i = 0; i < layer->operand_count; i++)
+        qs_spill_rest(operands[i]);
     return done;
 }
 

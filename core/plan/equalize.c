@@ -1,6 +1,7 @@
 /* Puts equalization's factors into the graph. Wherever it can, it folds them into the layers that
  * make a tensor, which is cross-layer equalization (Nagel et al., 2019) and costs no time.
  * Otherwise the reader gets a Mul of its own. channel_groups.c says which factors can be folded. */
+#include "core/base/spill.h"
 #include "core/plan/channel_groups.h"
 #include "core/plan/smoothing.h"
 
@@ -33,14 +34,16 @@ static const QsTensor *factors_for(const QsDraft *draft, int index, const QsWeig
     if (!(factors = new_factors(matrix->input_axis_from_end, qs_matrix_inputs(matrix), error)))
         return NULL;
     int data = layer->operands[0].value;
+    const QsTensor *weights = draft->model->graph->values[layer->operands[1].value].constant;
     QsSmoothing balance = {
         .matrix = matrix,
-        .weights = draft->model->graph->values[layer->operands[1].value].constant->data,
+        .weights = weights->data,
         .stats = &draft->planner->calibration->values[data],
         .profile = &draft->planner->fit->profiles[data],
         .settings = settings,
     };
     qs_smoothing_factors(&balance, factors->data);
+    qs_spill_rest(weights);
     return qs_memo_put(draft->planner->memo, key, factors, (GDestroyNotify)qs_tensor_unref,
                        (int64_t)qs_tensor_bytes(factors));
 }

@@ -1,5 +1,6 @@
 /* The weights are spread too widely, between filters or inside them, for their grid. */
 #include "core/analysis/causes/cause.h"
+#include "core/base/spill.h"
 
 /* Of the own error. Inputs, weights and outputs would have a third each in a healthy layer. */
 #define MUCH_FROM_WEIGHTS 0.4
@@ -14,6 +15,7 @@ static double zeroed_share(const QsTensor *floats, const QsWeights *weights)
         live += is_live;
         zeroed += is_live && ((const float *)rounded->data)[i] == 0;
     }
+    qs_spill_rest(floats);
     return live > 0 ? (double)zeroed / (double)live : 0;
 }
 

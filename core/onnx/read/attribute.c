@@ -2,10 +2,26 @@
 
 #include "core/model/edit.h"
 
+#include <sys/mman.h>
+
+enum {
+    LARGE_BYTES = 1 << 20, /* below this, faulting the pages in again costs more than they hold */
+    PAGE_BYTES = 64 << 10, /* a whole number of pages on any system */
+};
+
+/* The tensors seldom fit the holes that these blocks leave, so the weights would be held twice. */
+static void give_back(void *block, size_t size)
+{
+    size_t skipped = -(uintptr_t)block % PAGE_BYTES;
+    if (block && size >= LARGE_BYTES)
+        madvise((char *)block + skipped, (size - skipped) / PAGE_BYTES * PAGE_BYTES, MADV_DONTNEED);
+    free(block);
+}
+
 static void drop_numbers(Onnx__TensorProto *proto)
 {
-    g_clear_pointer(&proto->raw_data.data, free);
-    g_clear_pointer(&proto->float_data, free);
+    give_back(g_steal_pointer(&proto->raw_data.data), proto->raw_data.len);
+    give_back(g_steal_pointer(&proto->float_data), proto->n_float_data * sizeof(float));
     proto->raw_data.len = proto->n_float_data = 0;
 }
 
