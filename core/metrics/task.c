@@ -73,6 +73,17 @@ static const char *ending_of(const QsModel *model, int value)
     return plus ? plus + 1 : op;
 }
 
+static bool mixes_units(const QsCalibration *calibration, int value, const QsSelection *selection)
+{
+    QsParts parts = qs_parts_find(calibration, value, selection);
+    bool mixes = false;
+    for (int i = 0; i < parts.count; i++)
+        mixes |=
+            parts.list[i].kind == QS_PART_OF_LEAVES || parts.list[i].kind == QS_PART_OF_CHANNELS;
+    qs_parts_clear(&parts);
+    return mixes;
+}
+
 static void describe_outputs(QsTask *task, const QsCalibration *calibration)
 {
     const QsModel *post = task->chosen->postprocessor, *model = post ? post : task->model;
@@ -101,6 +112,7 @@ static void describe_outputs(QsTask *task, const QsCalibration *calibration)
         if (!qs_chosen_is_derived(task->chosen, i) && seen && seen->count > 0) {
             output->min = seen->min;
             output->max = seen->max;
+            output->mixes_units = mixes_units(calibration, value, &selections[value]);
         }
         output->class_axis = output->is_selected
                                  ? QS_NONE

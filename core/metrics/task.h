@@ -17,6 +17,7 @@ typedef struct {
     QsType type;             /* as the file declares it */
     bool is_selected;        /* by TopK, NMS or the like, so its rows may move, come and go */
     bool is_stand_in;        /* it is no output, but lies before a selection */
+    bool mixes_units;        /* it has parts of unlike sizes, as boxes beside scores */
     int class_axis;          /* QS_NONE unless it is made like class scores */
 } QsTaskOutput;
 

@@ -241,8 +241,8 @@ def test_recurrent_weights_are_int8(qscope, op, gates):
     )
     samples = [random_samples((steps, 1, 5), 1)[0] for steps in (1, 4, 11)]
     _, exported = study(qscope, graph.model(), samples)
-    stored = [(codes.dtype, codes.shape) for codes, _ in dequantized_constants(exported)]
-    assert stored == [(np.int8, matrix.shape) for matrix in weights]
+    stored = [(t.data_type, tuple(t.dims)) for t in exported.graph.initializer if len(t.dims) == 3]
+    assert stored == [(TensorProto.INT8, matrix.shape) for matrix in weights]
 
 
 def test_dead_and_all_zero_tensors(qscope):

@@ -194,6 +194,7 @@ def test_small_columns_are_found_however_they_were_made(qscope, make):
         for i in (4, 5)
     }
     assert report["findings"][-1]["sqnr_db_after"] > 25
+    assert report["task"]["name"] == "sqnr"
 
 
 def test_objectness_is_not_pooled_with_classes(qscope):

@@ -21,6 +21,11 @@ static bool applies(QsTask *task)
     bool *has_usual_head = task->state;
     for (int i = 0; i < task->output_count; i++)
         *has_usual_head |= task->outputs[i].class_axis != QS_NONE;
+    /* Class scores share a unit. Top-1 would be blind to the ruin of a regression's small columns.
+     */
+    for (int i = 0; i < task->output_count; i++)
+        if (task->outputs[i].mixes_units && !task->is_named)
+            return false;
     task->score_count = QS_SCORE_MISSED + PER_HEAD * task->output_count;
     for (int i = 0; (*has_usual_head || task->is_named) && i < task->output_count; i++)
         if (axis_of(task, i) != QS_NONE)
