@@ -27,6 +27,7 @@ VALUE_HEADERS = [
     "core/metrics/result.h",
     "core/metrics/task_result.h",
     "core/graph/graph.h",
+    "core/model/copies.h",
     "core/model/model.h",
     "core/onnx/write/float_export.h",
     "core/plan/fit.h",

@@ -2,6 +2,7 @@
 #include "core/model/passes.h"
 
 #include "core/dnn/stream.h"
+#include "core/model/copies.h"
 #include "core/model/expand/expand.h"
 
 /* A node past these bounds stays in the graph and runs on each sample. Besides the allowances,
@@ -145,12 +146,11 @@ static bool fold(Simplifier *simplifier, const QsNode *node)
 }
 
 /* Frees each constant with its last reader, so that transposed weights are never held twice. */
-static void remove_node(const Simplifier *simplifier, QsNode *node)
+static void release_inputs(const Simplifier *simplifier, const QsNode *node)
 {
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i] != QS_NONE && --simplifier->usage[node->inputs[i]].reads == 0)
             g_clear_pointer(&simplifier->graph->values[node->inputs[i]].constant, qs_tensor_unref);
-    qs_node_clear(node);
 }
 
 /* Extends the tables to the values that the graph has gained. */
@@ -217,9 +217,10 @@ static bool simplify_node(Simplifier *simplifier, int index, GArray *kept, GErro
     if (does_nothing(simplifier, node)) {
         simplifier->replacements[node->outputs[0]] = node->inputs[0];
         simplifier->usage[node->inputs[0]].reads += simplifier->usage[node->outputs[0]].reads;
-        remove_node(simplifier, node);
+        release_inputs(simplifier, node); /* it stays in the table, for qs_graph_find_originals */
     } else if (is_foldable(graph, node) && fold(simplifier, node)) {
-        remove_node(simplifier, node);
+        release_inputs(simplifier, node);
+        qs_node_clear(node);
     } else {
         g_array_append_val(kept, index);
     }
@@ -262,4 +263,17 @@ bool qs_graph_simplify(QsGraph *graph, GError **error)
     g_free(simplifier.replacements);
     g_free(simplifier.ranks);
     return done;
+}
+
+int *qs_graph_find_originals(const QsGraph *graph)
+{
+    g_autofree QsUsage *usage = qs_graph_usage(graph);
+    int *originals = g_new(int, graph->value_count + 1);
+    for (int i = 0; i < graph->value_count; i++)
+        originals[i] = i;
+    for (const QsNode *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+        if (node->op && qs_node_is_any(node, QS_OPS("Dropout", "Identity", "Cast", "CastLike")) &&
+            node->outputs[0] != QS_NONE && usage[node->outputs[0]].producer == QS_NONE)
+            originals[node->outputs[0]] = node->inputs[0];
+    return originals;
 }

@@ -1,4 +1,5 @@
 /* TensorRT's calibration cache: one symmetric scale per activation, and nothing else. */
+#include "core/model/copies.h"
 #include "storage/formats/checks.h"
 
 #include <string.h>
@@ -106,13 +107,14 @@ static char *text(const QsPlan *plan, const QsFloatExport *float_export G_GNUC_U
 {
     const QsModel *model = plan->model;
     GString *cache = g_string_new(HEADER);
-    for (int i = 0; i < model->layer_count; i++) {
-        const QsLayer *layer = &model->layers[i];
-        for (int j = 0; layer->block == 0 && j < layer->output_count; j++) {
-            const QsGrid *grid = qs_value_grid(plan, layer->outputs[j]);
-            if (grid)
-                add_line(cache, qs_value_file_name(model, layer->outputs[j]), grid);
-        }
+    /* TensorRT reads the original file, where the output of a Dropout needs a scale as well. */
+    g_autofree int *originals = qs_graph_find_originals(model->graph);
+    for (int i = 0; i < model->graph->value_count; i++) {
+        int producer = model->links[originals[i]].producer;
+        bool in_main_graph = producer != QS_NONE && model->layers[producer].block == 0;
+        const QsGrid *grid = in_main_graph ? qs_value_grid(plan, originals[i]) : NULL;
+        if (grid)
+            add_line(cache, model->graph->values[i].name, grid);
     }
     return g_string_free(cache, false);
 }

@@ -104,6 +104,18 @@ def test_tensorrt(qscope):
     assert {(scale, 0) for scale in scales.values()} == exported
 
 
+def test_tensorrt_has_scales_for_copies(qscope):
+    graph = Graph()
+    hidden = graph.dense(graph.input("x", (4, 8)), 8, 8, name="hidden")
+    copy = graph.node("Identity", graph.node("Dropout", hidden, name="dropped"), name="copy")
+    graph.node("Identity", graph.dense(copy, 8, 3, name="last"), name="out")
+    study = Study(qscope, graph.save(qscope.folder / "model.onnx"), random_samples((4, 8)))
+    scales = read_cache(study.export("--target=tensorrt", to="model.cache"))
+    tensors = ort_run(graph.model("hidden", "dropped", "copy", "last", "out"), study.samples)
+    tensors["x"] = study.samples
+    assert scales == pytest.approx({name: np.abs(x).max() / 127 for name, x in tensors.items()})
+
+
 def test_one(qscope, cnn):
     options = "--target=one-u8", "--set=stem:precision=int16", "--set=scores:per_channel=false"
     document = json.loads(qscope.export(*cnn, *options, to="model.qconf.json").read_text())
