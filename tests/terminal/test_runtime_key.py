@@ -3,6 +3,26 @@
 import re
 import sys
 
+# Its integer kernel for body.1.depthwise halves the weights.
+FAULTY_RUNTIME = """
+import os, sys
+import numpy as np, onnx, onnxruntime
+os.chdir(sys.argv[1])
+for line in sys.stdin:
+    verb, _, path = line.strip().partition(" ")
+    if verb == "run":
+        model = onnx.load(path)
+        made = {node.output[0]: node for node in model.graph.node}
+        weights = made.get(made["body.1.depthwise"].input[1])
+        for tensor in model.graph.initializer:
+            if weights and tensor.name == weights.input[0]:
+                tensor.raw_data = (np.frombuffer(tensor.raw_data, np.int8) // 2).tobytes()
+        session = onnxruntime.InferenceSession(model.SerializeToString())
+        for i, output in enumerate(session.run(None, {"image": np.load("input0.npy")})):
+            np.save(f"output{i}.npy", output)
+    print("ok", flush=True)
+"""
+
 
 def test_the_header_and_the_table_show_what_the_runtime_did(terminal, faulty, qscope, monkeypatch):
     monkeypatch.setenv("QSCOPE_PYTHON", sys.executable)
@@ -14,6 +34,22 @@ def test_the_header_and_the_table_show_what_the_runtime_did(terminal, faulty, qs
     assert re.search(r"kernel +ms", shown)
     screen.press("G", "Space")
     screen.wait("deployed SQNR ~")
+
+
+def test_f_applies_the_fix_that_the_runtime_needs(terminal, faulty, qscope, tmp_path):
+    (tmp_path / "runtime.py").write_text(FAULTY_RUNTIME)
+    runtime = f"--runtime={sys.executable} {tmp_path / 'runtime.py'}"
+    options = *faulty, runtime, "--samples=4", "--set=body.0.*:precision=fp32"
+    (finding,) = qscope.report(*options)["deployed"]["findings"]
+    assert finding["sqnr_db_after"] > finding["sqnr_db_before"] + 10
+    screen = terminal(*options)
+    screen.press("D")
+    screen.wait(rf"deployed SQNR {finding['sqnr_db_before']:.1f} dB")
+    screen.type("/depthwise")
+    screen.press("Enter", "f")
+    screen.wait("fix .*body.1.depthwise:precision=fp32")
+    screen.press("D")
+    screen.wait(rf"deployed SQNR {finding['sqnr_db_after']:.1f} dB")
 
 
 def test_a_runtime_that_fails_leaves_the_interface_working(terminal, faulty):
