@@ -26,6 +26,11 @@ typedef struct {
 bool qs_departure_in_runtime(QsRunner *runner, const QsEvaluator *evaluator, const QsPlan *plan,
                              QsDeparture *departure, GError **error);
 
+/* Notes the products ahead of an Add that differs from the simulation unless its inputs are asked
+ * for too, which keeps a runtime from fusing the two. */
+bool qs_note_skipped_roundings(QsRunner *runner, const QsEvaluator *evaluator, const QsPlan *plan,
+                               QsResult *result, GError **error);
+
 /* From tensors that a device saved while it ran the export on the evaluator's first sample. */
 bool qs_departure_in_dump(const char *folder, const QsEvaluator *evaluator, const QsPlan *plan,
                           QsDeparture *departure, const QsProgress *progress, GError **error);

@@ -97,6 +97,13 @@ static bool explain(QsResult *result, QsRunner *runner, QsEngine *engine, FixFig
 {
     if (!simulate(engine, figures, runner->progress, error))
         return false;
+    if (qs_departs(figures->simulated_db, figures->actual_db)) {
+        qs_result_add_note(result,
+                           "the runtime is %.1f dB better than simulated; in a sensitive model "
+                           "that can be chance, so confirm it on more samples",
+                           figures->actual_db - figures->simulated_db);
+        return qs_note_skipped_roundings(runner, engine->evaluator, figures->plan, result, error);
+    }
     g_autofree char *where = g_strconcat("in ", runner->name, NULL);
     while (!agree(figures) && result->finding_count < MOST_FINDINGS) {
         QsDeparture departure;
@@ -108,7 +115,8 @@ static bool explain(QsResult *result, QsRunner *runner, QsEngine *engine, FixFig
                                "shows it; the cause may be a fusion of layers, or too few samples",
                                result->finding_count ? "with those fixes " : "",
                                figures->simulated_db - figures->actual_db);
-            break;
+            return qs_note_skipped_roundings(runner, engine->evaluator, figures->plan, result,
+                                             error);
         }
         QsFinding *finding = qs_departure_add_finding(&departure, where, result);
         if (!find_fix(runner, engine, figures, finding, error))
