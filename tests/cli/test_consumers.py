@@ -60,6 +60,45 @@ def test_openvino_pads_one_tensor_in_several_ways(qscope):
     assert report["deployed"]["sqnr_db"] == pytest.approx(report["sqnr_db"], abs=1.5)
 
 
+def split_into_heads(qscope, op):
+    """The keys' shape is read as well, so they are rounded only after they were moved."""
+    graph = Graph()
+    x = graph.conv(graph.input("x", (1, 3, 5, 16)), 3, 3)
+    x = graph.node("Reshape", graph.node(op, x, graph.weights(16)), np.int64([0, -1, 4, 4]))
+    keys = graph.node("Transpose", x, perm=[0, 2, 3, 1])
+    y = graph.node("MatMul", keys, graph.weights(15, 6))
+    unread = graph.node("Transpose", x, perm=[0, 2, 1, 3])
+    width = graph.node("Gather", graph.node("Shape", unread), np.int64([3]))
+    graph.node("Div", y, graph.node("Cast", width, to=onnx.TensorProto.FLOAT))
+    return saved(qscope, graph, random_samples((1, 3, 5, 16)))
+
+
+@pytest.mark.parametrize("op", ["Add", "Sub"])
+@pytest.mark.parametrize(
+    "runtime", ["onnxruntime", pytest.param("openvino", marks=needs("openvino"))]
+)
+def test_an_unrounded_sum_with_a_constant_can_be_reshaped(qscope, op, runtime):
+    study, edit = split_into_heads(qscope, op), "--set=*:weight_bits=7"
+    report = qscope.report(*study, edit, f"--runtime={runtime}")
+    assert report["deployed"]["sqnr_db"] == pytest.approx(report["sqnr_db"], abs=1)
+    again = qscope.report(*study, "--against", qscope.export(*study, edit))
+    assert again["sqnr_db"] == pytest.approx(report["sqnr_db"], abs=0.1)
+
+
+@needs("openvino")
+def test_the_rounding_that_openvino_skips_is_named(qscope):
+    """The branch all but cancels the shortcut, and its rounding undoes that of its input."""
+    graph = Graph()
+    x = graph.conv(graph.input("x", (1, 3, 8, 8)), 3, 16)
+    signs = np.vstack([np.eye(16), -np.eye(16)]).astype(np.float32)
+    parts = graph.node("Relu", graph.node("Conv", x, signs[..., None, None]))
+    branch = graph.node("Conv", parts, -0.9 * signs.T[..., None, None], name="branch")
+    graph.conv(graph.node("Add", x, branch, name="join"), 16, 4)
+    report = qscope.report(*saved(qscope, graph, random_samples((1, 3, 8, 8))), *OPENVINO)
+    assert report["deployed"]["sqnr_db"] < report["sqnr_db"] - 1
+    assert any("fuses branch into join, and skips" in note for note in report["deployed"]["notes"])
+
+
 @pytest.mark.parametrize("symmetric", ["true", "false"])
 def test_recurrent_weights_are_read_back_as_codes(qscope, symmetric):
     study, edit = recurrent(qscope), f"--set=*:weight_bits=5,weight_symmetric={symmetric}"
@@ -71,11 +110,26 @@ def test_recurrent_weights_are_read_back_as_codes(qscope, symmetric):
 
 @needs("onnxruntime_qnn")
 @pytest.mark.parametrize("precision", ["int8", "int16"])
-def test_the_htp_emulator_is_as_good_as_simulated(qscope, cnn, precision):
-    """At 16 bits its own arithmetic shows, and can cancel some of the weights' error."""
+def test_the_htp_emulator_gives_the_simulated_figure(qscope, precision):
+    """Without an average pool, HTP's own error is 13 dB below the weights' and adds 0.2 dB."""
+    graph = Graph()
+    x = graph.node("Relu", graph.conv(graph.input("x", (1, 3, 16, 16)), 3, 8))
+    graph.conv(graph.node("Add", graph.conv(x, 8, 8), x), 8, 8, kernel=1)
     options = "--target=qnn", f"--set=*:precision={precision}", "--runtime=onnxruntime:qnn"
-    report = qscope.report(*cnn, *options)
-    assert -1 < report["deployed"]["sqnr_db"] - report["sqnr_db"] < 3
+    report = qscope.report(*saved(qscope, graph, random_samples((1, 3, 16, 16))), *options)
+    assert report["deployed"]["sqnr_db"] == pytest.approx(report["sqnr_db"], abs=0.5)
+
+
+def test_tensorrt_gets_products_of_fp16_tensors(qscope, cnn):
+    options = "--target=tensorrt", "--set=*:precision=fp16", "--set=depthwise:precision=int8"
+    model = onnx.load(qscope.export(*cnn, *options))
+    graph = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True).graph
+    types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
+    products = [node for node in graph.node if node.op_type in ("Conv", "Gemm", "MatMul")]
+    halves = [types[node.output[0]] == onnx.TensorProto.FLOAT16 for node in products]
+    assert halves == [True, False, True, True]
+    report = qscope.report(*cnn, *options, "--runtime=onnxruntime")
+    assert report["deployed"]["sqnr_db"] == pytest.approx(report["sqnr_db"], abs=0.5)
 
 
 def test_tensorrt_gets_int8_constants_only_ahead_of_dequantization(qscope):

@@ -79,8 +79,27 @@ static const char *dequantized_by_column(const LayerJob *job, const char *base,
                                 qs_builder_name(job->builder, base, "_dq"));
 }
 
-/* OpenVINO needs constant weights in an LSTM or GRU. It keeps a DequantizeLinear of 8-bit codes,
- * but folds one of int32 codes, which can have no zero point. */
+static bool is_rounded(const LayerJob *job, int value, const QsOutputPlan *plan)
+{
+    return plan && plan->rounding.form != QS_ROUND_NONE &&
+           job->writer->values[value].rounded_is_read;
+}
+
+/* OpenVINO needs constant weights in an LSTM or GRU. It also takes the codes of a constant in an
+ * Add or Sub for a zero point, and fails to carry that through a Reshape unless the result is
+ * rounded first. A sum that is read unrounded has no integer kernel to lose. */
+static bool needs_folding(const LayerJob *job)
+{
+    if (job->layer->role == QS_ROLE_RECURRENT)
+        return true;
+    if (!g_str_equal(job->layer->op_type, "Add") && !g_str_equal(job->layer->op_type, "Sub"))
+        return false;
+    const QsOutputPlan *sum = &job->plan->outputs[0];
+    return !is_rounded(job, job->layer->outputs[0], sum) || sum->needs_unrounded;
+}
+
+/* OpenVINO keeps a DequantizeLinear of 8-bit codes, but folds one of int32 codes, which can have no
+ * zero point. */
 static const char *dequantized_foldably(const LayerJob *job, const char *base,
                                         const QsWeights *weights)
 {
@@ -116,7 +135,7 @@ static const char *constant_operand(const LayerJob *job, const QsOperand *operan
     if (plan->weights && plan->weights->blocks.size)
         return fuses_blocks(job) ? NULL
                                  : qs_write_dequantized_blocks(job->builder, base, plan->weights);
-    if (plan->weights && job->layer->role == QS_ROLE_RECURRENT && !wants_plain_qdq(job) &&
+    if (plan->weights && needs_folding(job) && !wants_plain_qdq(job) &&
         qs_weights_sum_as_integers(plan->weights))
         return dequantized_foldably(job, base, plan->weights);
     if (plan->weights)
@@ -299,12 +318,6 @@ static const char *input_name(const LayerJob *job, int value)
     return name ? name : qs_writer_constant(job->writer, value);
 }
 
-static bool is_rounded(const LayerJob *job, int value, const QsOutputPlan *plan)
-{
-    return plan && plan->rounding.form != QS_ROUND_NONE &&
-           job->writer->values[value].rounded_is_read;
-}
-
 /* A float export lists the tensor itself as rounded, unless someone needs it as it is. */
 static bool is_rounded_in_place(const LayerJob *job, const QsOutputPlan *plan)
 {
@@ -387,6 +400,32 @@ static int first_input_rank(const LayerJob *job, const QsNode *node)
     return stats->seen ? stats->shape.rank : QS_NONE;
 }
 
+/* TensorRT and QNN compute a node in the type of its inputs, so a product between pairs of casts
+ * would run at fp32's speed. Runtimes for a CPU have no fp16 products to gain. */
+static bool multiplies_halves(const LayerJob *job)
+{
+    return job->layer->role == QS_ROLE_MULTIPLY && job->layer->node_count == 1 &&
+           stored_type(job) == QS_FLOAT16 && wants_plain_qdq(job);
+}
+
+static const char *as_halves(const LayerJob *job, const char *floats)
+{
+    return *floats ? qs_builder_cast(job->builder, floats, QS_FLOAT16,
+                                     qs_builder_name(job->builder, floats, "_half"))
+                   : floats;
+}
+
+/* ONNX Runtime's CPU widens an fp16 node and drops the casts next to it, with their rounding. */
+static const char *apart_from_casts(const LayerJob *job, const QsNode *node, guint position,
+                                    const char *input)
+{
+    if ((int)position >= node->input_count || node->inputs[position] == QS_NONE ||
+        job->graph->values[node->inputs[position]].constant)
+        return input;
+    return qs_builder_op(job->builder, "Sum", name_after(job, node->inputs[position], "_unfused"),
+                         input);
+}
+
 static void write_node(const LayerJob *job, const QsNode *node)
 {
     g_autoptr(GPtrArray) inputs = g_ptr_array_new(), outputs = g_ptr_array_new();
@@ -408,7 +447,11 @@ static void write_node(const LayerJob *job, const QsNode *node)
     const char *clamped = outputs->pdata[0];
     const char *summed =
         needs_clamp(job, node) ? name_after(job, node->outputs[0], "_unclamped") : clamped;
-    const char *real = addend ? name_after(job, node->outputs[0], "_product") : summed;
+    bool in_halves = multiplies_halves(job);
+    for (guint i = 0; in_halves && i < inputs->len; i++)
+        inputs->pdata[i] = (char *)as_halves(job, apart_from_casts(job, node, i, inputs->pdata[i]));
+    const char *total = in_halves ? name_after(job, node->outputs[0], "_half") : summed;
+    const char *real = addend ? name_after(job, node->outputs[0], "_product") : total;
     const char *bare = table ? name_after(job, node->outputs[0], "_rows") : real;
     outputs->pdata[0] = (char *)bare;
 
@@ -427,7 +470,12 @@ static void write_node(const LayerJob *job, const QsNode *node)
         real =
             qs_builder_op(job->builder, "Sum", name_after(job, node->outputs[0], "_unfused"), real);
     if (addend)
-        qs_builder_op(job->builder, "Add", summed, real, addend);
+        qs_builder_op(job->builder, "Add", total, real,
+                      in_halves ? as_halves(job, addend) : addend);
+    if (in_halves)
+        qs_builder_op(job->builder, "Sum", summed,
+                      qs_builder_cast(job->builder, total, QS_FLOAT32,
+                                      name_after(job, node->outputs[0], "_unfused")));
     if (summed != clamped)
         write_clamp(job, node, summed, clamped);
 }
