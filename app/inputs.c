@@ -2,6 +2,7 @@
 
 #include "core/base/file.h"
 #include "core/metrics/task.h"
+#include "core/run/steps.h"
 
 static bool has_skipped(const QsDataset *dataset, const char *name)
 {
@@ -63,7 +64,8 @@ QsInputs *qs_inputs_open(const QsStudyOptions *options, const QsConfig *config, 
         .threads = options->threads,
         .sample_rate = options->sample_rate,
     };
-    inputs->calibration = qs_dataset_open(options->calibration, config->model, &wanted, error);
+    inputs->calibration =
+        qs_steps_open(options->calibration, config->model, config->task.state, &wanted, error);
     if (!inputs->calibration)
         return NULL;
     if (inputs->calibration->count < options->min_samples) {
@@ -78,7 +80,8 @@ QsInputs *qs_inputs_open(const QsStudyOptions *options, const QsConfig *config, 
     wanted.sample_limit = 0;
     wanted.labels = classes;
     if (options->evaluation &&
-        !(inputs->evaluation = qs_dataset_open(options->evaluation, config->model, &wanted, error)))
+        !(inputs->evaluation = qs_steps_open(options->evaluation, config->model, config->task.state,
+                                             &wanted, error)))
         return NULL;
     if (inputs->evaluation)
         qs_dataset_hold_out(inputs->evaluation, inputs->calibration);
@@ -87,12 +90,18 @@ QsInputs *qs_inputs_open(const QsStudyOptions *options, const QsConfig *config, 
                : NULL;
 }
 
+static void free_set(QsDataset *dataset)
+{
+    qs_steps_free(dataset->steps);
+    qs_dataset_free(dataset);
+}
+
 void qs_inputs_free(QsInputs *inputs)
 {
     if (!inputs)
         return;
-    g_clear_pointer(&inputs->evaluation, qs_dataset_free);
-    g_clear_pointer(&inputs->calibration, qs_dataset_free);
+    g_clear_pointer(&inputs->evaluation, free_set);
+    g_clear_pointer(&inputs->calibration, free_set);
     qs_config_free(inputs->config);
     g_free(inputs);
 }

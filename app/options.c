@@ -99,6 +99,10 @@ static const QsOption options[QS_OPTION_COUNT] = {
     [QS_OPTION_POSTPROCESS] = {"postprocess", "MODEL",
                                "Run this float model on the outputs, and judge its outputs",
                                .takes_path = true},
+    [QS_OPTION_STATE] =
+        {"state", "OUTPUT=INPUT",
+         "Feed this output back as that input of the next step; or auto (default) or none",
+         .repeats = true},
     [QS_OPTION_METRIC] =
         {"metric", "COMMAND",
          "Take the agreement from this command, which gets two folders of outputs"},

@@ -138,9 +138,19 @@ static QsDeployed *deploy(const QsSetup *setup, const QsDeployment *deployment, 
     return qs_deploy(setup->study, setup->config, deployment, &bar->progress, error);
 }
 
-static bool write_report(QsReport *report, const QsReportFormat *format, const char *path,
-                         GError **error)
+static GPtrArray *view_samples(const QsSetup *setup, GError **error)
 {
+    g_autoptr(QsBar) bar = qs_bar_new();
+    return qs_study_sample_views(setup->study, setup->config, &bar->progress, error);
+}
+
+static bool write_report(const QsSetup *setup, QsReport *report, const QsReportFormat *format,
+                         const char *path, GError **error)
+{
+    g_autoptr(GPtrArray) views = format->shows_samples ? view_samples(setup, error) : NULL;
+    if (format->shows_samples && !views)
+        return false;
+    report->sample_views = views;
     report->width = qs_output_width(path);
     return qs_output_take_text(path, format->write(report), error) == QS_EXIT_DONE;
 }
@@ -194,9 +204,9 @@ static QsExit report_on(const QsSetup *setup, const Gates *gates, QsBaseline *ba
     const QsReportFormat *format = chosen_format(arguments);
     const char *second = qs_arguments_text(arguments, QS_OPTION_REPORT);
     const QsBaseline *kept = *missed || failure ? baseline : NULL;
-    if ((!would_replace(path, kept) && !write_report(&report, format, path, error)) ||
+    if ((!would_replace(path, kept) && !write_report(setup, &report, format, path, error)) ||
         (second && !would_replace(second, kept) &&
-         !write_report(&report, format_of_path(second), second, error)))
+         !write_report(setup, &report, format_of_path(second), second, error)))
         return QS_EXIT_FAILED;
     if (failure) {
         g_propagate_error(error, g_steal_pointer(&failure));
@@ -230,5 +240,5 @@ bool qs_report_tuning(const QsSetup *setup, const QsTuning *tuning, const QsDepl
         qs_output_is_stream(config) ? NULL : qs_setup_export_command(setup, config);
     QsReport report = {
         .result = result, .tuning = tuning, .deployed = deployed, .export_command = export_command};
-    return result && write_report(&report, format_of_path(path), path, error);
+    return result && write_report(setup, &report, format_of_path(path), path, error);
 }

@@ -118,6 +118,8 @@ static bool edit_config(QsSetup *setup, GError **error)
         qs_task_choice_name(&config->task, qs_arguments_text(arguments, QS_OPTION_TASK));
     if (arguments->values[QS_OPTION_JUDGE])
         qs_task_choice_judge(&config->task, arguments->values[QS_OPTION_JUDGE]);
+    if (arguments->values[QS_OPTION_STATE])
+        qs_task_choice_state(&config->task, arguments->values[QS_OPTION_STATE]);
     if (arguments->values[QS_OPTION_POSTPROCESS])
         config->task.postprocess =
             g_intern_string(qs_arguments_text(arguments, QS_OPTION_POSTPROCESS));

@@ -5,6 +5,8 @@
 #include "core/base/file.h"
 #include "core/base/parallel.h"
 #include "core/dnn/stream.h"
+#include "core/eval/sequences.h"
+#include "core/eval/worst_samples.h"
 #include "core/onnx/prequantized/against.h"
 #include "core/onnx/read/import.h"
 #include "core/runtime/imported_run.h"
@@ -287,6 +289,8 @@ QsResult *qs_study_evaluate(QsStudy *study, const QsConfig *config, QsAnalysis a
         save_result(study, result);
     }
     g_autoptr(QsResult) noted = with_notes(study, result);
+    if (!qs_measure_drift(study->engine->evaluator, noted, progress, error))
+        return NULL;
     if (is_as_imported(study, config) &&
         !qs_measure_imported(study->engine->evaluator, study->imported, noted, progress, error))
         return NULL;
@@ -298,6 +302,13 @@ QsDetail *qs_study_detail(QsStudy *study, const QsConfig *config, int layer,
 {
     g_autoptr(QsPlan) plan = qs_study_plan(study, config, progress, error);
     return plan ? qs_detail_measure(study->engine, plan, layer, progress, error) : NULL;
+}
+
+GPtrArray *qs_study_sample_views(QsStudy *study, const QsConfig *config, const QsProgress *progress,
+                                 GError **error)
+{
+    g_autoptr(QsPlan) plan = qs_study_plan(study, config, progress, error);
+    return plan ? qs_view_worst_samples(study->engine->evaluator, plan, progress, error) : NULL;
 }
 
 bool qs_study_check_export(QsStudy *study, const QsPlan *plan, const char *path, char **note,

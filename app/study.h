@@ -50,6 +50,9 @@ QsResult *qs_study_evaluate(QsStudy *study, const QsConfig *config, QsAnalysis a
                             const QsProgress *progress, GError **error);
 QsDetail *qs_study_detail(QsStudy *study, const QsConfig *config, int layer,
                           const QsProgress *progress, GError **error);
+/* Of QsSampleView: the worst samples, with both runs' answers. */
+GPtrArray *qs_study_sample_views(QsStudy *study, const QsConfig *config, const QsProgress *progress,
+                                 GError **error);
 /* Once it has a first point, cancellation gives the best so far rather than an error. */
 QsTuning *qs_study_tune(QsStudy *study, const QsConfig *start, const QsTuneOptions *options,
                         const QsProgress *progress, GError **error);

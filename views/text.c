@@ -230,3 +230,12 @@ QsFigure qs_figure_agreement(double share)
                share < 1 ? fmin(100 * share, 99.999) : 100);
     return figure;
 }
+
+QsFigure qs_figure_steps(int first, int last)
+{
+    QsFigure figure;
+    int length = g_snprintf(figure.text, sizeof figure.text, "%d", first);
+    if (last > first)
+        g_snprintf(figure.text + length, sizeof figure.text - (size_t)length, "-%d", last);
+    return figure;
+}

@@ -32,10 +32,11 @@ typedef struct {
 QsFigure qs_figure_percent(double share);
 /* A percentage with the digits that tell it from 100%, such as "99.97%". */
 QsFigure qs_figure_agreement(double share);
-QsFigure qs_figure_db(double decibels);  /* "23.9", without the unit */
-QsFigure qs_figure_bytes(int64_t bytes); /* "512 B", "3.5 MB", in powers of 1000 */
-QsFigure qs_figure_count(double count);  /* "950", "12.3 k", "1.2 G" */
-QsFigure qs_figure_number(double value); /* four significant digits */
+QsFigure qs_figure_db(double decibels);        /* "23.9", without the unit */
+QsFigure qs_figure_bytes(int64_t bytes);       /* "512 B", "3.5 MB", in powers of 1000 */
+QsFigure qs_figure_count(double count);        /* "950", "12.3 k", "1.2 G" */
+QsFigure qs_figure_number(double value);       /* four significant digits */
+QsFigure qs_figure_steps(int first, int last); /* "1-40", or "7" */
 /* The fewest digits that read back as exactly this float. */
 QsFigure qs_figure_exact(float value);
 

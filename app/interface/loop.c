@@ -45,7 +45,9 @@ static void run_loop(QsSession *session, QsTerminal *terminal)
     QsWants wants = {.layer = QS_NONE};
     for (bool has_keys = false; !session->quitting && !qs_signals_ending();) {
         /* Before drawing too, so that the work on an edit starts at once. */
-        qs_session_schedule(session, (QsWants){wants.layer, wants.detail_first});
+        qs_session_schedule(session, (QsWants){.layer = wants.layer,
+                                               .detail_first = wants.detail_first,
+                                               .sample_views = wants.sample_views});
         g_autoptr(QsCanvas) canvas = qs_terminal_new_canvas(terminal);
         wants = qs_ui_draw(session->ui, canvas);
         qs_terminal_show(terminal, canvas);

@@ -36,6 +36,7 @@ static void add_step(QsSession *session, const QsConfig *config, const char *cha
 
 static void forget_details(QsScene *scene)
 {
+    g_clear_pointer(&scene->sample_views, g_ptr_array_unref);
     for (int layer = 0; layer < scene->model->layer_count; layer++)
         g_clear_pointer(&scene->details[layer], qs_detail_free);
 }

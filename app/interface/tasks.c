@@ -5,7 +5,7 @@
 
 #define PROGRESS_INTERVAL_US 100000
 
-typedef enum { EVALUATE, DETAIL, SEARCH, DEPLOY, EXPORT } TaskKind;
+typedef enum { EVALUATE, DETAIL, VIEW, SEARCH, DEPLOY, EXPORT } TaskKind;
 
 typedef struct QsTask {
     QsWorkItem job;
@@ -21,6 +21,7 @@ typedef struct QsTask {
 
     QsResult *result;
     QsDetail *detail;
+    GPtrArray *views;
     QsTuning *tuning;
     QsDeployed *deployed;
     char **notes, *command;
@@ -114,6 +115,8 @@ static void run(void *job)
             qs_study_evaluate(study, task->config, QS_ANALYSIS_QUICK, progress, &task->error);
     else if (task->kind == DETAIL)
         task->detail = qs_study_detail(study, task->config, task->layer, progress, &task->error);
+    else if (task->kind == VIEW)
+        task->views = qs_study_sample_views(study, task->config, progress, &task->error);
     else if (task->kind == SEARCH)
         task->tuning = qs_study_tune(
             study, task->config, &(QsTuneOptions){.goals = options->goals, .cost = QS_COST_LATENCY},
@@ -183,6 +186,9 @@ static void report_failure(Task *task)
             g_strdup_printf("Cannot measure this config: %s. u undoes.", task->error->message);
     } else {
         session->detail_failed = task->kind == DETAIL ? task->layer : session->detail_failed;
+        /* So that they are not asked for again. */
+        if (task->kind == VIEW && !scene->sample_views)
+            scene->sample_views = g_ptr_array_new();
         qs_ui_say(session->ui, QS_BAD, "%s", task->error->message);
     }
 }
@@ -198,6 +204,8 @@ static void take_outcome(Task *task)
         qs_session_show_result(session, task->result, task->generation, true);
     else if (task->detail && is_current && !scene->details[task->layer])
         scene->details[task->layer] = g_steal_pointer(&task->detail);
+    else if (task->views && is_current && !scene->sample_views)
+        scene->sample_views = g_steal_pointer(&task->views);
     else if (task->deployed)
         show_deployed(task);
     else if (task->tuning && !scene->searching)
@@ -222,6 +230,7 @@ static void finish(void *job)
     qs_config_free(task->config);
     g_clear_pointer(&task->result, qs_result_unref);
     g_clear_pointer(&task->detail, qs_detail_free);
+    g_clear_pointer(&task->views, g_ptr_array_unref);
     g_clear_pointer(&task->tuning, qs_tuning_free);
     qs_deployed_free(task->deployed);
     g_clear_error(&task->error);
@@ -244,8 +253,8 @@ void qs_tasks_cancel(QsSession *session)
 /* wish has the kind and its arguments. */
 static void start(QsSession *session, Task wish)
 {
-    static const char *const stages[] = {"measuring", "trying changes", "searching",
-                                         "running the export", "exporting"};
+    static const char *const stages[] = {"measuring", "trying changes",     "opening samples",
+                                         "searching", "running the export", "exporting"};
     qs_tasks_cancel(session);
     Task *task = g_memdup2(&wish, sizeof wish);
     task->job = (QsWorkItem){run, finish};
@@ -273,7 +282,10 @@ void qs_tasks_schedule(QsSession *session, QsWants wants)
                       scene->latest.result->analysis >= QS_ANALYSIS_ERRORS;
     bool needs_detail = wants.layer != QS_NONE && wants.layer != session->detail_failed &&
                         !scene->details[wants.layer];
-    if (needs_detail && (!needs_result || (wants.detail_first && has_errors))) {
+    if (wants.sample_views && !scene->sample_views && has_errors) {
+        if (!task || task->kind != VIEW)
+            start(session, (Task){.kind = VIEW});
+    } else if (needs_detail && (!needs_result || (wants.detail_first && has_errors))) {
         if (!task || task->kind != DETAIL || task->layer != wants.layer)
             start(session, (Task){.kind = DETAIL, .layer = wants.layer});
     } else if (needs_result && (!task || task->kind != EVALUATE)) {

@@ -1,5 +1,5 @@
-/* The work that needs the study: evaluation, detail, search, deployment and export. One runs at a
- * time, and the newest wish cancels the one before it, unless that is an export. */
+/* The work that needs the study: evaluation, detail, samples, search, deployment and export. One
+ * runs at a time, and the newest wish cancels the one before it, unless that is an export. */
 #pragma once
 
 #include "app/interface/session.h"

@@ -287,6 +287,12 @@ bool qs_dataset_image_channels(const char *path, const QsModel *model,
     return true;
 }
 
+void qs_dataset_refresh(QsDataset *dataset)
+{
+    renumber_scenes(dataset);
+    digest_set(dataset);
+}
+
 QsDataset *qs_dataset_subset(const QsDataset *dataset, const int *indices, int count)
 {
     QsDataset *subset = g_memdup2(dataset, sizeof *dataset);
@@ -295,8 +301,7 @@ QsDataset *qs_dataset_subset(const QsDataset *dataset, const int *indices, int c
     subset->count = count;
     for (int index = 0; index < count; index++)
         subset->samples[index] = dataset->samples[indices[index]];
-    renumber_scenes(subset);
-    digest_set(subset);
+    qs_dataset_refresh(subset);
     return subset;
 }
 
@@ -308,11 +313,14 @@ static void clear_sample(QsSample *sample)
     g_free(sample->items);
 }
 
-static void take_note(QsDataset *dataset, char *note)
+void qs_dataset_note(QsDataset *dataset, const char *format, ...)
 {
     guint count = g_strv_length(dataset->notes);
     dataset->notes = g_renew(char *, dataset->notes, count + 2);
-    dataset->notes[count] = note;
+    va_list arguments;
+    va_start(arguments, format);
+    dataset->notes[count] = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
     dataset->notes[count + 1] = NULL;
 }
 
@@ -329,8 +337,8 @@ void qs_dataset_hold_out(QsDataset *evaluation, const QsDataset *calibration)
         return;
     if (seen == total) {
         evaluation->is_seen = true;
-        take_note(evaluation, g_strdup("no --eval sample is held out: calibration saw each, or a "
-                                       "near-copy of it"));
+        qs_dataset_note(evaluation, "no --eval sample is held out: calibration saw each, or a "
+                                    "near-copy of it");
         return;
     }
     evaluation->count = 0;
@@ -340,11 +348,11 @@ void qs_dataset_hold_out(QsDataset *evaluation, const QsDataset *calibration)
         else
             evaluation->samples[evaluation->count++] = evaluation->samples[index];
     }
-    renumber_scenes(evaluation);
-    digest_set(evaluation);
-    take_note(evaluation, g_strdup_printf("left out %d of the %d --eval samples: calibration saw "
-                                          "them, or near-copies of them",
-                                          seen, total));
+    qs_dataset_refresh(evaluation);
+    qs_dataset_note(evaluation,
+                    "left out %d of the %d --eval samples: calibration saw "
+                    "them, or near-copies of them",
+                    seen, total);
 }
 
 void qs_dataset_free(QsDataset *dataset)

@@ -12,6 +12,7 @@ typedef struct {
     char **skipped;     /* names or paths to leave out; likewise */
     bool skip_by_path;  /* errors offer a sample's path to --skip, since its name may be taken */
     bool keep_batches;  /* never split an array that the model can take whole, as `run` needs */
+    bool are_steps;     /* so each file's dynamic batch is split into rows */
     int sample_limit;   /* use this many, spread evenly; 0 for all */
     const char *labels; /* path of a label file; NULL leaves it to class subfolders */
     int threads;        /* for reading the files' digests */
@@ -25,6 +26,7 @@ typedef struct {
     /* The true class of each item in its batch; NULL without labels. */
     int *labels, label_count;
     int scene; /* shared by copies and near-copies; from 0, in order of first appearance */
+    int step;  /* among the dataset's steps, if it has any */
     struct QsSketch *sketch;
     struct QsSampleItems *items;
 } QsSample;
@@ -43,7 +45,8 @@ typedef struct {
     char **notes;      /* such as stray files passed over; NULL-terminated */
     char **skipped;    /* those of the options' names that matched something; likewise */
     struct QsDatasetSource *source;
-    bool borrowed; /* a subset, which owns only its list of samples */
+    struct QsSteps *steps; /* borrowed; NULL unless qs_steps_open found sequences */
+    bool borrowed;         /* a subset, which owns only its list of samples */
 } QsDataset;
 
 /* path is a folder, a stacked array, a list of paths or one sample. Borrows model for good. */
@@ -57,6 +60,9 @@ QsDataset *qs_dataset_subset(const QsDataset *dataset, const int *indices, int c
 /* Before an evaluation set is used: leaves out the copies and near-copies of calibration samples,
  * with a note. If that would leave none, it keeps all and sets is_seen. */
 void qs_dataset_hold_out(QsDataset *evaluation, const QsDataset *calibration);
+/* Renews the scenes' numbers and the set's digest, after the samples were changed. */
+void qs_dataset_refresh(QsDataset *dataset);
+void qs_dataset_note(QsDataset *dataset, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void qs_dataset_free(QsDataset *dataset);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsDataset, qs_dataset_free)
 

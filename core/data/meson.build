@@ -39,6 +39,7 @@ core_sources += files(
   'listing.c',
   'npy.c',
   'npz.c',
+  'picture.c',
   'polygraphy.c',
   'preprocess.c',
   'raw.c',

@@ -123,8 +123,9 @@ bool qs_source_open_file(QsDatasetSource *source, QsSampleFile *file,
                                    options->sample_rate, error);
     bool alone = source->listing->files->len == 1;
     file->fit.arrays = g_new0(QsArray *, source->port_count);
-    if (!file->arrays || !qs_fit_arrays(source->ports, source->port_count, file->arrays,
-                                        alone && !options->keep_batches, &file->fit, error))
+    if (!file->arrays ||
+        !qs_fit_arrays(source->ports, source->port_count, file->arrays,
+                       (alone || options->are_steps) && !options->keep_batches, &file->fit, error))
         return false;
     for (int input = 0; input < source->port_count; input++)
         file->fit.arrays[input]->cache = &source->stacks[input];

@@ -1,5 +1,7 @@
 #include "core/eval/evaluator.h"
 
+#include "core/run/steps.h"
+
 /* Roughly. What movers make is left out, since most of it is views. */
 static int64_t bytes_of_a_run(const QsCalibration *calibration)
 {
@@ -31,6 +33,7 @@ QsEvaluator *qs_evaluator_new(const QsStreamPool *pool, const QsDataset *dataset
         .bases_in_budget = bases,
         .own_errors = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
     };
+    evaluator->judge->sees_drift = dataset->steps && dataset->steps->longest > 1;
     evaluator->score_cache = qs_score_cache_new(evaluator->judge->count);
     return evaluator;
 }

@@ -139,6 +139,8 @@ static bool walk_model(Walk *walk, bool keeps, GError **error)
         }
     }
     memcpy(task->figures, kept->figures, sizeof *task->figures * (size_t)walk->model->layer_count);
+    if (!task->scores)
+        return true;
     if (!kept->fp32_outputs)
         kept->fp32_outputs =
             qs_reference_outputs_new(judge, &task->evaluator->dataset->samples[task->run->sample],

@@ -13,7 +13,7 @@ typedef struct {
     /* Filled in. */
     QsLoss *own;             /* per layer; zero on entry */
     QsLayerFigures *figures; /* per layer */
-    QsScore *scores;         /* the judge's */
+    QsScore *scores;         /* the judge's; NULL leaves the outputs unjudged */
 } QsLockstep;
 
 bool qs_lockstep_run(const QsLockstep *lockstep, GError **error);

@@ -22,6 +22,8 @@ typedef struct {
     QsKey key; /* of the plan, as a trial */
     gint64 last_partial;
     const int *scene_sizes;
+    /* Per sample, where they are steps: the scores of a run that fed back its own state. */
+    QsScore *fed_back;
 } Measurement;
 
 static QsKey own_key(const QsPlan *plan, int layer)
@@ -40,7 +42,7 @@ static QsLockstep lockstep_in(const Measurement *measurement, void *record)
         .own = record,
     };
     lockstep.figures = (QsLayerFigures *)(lockstep.own + layers);
-    lockstep.scores = (QsScore *)(lockstep.figures + layers);
+    lockstep.scores = measurement->fed_back ? NULL : (QsScore *)(lockstep.figures + layers);
     return lockstep;
 }
 
@@ -95,6 +97,8 @@ static void merge_sample(void *user, int sample, const void *record)
         layer->overflows += figures->overflows;
     }
     int width = evaluator->judge->count, total = evaluator->dataset->count;
+    if (measurement->fed_back)
+        lockstep.scores = measurement->fed_back + (size_t)sample * width;
     qs_scores_add_alike(measurement->scores, lockstep.scores, width,
                         measurement->scene_sizes[evaluator->dataset->samples[sample].scene]);
     qs_score_cache_put(evaluator->score_cache, qs_score_cache_key(measurement->key, sample),
@@ -172,7 +176,12 @@ QsResult *qs_evaluator_measure(QsEvaluator *evaluator, const QsPlan *plan,
     };
     g_auto(QsGathering) gathering = {0};
     qs_gathering_start(&gathering, evaluator->judge, evaluator->dataset);
-    bool done = qs_evaluator_pass(evaluator, &pass, progress, error);
+    g_autofree QsScore *fed_back = measurement.fed_back =
+        evaluator->dataset->steps
+            ? qs_evaluator_sample_scores(evaluator, plan, pass.samples, progress, error)
+            : NULL;
+    bool done = (fed_back || !evaluator->dataset->steps) &&
+                qs_evaluator_pass(evaluator, &pass, progress, error);
     for (int i = 0; i < layer_count; i++) {
         OwnError entry = {own_key(plan, i), pooled->layers[i].own};
         if (done && own_plans[i].key)

@@ -7,5 +7,7 @@ core_sources += files(
   'own_error.c',
   'probe.c',
   'score_cache.c',
+  'sequences.c',
   'trials.c',
+  'worst_samples.c',
 )

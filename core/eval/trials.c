@@ -1,6 +1,7 @@
 /* Samples are taken a few at a time: first each one's base, then every trial on each. So all cores
  * have work even with one sample. */
 #include "core/eval/evaluator.h"
+#include "core/eval/sequences.h"
 #include <string.h>
 
 enum { LEAN_PER_WORKER = 4 }; /* samples at hand when no base is held */
@@ -79,6 +80,19 @@ static QsKey score_key(const Batch *batch, int item)
     return qs_score_cache_key(batch->keys[item / batch->count], sample_of(batch, item));
 }
 
+static bool run_steps(const Batch *batch, int count, GError **error)
+{
+    g_autofree QsStepTrial *items = g_new(QsStepTrial, count);
+    for (int i = 0; i < count; i++) {
+        int item = batch->unknown[i];
+        items[i] =
+            (QsStepTrial){.trial = &batch->round->trials[item / batch->count],
+                          .sample = sample_of(batch, item),
+                          .scores = batch->scores + (int64_t)item * batch->evaluator->judge->count};
+    }
+    return qs_score_steps(batch->evaluator, items, count, batch->progress, error);
+}
+
 /* Fills the batch's scores from the score cache, and runs the trials that it lacks. */
 static bool score_batch(Batch *batch, GError **error)
 {
@@ -102,8 +116,10 @@ static bool score_batch(Batch *batch, GError **error)
     for (int i = 0; i < batch->count; i++)
         if (needs_base[i])
             base_samples[bases.samples.count++] = sample_of(batch, i);
-    if (!qs_evaluator_pass(evaluator, &bases, batch->progress, error) ||
-        !qs_evaluator_pass(evaluator, &trials, batch->progress, error))
+    if (evaluator->dataset->steps
+            ? !run_steps(batch, trials.samples.count, error)
+            : !qs_evaluator_pass(evaluator, &bases, batch->progress, error) ||
+                  !qs_evaluator_pass(evaluator, &trials, batch->progress, error))
         return false;
     for (int i = 0; i < trials.samples.count; i++)
         qs_score_cache_put(evaluator->score_cache, score_key(batch, unknown[i]),
@@ -152,11 +168,18 @@ bool qs_evaluator_try(QsEvaluator *evaluator, const QsRound *round, const QsProg
     bool shares_base = is_worth_sharing(evaluator, round);
     int workers = evaluator->pool->count, total = round->samples.count;
     int at_once = shares_base ? evaluator->bases_in_budget : LEAN_PER_WORKER * workers;
+    /* Each batch of steps would run its sequences from the start again. */
+    if (evaluator->dataset->steps)
+        at_once = total;
     size_t items = (size_t)MIN(at_once, total) * round->trial_count;
     g_autofree QsScore *scores = g_new(QsScore, items * evaluator->judge->count);
     g_autofree QsKey *keys = g_new(QsKey, round->trial_count);
-    for (int i = 0; i < round->trial_count; i++)
+    for (int i = 0; i < round->trial_count; i++) {
         keys[i] = qs_trial_key(evaluator->model, &round->trials[i]);
+        /* On steps, a replacement has a shorter past than the same plan as a whole. */
+        if (evaluator->dataset->steps && round->trials[i].replacement)
+            keys[i] = qs_key_mix(keys[i], 1);
+    }
     g_autofree int *scene_sizes = qs_scene_sizes(evaluator->dataset, round->samples);
     Batch batch = {
         .evaluator = evaluator,

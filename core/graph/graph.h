@@ -45,10 +45,11 @@ typedef struct {
 } QsClamp;
 
 typedef struct {
-    char *name;    /* unique and never empty */
-    char *op_type; /* as in the file */
-    char *domain;  /* "" for ONNX's own */
-    int opset;     /* the version of its domain that gives the node its meaning */
+    char *name;        /* unique and never empty */
+    char *op_type;     /* as in the file */
+    char *domain;      /* "" for ONNX's own */
+    int opset;         /* the version of its domain that gives the node its meaning */
+    const char *scope; /* "MODULE/operation" as the exporter recorded it; interned, or NULL */
     const struct QsOp *op;
     int *inputs, input_count;
     int *outputs, output_count;

@@ -1,6 +1,7 @@
 #include "core/metrics/chosen.h"
 
 #include "core/base/suggest.h"
+#include "core/model/state.h"
 #include "core/onnx/read/import.h"
 #include "core/run/forward.h"
 
@@ -117,7 +118,14 @@ QsChosen *qs_chosen_new(const QsModel *model, const QsTaskChoice *choice, GError
     g_auto(GStrv) texts = choice->judged ? g_strsplit(choice->judged, "\n", -1) : NULL;
     int count = (int)(texts ? g_strv_length(texts) : names->len);
     chosen->list = g_new0(QsChosenOutput, count);
+    g_autoptr(GArray) state = qs_state_pairs(model, choice->state, error);
+    if (!state)
+        return NULL;
+    /* Where every output is fed back, the state is also the answer. */
+    bool skips_state = !chosen->by_user && (int)state->len < model->output_count;
     for (int i = 0; i < count; i++) {
+        if (skips_state && qs_state_find_output(state, i) != QS_NONE)
+            continue;
         QsChosenOutput *output = &chosen->list[chosen->count++];
         *output = (QsChosenOutput){g_strdup(texts ? texts[i] : names->pdata[i]), .source = i};
         if (texts && !parse_output(names, texts[i], output, error))

@@ -1,5 +1,5 @@
-/* The tensors that count: the model's measured ones, or what --postprocess and --judge make of
- * them. */
+/* The tensors that count: the model's measured ones but for its state, or what --postprocess and
+ * --judge make of them. */
 #pragma once
 
 #include "core/model/model.h"
@@ -25,7 +25,7 @@ typedef struct {
     int *feeds;             /* per input of that: a measured tensor */
     QsChosenOutput *list;
     int count;
-    bool by_user;
+    bool by_user; /* otherwise they are all but the state */
 } QsChosen;
 
 QsChosen *qs_chosen_new(const QsModel *model, const QsTaskChoice *choice, GError **error);

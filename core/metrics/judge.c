@@ -46,10 +46,10 @@ int qs_class_axis(const QsModel *model, int value, const QsShape *shape, bool is
     return ends_in_softmax && shape->dims[last] > 1 ? last : QS_NONE;
 }
 
-/* Whether the user has left this measured tensor, as it is, among those that count. */
+/* Whether this measured tensor, as it is, is among those that count. */
 static bool counts_whole(const QsTask *task, int measured)
 {
-    bool counts = !task || !task->chosen->by_user;
+    bool counts = !task;
     for (int i = 0; !counts && i < task->output_count; i++)
         counts =
             task->chosen->list[i].measured == measured && !qs_chosen_is_derived(task->chosen, i);
@@ -82,7 +82,11 @@ QsJudge *qs_judge_new(const QsCalibration *calibration, const QsTask *task)
     for (int i = 0; i < model->measured_count; i++)
         g_array_append_vals(
             judged,
-            &(QsJudged){i, QS_NONE, model->measured[i].in_headline && counts_whole(task, i)}, 1);
+            &(QsJudged){.output = i,
+                        .part = QS_NONE,
+                        .in_headline = model->measured[i].in_headline && counts_whole(task, i),
+                        .is_state = !counts_whole(task, i) && !task->chosen->by_user},
+            1);
     for (int i = 0; i < model->measured_count; i++) {
         int value = model->measured[i].value;
         judge->parts[i] = qs_parts_find(calibration, value, &selections[value]);

@@ -10,6 +10,7 @@ typedef struct {
     int output; /* among the measured tensors */
     int part;   /* or QS_NONE for the whole */
     bool in_headline;
+    bool is_state; /* and left out of the headline for that reason */
 } QsJudged;
 
 typedef struct {
@@ -17,7 +18,8 @@ typedef struct {
     const QsTask *task; /* borrowed; or NULL */
     QsJudged *judged;   /* per score; the task's are of no output and not in the headline */
     int count;
-    int first_of_task;                   /* among the scores */
+    bool sees_drift;   /* the runs feed back their state, so its error shows in the other outputs */
+    int first_of_task; /* among the scores */
     const struct QsGathering *gathering; /* that is under way, or NULL */
     QsParts *parts;                      /* per measured tensor */
     int *class_axes;                     /* likewise; QS_NONE unless it holds class scores */

@@ -1,4 +1,5 @@
 core_sources += files(
+  'answers.c',
   'chosen.c',
   'fields.c',
   'history.c',
@@ -6,6 +7,7 @@ core_sources += files(
   'parts.c',
   'result.c',
   'rows.c',
+  'sample_view.c',
   'score.c',
   'task.c',
   'task_result.c',

@@ -107,3 +107,17 @@ double qs_result_agreement(const QsResult *result)
 {
     return result->task ? result->task->agreement : NAN;
 }
+
+GArray *qs_result_state(const QsResult *result)
+{
+    /* The choice was checked when the samples were opened. */
+    return qs_state_pairs(result->plan->model, result->plan->config->task.state, NULL);
+}
+
+bool qs_result_is_state(const QsResult *result, int output)
+{
+    g_autoptr(GArray) pairs = qs_result_state(result);
+    return !result->plan->config->task.judged &&
+           (int)pairs->len < result->plan->model->output_count &&
+           qs_state_find_output(pairs, output) != QS_NONE;
+}

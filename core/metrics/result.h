@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/metrics/task_result.h"
+#include "core/model/state.h"
 #include "core/quant/loss.h"
 #include "core/quant/plan.h"
 
@@ -69,6 +70,21 @@ typedef struct {
     double int8_mac_share; /* after */
 } QsFinding;
 
+enum { QS_DRIFT_SPANS = 10 };
+
+typedef struct {
+    int first, last; /* steps since their sequences began, from 1 */
+    int samples;
+    QsLoss loss;
+} QsDriftSpan;
+
+/* The headline's error over time, where the runs fed back their state. Otherwise it is zero. */
+typedef struct {
+    int sequences, longest;
+    QsDriftSpan spans[QS_DRIFT_SPANS];
+    int span_count;
+} QsDrift;
+
 typedef struct QsResult {
     QsPlan *plan;
     QsAnalysis analysis; /* how far it has got */
@@ -83,6 +99,7 @@ typedef struct QsResult {
     int worst_output;
     int worst_part; /* or QS_NONE */
 
+    QsDrift drift;      /* not stored */
     QsTaskResult *task; /* NULL where SQNR is all that is measured */
     QsOutputResult *outputs;
     QsLayerResult *layers;         /* per layer of the model */
@@ -101,6 +118,11 @@ void qs_result_unref(QsResult *result);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsResult, qs_result_unref)
 
 void qs_result_add_note(QsResult *result, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* Of QsStatePair: the state under the result's config. The caller frees them. */
+GArray *qs_result_state(const QsResult *result);
+/* Whether the pooled error of this measured tensor is left out of the headline as a state. */
+bool qs_result_is_state(const QsResult *result, int output);
 
 /* The task's agreement with fp32, or NaN. */
 double qs_result_agreement(const QsResult *result);

@@ -250,6 +250,29 @@ static void link_values(QsModel *model, const QsUsage *usage)
             links[graph->blocks[i].outputs[k]].leaves_block = true;
 }
 
+/* The nodes of a fused operator's expansion have the scope of that operator. */
+static const char *scope_of(const QsGraph *graph, const QsLayer *layer)
+{
+    const QsNode *node =
+        layer->node_count ? &graph->nodes[layer->nodes[layer->node_count - 1]] : NULL;
+    return !node ? NULL : node->has_origin ? graph->nodes[node->origin].scope : node->scope;
+}
+
+/* No label takes a name that selects something already. */
+static void label_layers(QsModel *model)
+{
+    g_autoptr(GHashTable) taken = qs_names_new();
+    for (int i = 0; i < model->layer_count; i++) {
+        g_hash_table_insert(taken, g_strdup(model->layers[i].name), NULL);
+        for (char **source = model->layers[i].sources; *source; source++)
+            g_hash_table_insert(taken, g_strdup(*source), NULL);
+    }
+    for (QsLayer *layer = model->layers; layer < model->layers + model->layer_count; layer++) {
+        const char *scope = layer->role == QS_ROLE_NONE ? NULL : scope_of(model->graph, layer);
+        layer->label = scope ? qs_names_claim(taken, scope) : g_strdup(layer->name);
+    }
+}
+
 static void list_rows(QsModel *model)
 {
     model->rows = g_new(int, model->layer_count);
@@ -260,6 +283,7 @@ static void list_rows(QsModel *model)
             continue;
         model->rows[model->row_count++] = i;
         g_hash_table_insert(model->layer_by_name, layer->name, layer);
+        g_hash_table_insert(model->layer_by_name, layer->label, layer);
         /* A fused node's name stands for several layers, which selectors find by their sources. */
         const QsNode *fused = qs_layer_origin(model->graph, layer);
         for (char **source = layer->sources; *source; source++)
@@ -288,5 +312,6 @@ void qs_model_form_layers(QsModel *model, const QsPatterns *patterns)
     model->layers = g_array_steal(layers, NULL);
     schedule(model);
     link_values(model, usage);
+    label_layers(model);
     list_rows(model);
 }

@@ -14,6 +14,7 @@ core_sources += files(
   'simplify.c',
   'sizes.c',
   'sort.c',
+  'state.c',
   'support.c',
 )
 

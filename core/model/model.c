@@ -13,6 +13,7 @@ static void free_ports(QsPort *ports, int count)
 static void layer_clear(QsLayer *layer)
 {
     g_free(layer->name);
+    g_free(layer->label);
     g_free(layer->op);
     g_free(layer->op_type);
     g_strfreev(layer->sources);

@@ -32,6 +32,7 @@ typedef struct {
  * of role NONE have no row and are never quantized. */
 typedef struct {
     char *name;     /* unique: its main node's, or the input's */
+    char *label;    /* unique, and what people are shown: the main node's scope, or else the name */
     char *op;       /* for display, such as "Conv+Relu", "Gelu" or "Input" */
     char *op_type;  /* of the main node, or the pattern's name; what @OpType selects */
     char **sources; /* the file's nodes that it covers; NULL-terminated */
@@ -103,7 +104,8 @@ typedef struct QsModel {
 void qs_model_free(QsModel *model);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsModel, qs_model_free)
 
-/* The row of this name, or the one that covers the ONNX node of this name; else QS_NONE. */
+/* The row of this name or label, or the one that covers the ONNX node of this name; else QS_NONE.
+ */
 int qs_model_find_layer(const QsModel *model, const char *name);
 
 /* The layer's kernel node, or NULL. */

@@ -15,9 +15,16 @@ void qs_task_choice_judge(QsTaskChoice *choice, char **outputs)
     choice->judged = *lines ? g_intern_string(lines) : NULL;
 }
 
+void qs_task_choice_state(QsTaskChoice *choice, char **pairs)
+{
+    g_autofree char *lines = g_strjoinv("\n", pairs);
+    choice->state = *lines && !g_str_equal(lines, "auto") ? g_intern_string(lines) : NULL;
+}
+
 bool qs_task_choice_equal(const QsTaskChoice *a, const QsTaskChoice *b)
 {
-    return a->task == b->task && a->judged == b->judged && a->postprocess == b->postprocess;
+    return a->task == b->task && a->judged == b->judged && a->postprocess == b->postprocess &&
+           a->state == b->state;
 }
 
 QsConfig *qs_config_new(const QsModel *model, const QsTarget *target)
@@ -101,6 +108,8 @@ char *qs_config_digest(const QsConfig *config)
         digest_entry(checksum, "task", config->task.task);
     if (config->task.judged)
         digest_entry(checksum, "judge", config->task.judged);
+    if (config->task.state)
+        digest_entry(checksum, "state", config->task.state);
     if (config->task.postprocess)
         digest_entry(checksum, "postprocess", config->task.postprocess);
     QsSettings base = qs_settings_default();

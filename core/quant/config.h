@@ -10,11 +10,13 @@ typedef struct {
     const char *task;        /* as --task takes it */
     const char *judged;      /* the values of --judge, one a line */
     const char *postprocess; /* a path */
+    const char *state;       /* the values of --state, one a line */
 } QsTaskChoice;
 
 /* Takes "auto" for NULL. */
 void qs_task_choice_name(QsTaskChoice *choice, const char *task);
 void qs_task_choice_judge(QsTaskChoice *choice, char **outputs);
+void qs_task_choice_state(QsTaskChoice *choice, char **pairs);
 bool qs_task_choice_equal(const QsTaskChoice *a, const QsTaskChoice *b);
 
 typedef struct {

@@ -6,6 +6,13 @@
 
 #include <string.h>
 
+static bool lies_in_module(const QsLayer *layer, const char *module)
+{
+    size_t length = strlen(module);
+    return !g_str_equal(layer->label, layer->name) && g_str_has_prefix(layer->label, module) &&
+           (layer->label[length] == '.' || layer->label[length] == '/');
+}
+
 static bool matches(const QsModel *model, const QsLayer *layer, const char *selector,
                     GPatternSpec *glob)
 {
@@ -14,7 +21,8 @@ static bool matches(const QsModel *model, const QsLayer *layer, const char *sele
     const QsNode *fused = selector[0] == '@' ? qs_layer_origin(model->graph, layer) : NULL;
     if (fused && g_ascii_strcasecmp(selector + 1, fused->op_type) == 0)
         return true;
-    if (g_pattern_spec_match_string(glob, layer->name))
+    if (g_pattern_spec_match_string(glob, layer->name) ||
+        g_pattern_spec_match_string(glob, layer->label) || lies_in_module(layer, selector))
         return true;
     for (char **source = layer->sources; source && *source; source++)
         if (g_pattern_spec_match_string(glob, *source))
@@ -42,6 +50,8 @@ static void refuse_name(const QsModel *model, const char *selector, GError **err
         const QsLayer *layer = &model->layers[i];
         if (layer->role != QS_ROLE_NONE) {
             g_ptr_array_add(names, layer->name);
+            if (!g_str_equal(layer->label, layer->name))
+                g_ptr_array_add(names, layer->label);
         } else if (strcmp(layer->name, selector) == 0) {
             qs_error_set(
                 error, QS_ERROR_INVALID,

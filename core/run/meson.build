@@ -2,6 +2,7 @@ core_sources += files(
   'activation.c',
   'epilogue.c',
   'exact_sums.c',
+  'feedback.c',
   'fixed_point.c',
   'forward.c',
   'layer_run.c',
@@ -10,6 +11,8 @@ core_sources += files(
   'nodes.c',
   'pass.c',
   'recurrent_state.c',
+  'state_file.c',
+  'steps.c',
   'stream_pool.c',
   'trace.c',
 )

@@ -1,6 +1,7 @@
 #include "core/run/pass.h"
 
 #include "core/base/parallel.h"
+#include "core/run/steps.h"
 
 static bool feeds_convolution(const QsModel *model, int value)
 {
@@ -13,7 +14,9 @@ QsTrace *qs_trace_of_sample(const QsModel *model, const QsDataset *dataset, int 
                             GError **error)
 {
     g_autofree QsTensor **inputs = g_new0(QsTensor *, model->input_count + 1);
-    if (!qs_dataset_load(dataset, sample, inputs, error))
+    if (dataset->steps
+            ? !qs_steps_load(dataset->steps, dataset->samples[sample].step, inputs, error)
+            : !qs_dataset_load(dataset, sample, inputs, error))
         return NULL;
     /* Once here, rather than in each run of the sample. */
     bool done = true;

@@ -1,5 +1,7 @@
 #include "core/runtime/judge_file.h"
 
+#include "core/run/steps.h"
+
 typedef struct {
     const QsEvaluator *evaluator;
     const QsFileRun *file;
@@ -7,7 +9,36 @@ typedef struct {
     QsScore *sums;
     QsResult *result;
     GError *outside_error;
+    QsFeedback feedback; /* without steps, each sample is run from its own inputs */
 } FilePass;
+
+static bool run_file(FilePass *pass, QsTrace *reference, QsFileSample *sample, GError **error)
+{
+    const QsFileRun *file = pass->file;
+    sample->reference = reference;
+    if (!qs_trace_run(reference, &sample->spec,
+                      file->keeps_reference ? NULL : pass->evaluator->judge->last_uses, error))
+        return false;
+    bool done = file->run(file->user, sample, error);
+    if (!done && file->is_outside)
+        pass->outside_error = g_error_copy(*error);
+    return done;
+}
+
+/* Takes the file through the steps that are no samples, up to this one. */
+static bool catch_up(FilePass *pass, int end, const QsExecution *execution, GError **error)
+{
+    QsFeedback *feedback = &pass->feedback;
+    for (int step = qs_feedback_resume(feedback, end); step < end; step++) {
+        g_autoptr(QsTrace) trace = qs_feedback_trace(feedback, step, error);
+        g_autoptr(QsTrace) reference = trace ? qs_trace_new_sibling(trace) : NULL;
+        QsFileSample sample = {.trace = trace, .spec.execution = execution};
+        if (!trace || !run_file(pass, reference, &sample, error) ||
+            !qs_feedback_keep(feedback, step, trace, &sample.spec, error))
+            return false;
+    }
+    return true;
+}
 
 /* A sample's record holds the judge's scores, and then a gap per layer. */
 static bool run_sample(void *user, const QsSampleRun *run, GError **error)
@@ -16,20 +47,19 @@ static bool run_sample(void *user, const QsSampleRun *run, GError **error)
     const QsFileRun *file = pass->file;
     const QsJudge *judge = pass->evaluator->judge;
     QsScore *scores = run->record;
+    QsFeedback *feedback = pass->feedback.steps ? &pass->feedback : NULL;
+    int step = pass->evaluator->dataset->samples[run->sample].step;
+    if (feedback && !catch_up(pass, step, &run->execution, error))
+        return false;
     g_autoptr(QsTrace) reference = qs_trace_new_sibling(run->inputs),
-                       trace = qs_trace_new_sibling(run->inputs);
-    QsFileSample sample = {.reference = reference,
-                           .trace = trace,
+                       trace = feedback ? qs_feedback_trace(feedback, step, error)
+                                        : qs_trace_new_sibling(run->inputs);
+    QsFileSample sample = {.trace = trace,
                            .spec.execution = &run->execution,
                            .gaps = (QsLayerGap *)(scores + judge->count)};
-    if (!qs_trace_run(reference, &sample.spec, file->keeps_reference ? NULL : judge->last_uses,
-                      error))
+    if (!trace || !run_file(pass, reference, &sample, error) ||
+        (feedback && !qs_feedback_keep(feedback, step, trace, &sample.spec, error)))
         return false;
-    if (!file->run(file->user, &sample, error)) {
-        if (file->is_outside)
-            pass->outside_error = g_error_copy(*error);
-        return false;
-    }
     g_autoptr(QsReferenceOutputs) fp32_outputs = qs_reference_outputs_new(
         judge, &pass->evaluator->dataset->samples[run->sample], reference, &run->execution, error);
     if (!fp32_outputs || !qs_judge_score(judge, fp32_outputs, trace, &sample.spec, scores, error))
@@ -70,7 +100,10 @@ QsResult *qs_judge_file(const QsEvaluator *evaluator, const QsPlan *plan, const 
                       .sums = sums,
                       .result = result};
     QsStreamPool pool = *evaluator->pool;
-    pool.count = file->is_outside ? 1 : pool.count;
+    /* A check of layers or of single samples needs the same inputs on both sides. */
+    if (!file->gaps && !file->sample_scores)
+        state.feedback.steps = evaluator->dataset->steps;
+    pool.count = file->is_outside || state.feedback.steps ? 1 : pool.count;
     QsPassSetup setup = {
         .pool = &pool, .model = plan->model, .dataset = evaluator->dataset, .progress = progress};
     QsPass pass = {
@@ -86,7 +119,9 @@ QsResult *qs_judge_file(const QsEvaluator *evaluator, const QsPlan *plan, const 
     /* Who asks for each sample's scores only checks them, and reports no task. */
     if (!file->sample_scores)
         qs_gathering_start(&gathering, evaluator->judge, evaluator->dataset);
-    if (qs_pass_run(&setup, &pass, error)) {
+    bool done = qs_pass_run(&setup, &pass, error);
+    qs_feedback_clear(&state.feedback);
+    if (done) {
         qs_judge_report(evaluator->judge, sums, result);
         return qs_gathering_finish(&gathering, result, error) ? g_steal_pointer(&result) : NULL;
     }

@@ -25,7 +25,9 @@ double qs_robust_noise(const QsJudge *judge, const QsScore *scores)
     bool any_in_headline = judge->judged[qs_judge_worst(judge, scores)].in_headline;
     double noise = 0;
     for (int i = 0; i < judge->first_of_task; i++)
-        if (judge->judged[i].in_headline == any_in_headline)
+        /* On single steps, the state's error is the only sign of what would build up. */
+        if (judge->judged[i].in_headline == any_in_headline ||
+            (judge->judged[i].is_state && !judge->sees_drift))
             noise += robust_noise(&scores[i]);
     /* Where the samples leave the task's loss at 0, as pictures of nothing do, the outputs' noise
      * still orders the trials. 30 dB down, it decides nothing else. */

@@ -191,6 +191,15 @@ static bool read_judged(QsConfig *config, const cJSON *item, GError **error)
     return true;
 }
 
+static bool read_state(QsConfig *config, const cJSON *item, GError **error)
+{
+    g_auto(GStrv) pairs = NULL;
+    if (!read_strings(&pairs, item, error))
+        return false;
+    qs_task_choice_state(&config->task, pairs);
+    return true;
+}
+
 static bool read_postprocess(QsConfig *config, const cJSON *item, GError **error)
 {
     config->task.postprocess = g_intern_string(cJSON_GetStringValue(item));
@@ -213,6 +222,7 @@ static const struct {
     {"against", read_against}, {"defaults", read_defaults},
     {"layers", read_layers},   {"task", read_task},
     {"judge", read_judged},    {"postprocess", read_postprocess},
+    {"state", read_state},
 };
 
 /* The format comes first, since a later one may have keys that this version does not know. */

@@ -171,6 +171,9 @@ char *qs_config_to_json(const QsConfig *config, const QsPlan *plan)
     g_auto(GStrv) judged = config->task.judged ? g_strsplit(config->task.judged, "\n", -1) : NULL;
     if (judged)
         add_strings(root, "judge", judged);
+    g_auto(GStrv) state = config->task.state ? g_strsplit(config->task.state, "\n", -1) : NULL;
+    if (state)
+        add_strings(root, "state", state);
     if (config->task.postprocess)
         cJSON_AddItemToObject(root, "postprocess", string_of(config->task.postprocess));
     QsSettings target_defaults = qs_target_defaults(config->target);

@@ -118,7 +118,7 @@ static void compare_outputs(QsBaseline *baseline, const cJSON *earlier, const Qs
     for (int index = 0; index < model->measured_count; index++) {
         const QsOutputResult *output = &result->outputs[index];
         const cJSON *before = look_up(outputs, model->measured[index].name);
-        if (model->measured[index].in_headline ||
+        if ((model->measured[index].in_headline && !qs_result_is_state(result, index)) ||
             (index == result->worst_output && output->part_count == 0))
             add_change(baseline->outputs, model->measured[index].name, NULL, before,
                        qs_loss_sqnr_db(output->loss));

@@ -101,7 +101,7 @@ static void add_series(GString *svg, const QsResult *result, AxisRange decades, 
         double x = place((AxisRange){0, model->row_count + 1}, row + 1, LEFT, RIGHT);
         double y = place(decades, log10(l2), BOTTOM, TOP);
         g_autofree char *tip = g_strdup_printf(
-            "%s: %s%s %s", model->layers[model->rows[row]].name,
+            "%s: %s%s %s", model->layers[model->rows[row]].label,
             series == IMPACT && result->layers[model->rows[row]].impact_is_estimate ? "estimated "
                                                                                     : "",
             names[series], qs_figure_percent(l2).text);
@@ -132,6 +132,32 @@ void qs_chart_depth(QsDocument *document, const QsResult *result)
     for (int series = 0; series < SERIES_COUNT; series++)
         add_series(svg, result, decades, series);
     qs_document_add(document, QS_PART_HEADING, "Error along the model (relative L2)");
+    qs_document_add(document, QS_PART_MARKUP, "%s</svg></figure>\n", svg->str);
+}
+
+void qs_chart_drift(QsDocument *document, const QsResult *result)
+{
+    const QsDrift *drift = &result->drift;
+    if (drift->span_count < 2)
+        return;
+    AxisRange steps = {0, drift->longest + 1}, levels = {INFINITY, -INFINITY};
+    for (int i = 0; i < drift->span_count; i++) {
+        levels.low = fmin(levels.low, floor(qs_loss_sqnr_db(drift->spans[i].loss) - 1));
+        levels.high = fmax(levels.high, ceil(qs_loss_sqnr_db(drift->spans[i].loss) + 1));
+    }
+    g_autoptr(GString) svg = begin_chart("SQNR over time", "step"), line = g_string_new(NULL);
+    double tick = tick_step(levels.high - levels.low);
+    for (int i = (int)ceil(levels.low / tick); i * tick <= levels.high; i++)
+        add_level(svg, place(levels, i * tick, BOTTOM, TOP), qs_figure_db(i * tick).text);
+    for (const QsDriftSpan *span = drift->spans; span < drift->spans + drift->span_count; span++) {
+        double x = place(steps, (span->first + span->last) / 2.0, LEFT, RIGHT);
+        double decibels = qs_loss_sqnr_db(span->loss), y = place(levels, decibels, BOTTOM, TOP);
+        add_label(svg, x, BOTTOM + 18, "middle", qs_figure_steps(span->first, span->last).text);
+        add_dot(svg, "first", x, y, 3, qs_figure_db(decibels).text);
+        g_string_append_printf(line, "%.1f,%.1f ", x, y);
+    }
+    qs_markup_append(svg, "<polyline class=\"line first\" points=\"%s\"/>\n", line->str);
+    qs_document_add(document, QS_PART_HEADING, "Error over time (SQNR in dB)");
     qs_document_add(document, QS_PART_MARKUP, "%s</svg></figure>\n", svg->str);
 }
 
@@ -203,7 +229,7 @@ void qs_chart_histograms(QsDocument *document, const QsResult *result, bool all)
             char *key = g_strdup_printf("%a %d %s", qs_quantizer_scale(&quantizer),
                                         qs_quantizer_zero_point(&quantizer), activation->name);
             if (g_hash_table_add(drawn, key) && room-- > 0)
-                add_histogram(svg, model->layers[layer].name, activation);
+                add_histogram(svg, model->layers[layer].label, activation);
         }
     }
     if (svg->len == 0)

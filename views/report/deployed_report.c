@@ -57,7 +57,7 @@ void qs_section_deployed_layers(QsDocument *document, const QsDeployed *deployed
             table = qs_document_table(document, ">#|~layer|<op|#ms|<kernels");
         }
         qs_sheet_integer(table, row + 1);
-        qs_sheet_text(table, model->layers[model->rows[row]].name);
+        qs_sheet_text(table, model->layers[model->rows[row]].label);
         qs_sheet_text(table, model->layers[model->rows[row]].op);
         qs_sheet_figure(table, layer->seconds, milliseconds(layer->seconds));
         qs_sheet_text(table, layer->kernel);

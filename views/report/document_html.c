@@ -120,7 +120,7 @@ char *qs_document_html(const QsDocument *document)
     g_autofree char *hash = script_hash(qs_page_script);
     qs_markup_append(page,
                      "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
-                     "style-src 'unsafe-inline'; script-src 'sha256-%s'\">\n"
+                     "img-src data:; style-src 'unsafe-inline'; script-src 'sha256-%s'\">\n"
                      "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
                      "<title>%s</title>\n",
                      hash, document->title);

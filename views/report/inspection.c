@@ -161,7 +161,7 @@ static void add_layer_table(QsDocument *document, const QsInspection *inspection
         OpTotals tally = {0};
         add_to_tally(&tally, inspection, layer);
         qs_sheet_integer(table, row + 1);
-        qs_sheet_text(table, model->layers[layer].name);
+        qs_sheet_text(table, model->layers[layer].label);
         qs_sheet_text(table, model->layers[layer].op);
         qs_sheet_text(table, shape ? shape : "-");
         add_counts(table, &tally);

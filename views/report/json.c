@@ -121,6 +121,8 @@ cJSON *qs_json_loss(cJSON *object, QsLoss loss)
 cJSON *qs_json_layer(cJSON *object, const QsLayer *layer)
 {
     qs_json_string(object, "name", layer->name);
+    if (!g_str_equal(layer->label, layer->name))
+        qs_json_string(object, "scope", layer->label);
     qs_json_string(object, "op", layer->op);
     qs_json_strings(object, "nodes", layer->sources);
     return object;

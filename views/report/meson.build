@@ -7,6 +7,7 @@ views_sources += files(
   'document_html.c',
   'document_markdown.c',
   'document_text.c',
+  'gallery.c',
   'insight.c',
   'inspection.c',
   'json.c',

@@ -2,6 +2,7 @@
 
 #include "views/report/charts.h"
 #include "views/report/deployed_report.h"
+#include "views/report/gallery.h"
 #include "views/report/sections.h"
 
 enum { SCREEN_ROWS = 36 };
@@ -34,6 +35,8 @@ static QsDocument *compose(const QsReport *report, const QsBrevity *brevity, boo
     if (report->tuning && with_charts)
         qs_chart_curve(document, report->tuning);
     if (with_charts) {
+        qs_gallery(document, report->sample_views);
+        qs_chart_drift(document, result);
         qs_chart_depth(document, result);
         qs_chart_histograms(document, result, report->all || report->histograms);
     }
@@ -84,7 +87,7 @@ static const QsReportFormat formats[] = {
     {"json", {".json"}, qs_report_json, .has_histograms = true},
     {"csv", {".csv"}, qs_report_csv, .is_one_table = true},
     {"markdown", {".md", ".markdown"}, write_markdown},
-    {"html", {".html", ".htm"}, write_html, .has_histograms = true},
+    {"html", {".html", ".htm"}, write_html, .has_histograms = true, .shows_samples = true},
 };
 
 const QsReportFormat *qs_report_format_at(int index)

@@ -9,13 +9,14 @@
 /* Borrows everything. */
 typedef struct {
     const QsResult *result;
-    const QsDetail *detail;     /* or NULL */
-    const QsTuning *tuning;     /* or NULL */
-    const QsDeployed *deployed; /* or NULL */
-    const QsResult *dumped;     /* the notes and findings of --tensors; or NULL */
-    const QsBaseline *baseline; /* or NULL */
-    char **missed;              /* a sentence per gate not met; NULL where none was set */
-    char **export_command;      /* that writes the model reported on, unquoted; or NULL */
+    const QsDetail *detail;        /* or NULL */
+    const QsTuning *tuning;        /* or NULL */
+    const QsDeployed *deployed;    /* or NULL */
+    const QsResult *dumped;        /* the notes and findings of --tensors; or NULL */
+    const QsBaseline *baseline;    /* or NULL */
+    const GPtrArray *sample_views; /* of QsSampleView; or NULL */
+    char **missed;                 /* a sentence per gate not met; NULL where none was set */
+    char **export_command;         /* that writes the model reported on, unquoted; or NULL */
     bool all, histograms;
     int width; /* of text, in columns */
 } QsReport;
@@ -24,7 +25,7 @@ typedef struct {
     const char *name;
     const char *extensions[3];              /* with their dots; NULL-terminated */
     char *(*write)(const QsReport *report); /* the caller frees the text */
-    bool has_histograms, is_one_table;
+    bool has_histograms, is_one_table, shows_samples;
 } QsReportFormat;
 
 /* NULL past the last. */

@@ -93,7 +93,8 @@ void qs_json_outputs(cJSON *parent, const QsResult *result)
         cJSON *object = qs_json_loss(add_named(array, measured->name), output->loss);
         qs_json_number(object, "cosine", output->cosine);
         qs_json_number(object, "max_abs_error", output->max_abs_error);
-        qs_json_bool(object, "in_headline", measured->in_headline);
+        qs_json_bool(object, "in_headline",
+                     measured->in_headline && !qs_result_is_state(result, index));
         if (measured->note)
             qs_json_string(object, "note", measured->note);
         add_top_1(object, output);
@@ -120,6 +121,30 @@ void qs_json_findings(cJSON *parent, const QsResult *result)
         qs_json_number(object, "sqnr_db_after", finding->sqnr_db_after);
         qs_json_integer(object, "samples", finding->samples);
         qs_json_number(object, "int8_mac_share_after", finding->int8_mac_share);
+    }
+}
+
+static void add_state(cJSON *root, const QsResult *result)
+{
+    const QsModel *model = result->plan->model;
+    g_autoptr(GArray) pairs = qs_result_state(result);
+    if (pairs->len == 0)
+        return;
+    cJSON *state = qs_json_object(root, "state"), *list = qs_json_array(state, "pairs");
+    for (guint i = 0; i < pairs->len; i++) {
+        QsStatePair pair = g_array_index(pairs, QsStatePair, i);
+        cJSON *object = qs_json_object(list, NULL);
+        qs_json_string(object, "output", model->outputs[pair.output].name);
+        qs_json_string(object, "input", model->inputs[pair.input].name);
+    }
+    const QsDrift *drift = &result->drift;
+    qs_json_integer(state, "sequences", drift->sequences);
+    list = qs_json_array(state, "over_time");
+    for (const QsDriftSpan *span = drift->spans; span < drift->spans + drift->span_count; span++) {
+        cJSON *object = qs_json_object(list, NULL);
+        qs_json_integer(object, "first_step", span->first);
+        qs_json_integer(object, "last_step", span->last);
+        qs_json_loss(object, span->loss);
     }
 }
 
@@ -159,6 +184,7 @@ char *qs_report_json(const QsReport *report)
     add_gates(root, report);
     add_calibration(qs_json_object(root, "calibration"), result->plan);
     qs_json_outputs(root, result);
+    add_state(root, result);
     qs_json_findings(root, result);
     if (report->dumped) {
         cJSON *tensors = qs_json_object(root, "tensors");

@@ -96,7 +96,7 @@ void qs_section_detail(QsDocument *document, const QsDetail *detail, bool all)
 {
     const QsPlan *plan = detail->plan;
     const QsLayer *layer = &plan->model->layers[detail->layer];
-    qs_document_add(document, QS_PART_HEADING, "Layer %s (%s in %s, on %d sample%s)", layer->name,
+    qs_document_add(document, QS_PART_HEADING, "Layer %s (%s in %s, on %d sample%s)", layer->label,
                     layer->op, qs_precision_name(plan->layers[detail->layer].precision),
                     detail->samples, qs_text_plural(detail->samples));
     add_own_error(document, detail);

@@ -101,6 +101,40 @@ static void add_outputs(QsDocument *document, const QsResult *result)
         qs_document_field(document, "", "and %d more, which --all lists", count - 1);
 }
 
+static void add_state(QsDocument *document, const QsResult *result)
+{
+    const QsModel *model = result->plan->model;
+    g_autoptr(GArray) pairs = qs_result_state(result);
+    if (pairs->len == 0)
+        return;
+    const QsStatePair *worst = (const QsStatePair *)pairs->data, *end = worst + pairs->len;
+    for (const QsStatePair *pair = worst; pair < end; pair++)
+        if (qs_loss_l2(result->outputs[pair->output].loss) >
+            qs_loss_l2(result->outputs[worst->output].loss))
+            worst = pair;
+    g_autoptr(GString) line = g_string_new(NULL);
+    g_string_printf(line, "'%s' feeds '%s' (%s dB", model->outputs[worst->output].name,
+                    model->inputs[worst->input].name,
+                    qs_figure_db(qs_loss_sqnr_db(result->outputs[worst->output].loss)).text);
+    if (pairs->len > 1)
+        g_string_append_printf(line, ", the worst of %u", pairs->len);
+    const QsDrift *drift = &result->drift;
+    if (drift->span_count == 0) {
+        qs_document_field(document, "State", "%s); judged on single steps", line->str);
+        return;
+    }
+    qs_document_field(document, "State",
+                      "%s); each run fed back its own in %d sequence%s of %s%d steps", line->str,
+                      drift->sequences, qs_text_plural(drift->sequences),
+                      drift->sequences > 1 ? "up to " : "", drift->longest);
+    g_string_truncate(line, 0);
+    for (int i = 0; i < drift->span_count; i++)
+        g_string_append_printf(line, "%s ",
+                               qs_figure_db(qs_loss_sqnr_db(drift->spans[i].loss)).text);
+    qs_document_field(document, "Over time", "%sdB, from step %d to %d", line->str,
+                      drift->spans[0].first, drift->spans[drift->span_count - 1].last);
+}
+
 /* oneDNN has no int8 kernel for some layers, and of those the run shows nothing. */
 static void add_native_share(QsDocument *document, const QsResult *result, bool is_exact)
 {
@@ -117,7 +151,7 @@ static void add_native_share(QsDocument *document, const QsResult *result, bool 
         if (result->layers[layer].has_stray && plan->layers[layer].accumulator_bits != 16)
             native++;
         else if (others++ == 0)
-            other_name = row->name;
+            other_name = row->label;
     }
     g_autoptr(GString) text = g_string_new(NULL);
     if (native == 0)
@@ -147,11 +181,11 @@ static void add_kernel_faults(QsDocument *document, const QsResult *result)
         overflows += figures->overflows;
         if (stray > most_stray) {
             most_stray = stray;
-            stray_name = model->layers[layer].name;
+            stray_name = model->layers[layer].label;
         }
         if (figures->overflows > most_overflows) {
             most_overflows = figures->overflows;
-            overflow_name = model->layers[layer].name;
+            overflow_name = model->layers[layer].label;
         }
     }
     if (stray_name)
@@ -190,6 +224,7 @@ void qs_section_facts(QsDocument *document, const QsResult *result, const QsBrev
     add_fallbacks(document, result->plan);
     if (is_brief)
         add_outputs(document, result);
+    add_state(document, result);
     add_samples(document, result, is_brief ? BRIEF_SAMPLES : G_MAXINT);
     add_kernel_faults(document, result);
     add_notes(document, result, brevity->notes);
@@ -209,9 +244,10 @@ void qs_section_outputs(QsDocument *document, const QsResult *result)
         qs_sheet_figure(table, output->cosine, qs_figure_number(output->cosine));
         qs_sheet_figure(table, output->max_abs_error, qs_figure_number(output->max_abs_error));
         qs_sheet_percent(table, (double)output->agreed / (double)output->items);
-        qs_sheet_text(table, model->measured[index].in_headline ? ""
-                             : output->part_count > 0           ? "judged by its parts"
-                                                                : "not in the headline");
+        qs_sheet_text(table, qs_result_is_state(result, index)    ? "state; not in the headline"
+                             : model->measured[index].in_headline ? ""
+                             : output->part_count > 0             ? "judged by its parts"
+                                                                  : "not in the headline");
         for (const QsPartResult *part = output->parts; part < output->parts + output->part_count;
              part++) {
             g_autofree char *remark = g_strconcat("part of ", model->measured[index].name, NULL);

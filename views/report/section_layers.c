@@ -52,7 +52,7 @@ static void add_row(QsSheet *table, const QsResult *result, int row, const Colum
     int layer = plan->model->rows[row];
     const QsLayerResult *figures = &result->layers[layer];
     qs_sheet_integer(table, row + 1);
-    qs_sheet_text(table, plan->model->layers[layer].name);
+    qs_sheet_text(table, plan->model->layers[layer].label);
     qs_sheet_text(table, plan->model->layers[layer].op);
     g_autofree char *precision = g_strconcat(qs_precision_name(plan->layers[layer].precision),
                                              plan->layers[layer].fallback ? "*" : "", NULL);

@@ -108,7 +108,7 @@ static void add_finding(QsDocument *document, const QsResult *result, int index,
 {
     const QsFinding *finding = &result->findings[index];
     const char *layer =
-        finding->layer == QS_NONE ? "" : result->plan->model->layers[finding->layer].name;
+        finding->layer == QS_NONE ? "" : result->plan->model->layers[finding->layer].label;
     const char *evidence = finding->evidence ? finding->evidence : "";
     qs_document_item(document, index + 1, "%s%s%s%s%s%s%s", layer, *layer ? ": " : "",
                      finding->message, full_stop(finding->message), *evidence ? " Evidence: " : "",

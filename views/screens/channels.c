@@ -148,7 +148,7 @@ static void draw(QsUi *ui, QsCanvas *canvas, QsRect area)
     QsRect title = qs_rect_inset(qs_rect_take_top(&area, 1), 1);
     qs_canvas_offer_right(canvas, &title, QS_PLAIN, " %s %d channels",
                           state->of_input ? "[input] output" : "input [output]", count);
-    qs_canvas_name(canvas, &title, QS_BOLD, ui->scene->model->layers[ui->rows->selected].name);
+    qs_canvas_name(canvas, &title, QS_BOLD, ui->scene->model->layers[ui->rows->selected].label);
     if (channels.equalized)
         qs_canvas_offer(canvas, &title, QS_WARN, "  ranges before equalization");
     qs_diagnosis_draw(ui, canvas, qs_rect_take_bottom(&area, 2));

@@ -75,11 +75,11 @@ static void add_rank(GString *text, QsUi *ui, int layer)
         g_string_append_printf(text, "Ranks %d of %d by %s. ", rank, count, qs_metric_name(metric));
     else if (qs_scene_l2(scene, layer, QS_METRIC_OWN) == 0)
         g_string_append(text, "Adds no error. ");
-    g_autofree char *name = qs_rows_brief_name(ui->rows, scene->model->layers[worst].name);
+    g_autofree char *name = qs_rows_brief_name(ui->rows, scene->model->layers[worst].label);
     if (worst != layer && !qs_is_walking_the_ranking(ui))
         g_string_append_printf(
             text, "w goes to the worst, %s (%s). ",
-            ui->rows->longest_name > LONG_NAME ? name : scene->model->layers[worst].name,
+            ui->rows->longest_name > LONG_NAME ? name : scene->model->layers[worst].label,
             qs_scene_figure(scene, worst, metric).text);
 }
 

@@ -31,7 +31,7 @@ int qs_edit_subject(const QsUi *ui)
 
 static char *name_layers(const QsModel *model, const int *layers, int count)
 {
-    return count == 1 ? g_strdup(model->layers[layers[0]].name)
+    return count == 1 ? g_strdup(model->layers[layers[0]].label)
                       : g_strdup_printf("%d layers", count);
 }
 

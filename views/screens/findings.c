@@ -49,7 +49,7 @@ static void draw_list(QsUi *ui, QsCanvas *canvas, QsRect area, bool stale)
         qs_rows_draw_name(ui->rows, canvas, qs_table_cell(&table, row, LAYER), style,
                           finding->layer == QS_NONE
                               ? "(the model)"
-                              : ui->scene->model->layers[finding->layer].name);
+                              : ui->scene->model->layers[finding->layer].label);
         qs_table_text(&table, row, CAUSE, stale ? QS_DIM : QS_WARN, finding->cause);
         QsRect message = qs_table_cell(&table, row, MESSAGE);
         qs_canvas_write(canvas, &message, QS_DIM, "%s", finding->message);

@@ -78,7 +78,7 @@ static void jump_to_other(QsUi *ui, int unused G_GNUC_UNUSED)
         return;
     g_autoptr(GArray) layers = neighbours_of(ui->rows, jumps->linked, jumps->upstream);
     const char *role = jumps->upstream ? "producer" : "reader";
-    const char *origin = ui->scene->model->layers[jumps->linked].name;
+    const char *origin = ui->scene->model->layers[jumps->linked].label;
     if (layers->len == 0) {
         qs_ui_say(ui, QS_WARN, "%s has no %s", origin, role);
         return;

@@ -142,7 +142,7 @@ static void draw_layer(const QsRows *rows, const QsTable *table, int index)
     const QsSettings *settings = &scene->config->layers[layer];
     bool found = rows->search && qs_layer_matches(described, rows->search);
     qs_rows_draw_name(rows, table->canvas, qs_table_cell(table, index, NAME),
-                      found ? QS_ACCENT | QS_BOLD : QS_PLAIN, described->name);
+                      found ? QS_ACCENT | QS_BOLD : QS_PLAIN, described->label);
     qs_table_text(table, index, OP, QS_DIM, described->op);
     draw_output(scene, table, index, layer);
     draw_kernel(scene, table, index, layer);
@@ -183,8 +183,8 @@ static LayersScreen *state_of(QsUi *ui, const QsCanvas *canvas)
     const QsModel *model = ui->scene->model;
     for (int i = state->longest_op > 0 ? model->row_count : 0; i < model->row_count; i++) {
         const QsLayer *layer = &model->layers[model->rows[i]];
-        state->longest_name = MAX(state->longest_name, qs_canvas_measure(canvas, layer->name));
-        g_autofree char *brief = qs_rows_brief_name(ui->rows, layer->name);
+        state->longest_name = MAX(state->longest_name, qs_canvas_measure(canvas, layer->label));
+        g_autofree char *brief = qs_rows_brief_name(ui->rows, layer->label);
         state->longest_brief = MAX(state->longest_brief, qs_canvas_measure(canvas, brief));
         state->longest_op = MAX(state->longest_op, qs_canvas_measure(canvas, layer->op));
     }

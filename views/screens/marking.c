@@ -54,7 +54,8 @@ static void mark_alike(QsUi *ui, int by)
         if (by == BY_OPERATOR)
             alike = g_str_equal(layer->op_type, model->layers[rows->selected].op_type);
         else if (by == BY_BLOCK)
-            alike = block ? g_str_has_prefix(layer->name, block) : model->rows[i] == rows->selected;
+            alike =
+                block ? g_str_has_prefix(layer->label, block) : model->rows[i] == rows->selected;
         if (alike && rows->row_of[model->rows[i]] != QS_NONE)
             qs_rows_mark(rows, model->rows[i], true);
     }

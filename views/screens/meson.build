@@ -21,6 +21,7 @@ views_sources += files(
   'page.c',
   'panes.c',
   'rows.c',
+  'samples.c',
   'search.c',
   'settings.c',
   'tensor_pane.c',

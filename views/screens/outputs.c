@@ -58,6 +58,19 @@ static void add_result(QsPage *page, const QsScene *scene)
                    qs_figure_db(result->sqnr_db_high).text);
 }
 
+static void add_drift(QsPage *page, const QsScene *scene)
+{
+    const QsDrift *drift = &scene->latest.result->drift;
+    if (drift->span_count > 0)
+        qs_page_heading(page,
+                        "The worst output over time, with each run feeding back its own state");
+    for (const QsDriftSpan *span = drift->spans; span < drift->spans + drift->span_count; span++) {
+        g_autofree char *name =
+            g_strconcat("step ", qs_figure_steps(span->first, span->last).text, NULL);
+        add_figure(page, name, 0, qs_loss_sqnr_db(span->loss), qs_scene_is_stale(scene));
+    }
+}
+
 static void add_samples(QsPage *page, const QsScene *scene)
 {
     const QsResult *result = scene->latest.result;
@@ -91,19 +104,34 @@ static void add_notes(QsPage *page, const QsScene *scene)
 static void draw(QsUi *ui, QsCanvas *canvas, QsRect area)
 {
     QsPage page = qs_page_begin(ui, canvas, area);
-    if (ui->scene->latest.result)
+    if (ui->scene->latest.result) {
         add_result(&page, ui->scene);
-    else
+        add_drift(&page, ui->scene);
+    } else {
         qs_page_paragraph(&page, 0, QS_DIM, "The outputs are measured after calibration.");
+    }
     add_notes(&page, ui->scene);
     if (ui->scene->latest.result)
         add_samples(&page, ui->scene);
     qs_page_end(ui, &page);
 }
 
+static void open_samples(QsUi *ui, int unused G_GNUC_UNUSED)
+{
+    qs_ui_open(ui, &qs_screen_samples);
+}
+
+static const QsBinding bindings[] = {
+    {{QS_KEY_ENTER}, "Samples", "Look at the worst samples, with both runs' answers", open_samples},
+    {{0}},
+};
+
+static const QsKeyGroup keys = {"Outputs", bindings};
+
 const QsScreen qs_screen_outputs = {
     .title = "Outputs",
     .state_size = sizeof(QsScroll),
     .draw = draw,
     .move = qs_page_move,
+    .keys = {&keys},
 };

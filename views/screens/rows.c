@@ -9,7 +9,7 @@
 
 static const char *name_of(const QsRows *rows, int layer)
 {
-    return rows->scene->model->layers[layer].name;
+    return rows->scene->model->layers[layer].label;
 }
 
 /* The length of the name's next prefix after one of this length, or 0. */
@@ -181,7 +181,7 @@ static int compare_errors(const void *a, const void *b, void *user)
 static int compare_names(const void *a, const void *b, void *user)
 {
     const QsLayer *layers = user;
-    return strverscmp(layers[*(const int *)a].name, layers[*(const int *)b].name);
+    return strverscmp(layers[*(const int *)a].label, layers[*(const int *)b].label);
 }
 
 int *qs_rows_ranked(const QsScene *scene, QsOrder order)
@@ -217,12 +217,14 @@ void qs_rows_filter(QsRows *rows, const char *pattern)
 
 bool qs_layer_matches(const QsLayer *layer, const char *pattern)
 {
-    if (strcasestr(layer->name, pattern) || strcasestr(layer->op, pattern))
+    if (strcasestr(layer->label, pattern) || strcasestr(layer->name, pattern) ||
+        strcasestr(layer->op, pattern))
         return true;
     if (pattern[0] == '@')
         return g_ascii_strcasecmp(layer->op_type, pattern + 1) == 0;
-    return strpbrk(pattern, "*?") && g_utf8_validate(layer->name, -1, NULL) &&
-           g_pattern_match_simple(pattern, layer->name);
+    return strpbrk(pattern, "*?") && g_utf8_validate(layer->label, -1, NULL) &&
+           (g_pattern_match_simple(pattern, layer->label) ||
+            g_pattern_match_simple(pattern, layer->name));
 }
 
 char *qs_rows_block(const QsRows *rows)

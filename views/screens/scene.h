@@ -4,6 +4,7 @@
 
 #include "core/analysis/detail.h"
 #include "core/metrics/history.h"
+#include "core/metrics/sample_view.h"
 #include "core/runtime/deployed.h"
 #include "core/tune/tuning.h"
 
@@ -56,6 +57,7 @@ typedef struct {
     QsResult *before;        /* the last earlier one on every sample, or NULL */
     QsReadings *readings;    /* per layer */
     QsDetail **details;      /* per layer, under the present config; NULL where not measured */
+    GPtrArray *sample_views; /* of QsSampleView, under the present config; or NULL */
     QsWeightSpread *weights; /* of the layer last looked at, or NULL */
 
     char *stage; /* of the work under way; NULL when there is none */
@@ -102,4 +104,5 @@ typedef struct {
     bool detail_first; /* the detail is its subject, so an evaluation should give way */
     bool weights;
     bool history;
+    bool sample_views;
 } QsWants;

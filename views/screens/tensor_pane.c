@@ -60,7 +60,7 @@ static void draw_title(const QsUi *ui, QsCanvas *canvas, QsRect line, const Tens
     qs_canvas_offer(canvas, &line, QS_PLAIN, " ");
     QsRect name = line;
     qs_rect_take_right(&name, MIN((int)tabs->len + 1, line.width / 2));
-    qs_canvas_name(canvas, &name, QS_BOLD, ui->scene->model->layers[ui->rows->selected].name);
+    qs_canvas_name(canvas, &name, QS_BOLD, ui->scene->model->layers[ui->rows->selected].label);
     qs_rect_take_left(&line, name.x - line.x);
     if (!qs_canvas_offer(canvas, &line, QS_PLAIN, "%s ", tabs->str))
         qs_canvas_offer(canvas, &line, QS_PLAIN, ": [%s] ",

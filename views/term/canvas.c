@@ -175,6 +175,12 @@ void qs_canvas_fill(QsCanvas *canvas, QsRect area, QsStyle style, const char *sy
             set_cell(canvas, x, y, content);
 }
 
+void qs_canvas_pixels(QsCanvas *canvas, int x, int y, uint8_t upper, uint8_t lower)
+{
+    set_cell(canvas, x, y,
+             (QsCell){.character = g_utf8_get_char("▀"), .upper = upper, .lower = lower});
+}
+
 void qs_canvas_restyle(QsCanvas *canvas, QsRect area, QsStyle style)
 {
     for (int y = area.y; y < area.y + area.height; y++)

@@ -26,6 +26,7 @@ typedef struct {
     gunichar character; /* 0 in the right half of a wide one */
     gunichar combining; /* or 0 */
     QsStyle style;
+    uint8_t upper, lower; /* of a pair of pixels, in the 256-colour palette; else 0 */
 } QsCell;
 
 typedef struct {
@@ -33,6 +34,7 @@ typedef struct {
     bool unicode;
     QsCell *cells;        /* row by row */
     int caret_x, caret_y; /* negative to hide it */
+    bool has_pixels;      /* the terminal can show qs_canvas_pixels */
 } QsCanvas;
 
 QsCanvas *qs_canvas_new(int width, int height, bool unicode);
@@ -60,6 +62,8 @@ void qs_canvas_paragraph(QsCanvas *canvas, QsRect *area, QsStyle style, const ch
 /* symbol takes one column. */
 void qs_canvas_put(QsCanvas *canvas, int x, int y, QsStyle style, const char *symbol);
 void qs_canvas_fill(QsCanvas *canvas, QsRect area, QsStyle style, const char *symbol);
+/* Colours the two halves of a cell, with entries of the palette from 16 on. */
+void qs_canvas_pixels(QsCanvas *canvas, int x, int y, uint8_t upper, uint8_t lower);
 void qs_canvas_restyle(QsCanvas *canvas, QsRect area, QsStyle style);
 
 /* Draws a rule along the top of area and cuts it off. Returns the room on it for a title. */

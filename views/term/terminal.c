@@ -148,17 +148,23 @@ QsCanvas *qs_terminal_new_canvas(QsTerminal *terminal)
         resize_term(size.ws_row, size.ws_col);
         clearok(curscr, true);
     }
-    return qs_canvas_new(COLS, LINES, terminal->unicode);
+    QsCanvas *canvas = qs_canvas_new(COLS, LINES, terminal->unicode);
+    /* At worst, each cell needs a pair of its own. */
+    canvas->has_pixels =
+        terminal->unicode && terminal->colour && COLORS == 256 && COLOR_PAIRS > COLS * LINES;
+    return canvas;
 }
 
 static void show_cell(const QsTerminal *terminal, int x, int y, const QsCell *cell)
 {
     attr_t attributes = (cell->style & QS_BOLD ? A_BOLD : 0) | (cell->style & QS_DIM ? A_DIM : 0) |
                         (cell->style & QS_REVERSE ? A_REVERSE : 0);
-    short pair = (short)(terminal->colour ? cell->style & QS_COLOUR_MASK : 0);
+    int pair = cell->upper        ? alloc_pair(cell->upper, cell->lower)
+               : terminal->colour ? (int)(cell->style & QS_COLOUR_MASK)
+                                  : 0;
     wchar_t text[] = {(wchar_t)cell->character, (wchar_t)cell->combining, 0};
     cchar_t shown;
-    if (setcchar(&shown, text, attributes, pair, NULL) == OK)
+    if (setcchar(&shown, text, attributes, 0, &pair) == OK)
         mvadd_wch(y, x, &shown);
 }
 

@@ -1,1 +1,8 @@
-views_sources += files('bar.c', 'curve.c', 'histogram.c', 'line_editor.c', 'table.c')
+views_sources += files(
+  'bar.c',
+  'curve.c',
+  'histogram.c',
+  'line_editor.c',
+  'picture.c',
+  'table.c',
+)

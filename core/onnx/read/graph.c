@@ -3,12 +3,14 @@
 
 #include "core/model/passes.h"
 #include "core/onnx/read/attribute.h"
+#include "core/onnx/read/scope.h"
 
 /* One call of a function. The main graph is a call without a function. */
 typedef struct {
     const char *prefix; /* of the names made inside */
     GHashTable *opsets;
-    GHashTable *arguments; /* attributes by name, with references resolved */
+    GHashTable *arguments;    /* attributes by name, with references resolved */
+    const char *module_scope; /* of the calling node, which its function's nodes take; or NULL */
 } Call;
 
 typedef struct Scope {
@@ -230,7 +232,7 @@ static bool inline_call(Reader *reader, const Onnx__FunctionProto *function,
     g_autoptr(GHashTable) arguments = call_arguments(outer->call, proto, function);
     g_autoptr(GHashTable) values = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) results = g_hash_table_new(g_str_hash, g_str_equal);
-    Call call = {prefix, opsets, arguments};
+    Call call = {prefix, opsets, arguments, node->scope};
     Scope scope = {values, NULL, &call, outer->nodes, outer->depth + 1};
     for (int i = 0; i < (int)function->n_input; i++)
         bind_name(&scope, function->input[i], i < node->input_count ? node->inputs[i] : QS_NONE);
@@ -294,6 +296,7 @@ static bool read_nodes(Reader *reader, Onnx__NodeProto **nodes, size_t count, co
             .name = named ? g_strconcat(scope->call->prefix, proto->name, NULL) : NULL,
             .op_type = g_utf8_make_valid(qs_onnx_text(proto->op_type), -1),
             .domain = g_utf8_make_valid(plain_domain(proto->domain), -1),
+            .scope = scope->call->module_scope ? scope->call->module_scope : qs_read_scope(proto),
             .input_count = (int)proto->n_input,
             .output_count = (int)proto->n_output,
         };

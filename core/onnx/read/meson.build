@@ -3,4 +3,5 @@ core_sources += files(
   'graph.c',
   'image_metadata.c',
   'import.c',
+  'scope.c',
 )

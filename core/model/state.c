@@ -1,0 +1,144 @@
+#include "core/model/state.h"
+
+#include <string.h>
+
+int qs_state_find_output(const GArray *pairs, int output)
+{
+    for (guint i = 0; i < pairs->len; i++)
+        if (g_array_index(pairs, QsStatePair, i).output == output)
+            return (int)i;
+    return QS_NONE;
+}
+
+int qs_state_find_input(const GArray *pairs, int input)
+{
+    for (guint i = 0; i < pairs->len; i++)
+        if (g_array_index(pairs, QsStatePair, i).input == input)
+            return (int)i;
+    return QS_NONE;
+}
+
+static bool can_feed(const QsPort *output, const QsPort *input)
+{
+    if (output->type != input->type)
+        return false;
+    if (!output->has_rank || !input->has_rank)
+        return true;
+    bool fits = output->shape.rank == input->shape.rank;
+    for (int axis = 0; fits && axis < input->shape.rank; axis++) {
+        int64_t made = output->shape.dims[axis], taken = input->shape.dims[axis];
+        fits = made < 0 || taken < 0 || made == taken;
+    }
+    return fits;
+}
+
+/* The name in lower case, without the words that tell the two ends of a state apart. So
+ * "past_key_values.0.key" and "present.0.key" both give "0.key.". */
+static char *stem_of(const char *name)
+{
+    static const char *const ends[] = {"in",      "out",  "input",    "output", "new",
+                                       "next",    "prev", "previous", "past",   "present",
+                                       "updated", "n",    "",         NULL};
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (const char *at = name; *at; at++) {
+        if (at > name && g_ascii_isupper(*at) && g_ascii_islower(at[-1]))
+            g_string_append_c(text, '_');
+        g_string_append_c(text, g_ascii_isalnum(*at) ? g_ascii_tolower(*at) : '_');
+    }
+    g_string_replace(text, "key_values", "", 0);
+    g_auto(GStrv) words = g_strsplit(text->str, "_", -1);
+    GString *stem = g_string_new(NULL);
+    for (char **word = words; *word; word++) {
+        /* PyTorch's h0 and c0 come back as hn and cn. */
+        if (strlen(*word) == 2 && strchr("hc", **word) && strchr("0n", (*word)[1]))
+            (*word)[1] = '\0';
+        if (!g_strv_contains(ends, *word))
+            g_string_append_printf(stem, "%s.", *word);
+    }
+    return g_string_free(stem, false);
+}
+
+/* Like names are not enough: audio_in and audio_out are no state. */
+static bool sounds_like_state(const char *name, const char *stem)
+{
+    static const char *const words[] = {"state", "cache", "past", "prev", "hidden",
+                                        "mem",   "cell",  "lstm", "gru",  "rnn"};
+    g_autofree char *lower = g_ascii_strdown(name, -1);
+    for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
+        if (strstr(lower, words[i]))
+            return true;
+    return *stem && strchr("hc", *stem) && !stem[1 + strspn(stem + 1, ".0123456789")];
+}
+
+static void recognise(const QsModel *model, GArray *pairs)
+{
+    g_autoptr(GPtrArray) stems = g_ptr_array_new_with_free_func(g_free);
+    for (int output = 0; output < model->output_count; output++)
+        g_ptr_array_add(stems, stem_of(model->outputs[output].name));
+    for (int input = 0; input < model->input_count; input++) {
+        const QsPort *port = &model->inputs[input];
+        g_autofree char *stem = stem_of(port->name);
+        /* Transformers pass hidden_states from one block to the next, not from step to step. */
+        if (!sounds_like_state(port->name, stem) || g_str_equal(stem, "hidden.states."))
+            continue;
+        int found = QS_NONE, count = 0;
+        for (int output = 0; output < model->output_count; output++)
+            if (g_str_equal(stems->pdata[output], stem) &&
+                can_feed(&model->outputs[output], port)) {
+                found = output;
+                count++;
+            }
+        if (count == 1 && qs_state_find_output(pairs, found) == QS_NONE)
+            g_array_append_vals(pairs, &(QsStatePair){.output = found, .input = input}, 1);
+    }
+    if ((int)pairs->len == model->input_count || (int)pairs->len == model->output_count)
+        g_array_set_size(pairs, 0);
+}
+
+static int find_port(const QsPort *ports, int count, const char *name, size_t length)
+{
+    for (int i = 0; i < count; i++)
+        if (strlen(ports[i].name) == length && strncmp(ports[i].name, name, length) == 0)
+            return i;
+    return QS_NONE;
+}
+
+static bool add_named(const QsModel *model, const char *text, GArray *pairs, GError **error)
+{
+    const char *equals = strchr(text, '=');
+    if (!equals)
+        return qs_fail(error, QS_ERROR_INVALID, "it must look like OUTPUT=INPUT, or be none");
+    QsStatePair pair = {
+        .output = find_port(model->outputs, model->output_count, text, (size_t)(equals - text)),
+        .input = find_port(model->inputs, model->input_count, equals + 1, strlen(equals + 1)),
+    };
+    if (pair.output == QS_NONE || pair.input == QS_NONE)
+        return qs_fail(error, QS_ERROR_INVALID,
+                       "the model has no such %s; `qscope inspect` lists its inputs and outputs",
+                       pair.output == QS_NONE ? "output" : "input");
+    const QsPort *output = &model->outputs[pair.output], *input = &model->inputs[pair.input];
+    g_autofree char *made = qs_shape_text(&output->shape), *taken = qs_shape_text(&input->shape);
+    if (!can_feed(output, input))
+        return qs_fail(error, QS_ERROR_INVALID, "the output is %s %s, but the input takes %s %s",
+                       qs_type_name(output->type), made, qs_type_name(input->type), taken);
+    if (qs_state_find_input(pairs, pair.input) != QS_NONE)
+        return qs_fail(error, QS_ERROR_INVALID, "another --state feeds that input");
+    g_array_append_val(pairs, pair);
+    return (int)pairs->len < model->input_count ||
+           qs_fail(error, QS_ERROR_INVALID, "that leaves no input for the samples to feed");
+}
+
+GArray *qs_state_pairs(const QsModel *model, const char *choice, GError **error)
+{
+    g_autoptr(GArray) pairs = g_array_new(false, false, sizeof(QsStatePair));
+    if (!choice)
+        recognise(model, pairs);
+    g_auto(GStrv) lines =
+        g_strsplit(choice && !g_str_equal(choice, "none") ? choice : "", "\n", -1);
+    for (char **line = lines; *line; line++)
+        if (!add_named(model, *line, pairs, error)) {
+            g_prefix_error(error, "--state %s: ", *line);
+            return NULL;
+        }
+    return g_steal_pointer(&pairs);
+}
