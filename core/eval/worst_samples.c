@@ -56,7 +56,7 @@ static bool show(const QsEvaluator *evaluator, int sample, const QsRunSpec *spec
         expected ? chosen_outputs(evaluator, sample, spec, NULL, error) : NULL;
     if (!actual)
         return false;
-    QsComparison pair = {.expected = (QsTensor **)expected->pdata,
+    QsOutputPair pair = {.expected = (QsTensor **)expected->pdata,
                          .actual = (QsTensor **)actual->pdata,
                          .inputs = (QsTensor **)inputs->pdata};
     const QsDataset *dataset = evaluator->dataset;

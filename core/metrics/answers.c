@@ -30,7 +30,7 @@ bool qs_task_can_show(const QsTask *task)
 }
 
 /* A model that makes images shows those, on fp32's levels; any other shows its input. */
-static bool add_pictures(const QsTask *task, const QsComparison *pair, const QsPreprocess *recipe,
+static bool add_pictures(const QsTask *task, const QsOutputPair *pair, const QsPreprocess *recipe,
                          QsSampleView *view, GError **error)
 {
     const QsTensor *shown[QS_RUN_COUNT] = {0};
@@ -163,7 +163,7 @@ static bool add_answers(const QsTask *task, const QsAnswer *answers, QsSampleVie
            add_masks(answers, view, error);
 }
 
-bool qs_task_show(const QsTask *task, const QsComparison *pair, const QsPreprocess *recipe,
+bool qs_task_show(const QsTask *task, const QsOutputPair *pair, const QsPreprocess *recipe,
                   QsSampleView *view, GError **error)
 {
     QsAnswer answers[QS_RUN_COUNT] = {0};

@@ -8,5 +8,5 @@
 bool qs_task_can_show(const QsTask *task);
 
 /* Fills the view from the first item of the batch. recipe made the inputs of images, or is NULL. */
-bool qs_task_show(const QsTask *task, const QsComparison *pair, const QsPreprocess *recipe,
+bool qs_task_show(const QsTask *task, const QsOutputPair *pair, const QsPreprocess *recipe,
                   QsSampleView *view, GError **error);

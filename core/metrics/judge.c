@@ -384,6 +384,16 @@ int qs_judge_worst(const QsJudge *judge, const QsScore *scores)
     return worst;
 }
 
+int qs_judge_most_harmed(const QsJudge *judge, const QsScore *scores)
+{
+    int worst = qs_judge_worst(judge, scores);
+    for (int i = 0; !judge->sees_drift && i < judge->first_of_task; i++)
+        if (judge->judged[i].is_state &&
+            qs_loss_sqnr_db(scores[i].loss) < qs_loss_sqnr_db(scores[worst].loss))
+            worst = i;
+    return worst;
+}
+
 double qs_judge_sqnr_db(const QsJudge *judge, const QsScore *scores)
 {
     return qs_loss_sqnr_db(scores[qs_judge_worst(judge, scores)].loss);

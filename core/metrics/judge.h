@@ -54,6 +54,10 @@ bool qs_judge_score(const QsJudge *judge, const QsReferenceOutputs *fp32_outputs
 int qs_judge_worst(const QsJudge *judge, const QsScore *scores);
 double qs_judge_sqnr_db(const QsJudge *judge, const QsScore *scores);
 
+/* As qs_judge_worst, but on single steps the state counts too: its error is then the only sign of
+ * what would build up. */
+int qs_judge_most_harmed(const QsJudge *judge, const QsScore *scores);
+
 /* Sets the result's headline and outputs, which were empty. */
 void qs_judge_report(const QsJudge *judge, const QsScore *scores, QsResult *result);
 

@@ -4,10 +4,16 @@
 
 #include <math.h>
 
+/* A gradient covers one step, and there the state stands for the later outputs. */
+static bool counts(QsJudged judged)
+{
+    return judged.in_headline || judged.is_state;
+}
+
 static float weight_of(const QsJudge *judge, const QsScore *scores, int judged)
 {
     double signal = scores[judged].loss.signal;
-    return judge->judged[judged].in_headline && signal > 0 ? (float)(1 / sqrt(signal)) : 0;
+    return counts(judge->judged[judged]) && signal > 0 ? (float)(1 / sqrt(signal)) : 0;
 }
 
 /* An element that is judged more than once counts where it weighs most. */
@@ -97,7 +103,7 @@ static void mark_pieces(const QsJudge *judge, const QsScore *scores, double *noi
     for (int i = 0; i < judge->first_of_task; i++) {
         QsJudged judged = judge->judged[i];
         const QsParts *parts = &judge->parts[judged.output];
-        if (!judged.in_headline || is_piece(judge, judged) != has_pieces[judged.output])
+        if (!counts(judged) || is_piece(judge, judged) != has_pieces[judged.output])
             continue;
         int bit = has_pieces[judged.output] ? i : judged.output;
         noises[bit] = fmax(noises[bit], pow(qs_loss_l2(scores[i].loss), 2));
