@@ -277,6 +277,10 @@ QsDataset *qs_dataset_open(const char *path, const QsModel *model, const QsDatas
 bool qs_dataset_image_channels(const char *path, const QsModel *model,
                                const QsDatasetOptions *options, int *channels, GError **error)
 {
+    /* Images feed only a model with one input, and the samples of another may lack its state. */
+    *channels = 0;
+    if (model->input_count > 1)
+        return true;
     g_autoptr(GArray) items = g_array_new(FALSE, FALSE, sizeof(QsItem));
     g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
     QsDatasetSource *source = qs_source_open(path, model, options, items, notes, error);

@@ -111,6 +111,9 @@ bool qs_source_open_file(QsDatasetSource *source, QsSampleFile *file,
 {
     const QsListed *listed = file->listed;
     file->stamp = qs_listed_stamp(listed);
+    if (listed->format == QS_FORMAT_IMAGE && options->are_steps)
+        return qs_fail(error, QS_ERROR_UNSUPPORTED,
+                       "it is an image, but the model has state; save the steps as arrays");
     if (listed->format == QS_FORMAT_IMAGE)
         return open_image(source, file, &options->preprocess, error);
     if (listed->format == QS_FORMAT_TABLE)

@@ -1,6 +1,7 @@
 """Models that return their state, against ONNX Runtime run in a loop with the export."""
 
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -35,6 +36,11 @@ def both_runs(model, exported, sequences, name="y", state=None):
         [step[name] for steps in sequences for step in stream(path, steps, state)[1]]
         for path in (model, exported)
     ]
+
+
+@pytest.fixture(autouse=True)
+def python_of_the_runtime(monkeypatch):
+    monkeypatch.setenv("QSCOPE_PYTHON", sys.executable)
 
 
 @pytest.fixture
