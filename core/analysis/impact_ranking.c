@@ -54,7 +54,7 @@ static void extrapolate(const Ranking *ranking, int layer)
             scaled[i].loss = (QsLoss){.noise = scaled[i].loss.noise * (all.noise / used.noise),
                                       .signal = all.signal};
     }
-    int worst = qs_judge_most_harmed(judge, scaled);
+    int worst = qs_judge_worst(judge, scaled);
     ranking->margins_db[layer] =
         fmax(2 * qs_score_error_db(&scores[worst]), ONE_SAMPLE_MARGIN_DB / sqrt(ranking->used));
     ranking->result->layers[layer].impact = scaled[worst].loss;
@@ -187,7 +187,7 @@ static bool estimate_layers(Ranking *ranking, int samples, GError **error)
                             ranking->progress, error))
         return false;
     use_samples(ranking, samples);
-    int worst = qs_judge_most_harmed(ranking->judge, ranking->mixed_all);
+    int worst = qs_judge_worst(ranking->judge, ranking->mixed_all);
     double all = ranking->mixed_all[worst].loss.noise, used = ranking->mixed_used[worst].loss.noise;
     double scale =
         used > 0 && all < QS_TOTAL_LOSS ? all / used : (double)ranking->result->samples / samples;

@@ -27,13 +27,12 @@ QsEvaluator *qs_evaluator_new(const QsStreamPool *pool, const QsDataset *dataset
         .model = calibration->model,
         .dataset = dataset,
         .pool = pool,
-        .judge = qs_judge_new(calibration, task),
+        .judge = qs_judge_new(calibration, task, dataset->steps && dataset->steps->longest > 1),
         .cache = qs_activation_cache_new(dataset->count, memory, bases * run_bytes),
         .keeps = keeps,
         .bases_in_budget = bases,
         .own_errors = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
     };
-    evaluator->judge->sees_drift = dataset->steps && dataset->steps->longest > 1;
     evaluator->score_cache = qs_score_cache_new(evaluator->judge->count);
     return evaluator;
 }
@@ -57,6 +56,7 @@ QsResult *qs_evaluator_report(const QsEvaluator *evaluator, const QsPlan *plan,
     result->sample_total = evaluator->dataset->count;
     result->native_kernels = evaluator->pool->native_kernels;
     result->held_out = evaluator->held_out;
+    result->drift.longest = evaluator->dataset->steps ? evaluator->dataset->steps->longest : 0;
     if (scores)
         qs_judge_report(evaluator->judge, scores, result);
     return result;

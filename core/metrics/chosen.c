@@ -118,13 +118,10 @@ QsChosen *qs_chosen_new(const QsModel *model, const QsTaskChoice *choice, GError
     g_auto(GStrv) texts = choice->judged ? g_strsplit(choice->judged, "\n", -1) : NULL;
     int count = (int)(texts ? g_strv_length(texts) : names->len);
     chosen->list = g_new0(QsChosenOutput, count);
-    g_autoptr(GArray) state = qs_state_pairs(model, choice->state, error);
-    if (!state)
+    if (!(chosen->state = qs_state_pairs(model, choice->state, error)))
         return NULL;
-    /* Where every output is fed back, the state is also the answer. */
-    bool skips_state = !chosen->by_user && (int)state->len < model->output_count;
     for (int i = 0; i < count; i++) {
-        if (skips_state && qs_state_find_output(state, i) != QS_NONE)
+        if (!chosen->by_user && qs_state_is_set_aside(model, chosen->state, i, true))
             continue;
         QsChosenOutput *output = &chosen->list[chosen->count++];
         *output = (QsChosenOutput){g_strdup(texts ? texts[i] : names->pdata[i]), .source = i};
@@ -142,6 +139,7 @@ void qs_chosen_free(QsChosen *chosen)
     for (int i = 0; i < chosen->count; i++)
         g_free(chosen->list[i].name);
     g_clear_pointer(&chosen->postprocessor, qs_model_free);
+    g_clear_pointer(&chosen->state, g_array_unref);
     g_free(chosen->feeds);
     g_free(chosen->list);
     g_free(chosen);

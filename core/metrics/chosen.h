@@ -25,7 +25,8 @@ typedef struct {
     int *feeds;             /* per input of that: a measured tensor */
     QsChosenOutput *list;
     int count;
-    bool by_user; /* otherwise they are all but the state */
+    GArray *state; /* of QsStatePair */
+    bool by_user;  /* otherwise they are all but the state */
 } QsChosen;
 
 QsChosen *qs_chosen_new(const QsModel *model, const QsTaskChoice *choice, GError **error);

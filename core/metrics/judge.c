@@ -47,9 +47,12 @@ int qs_class_axis(const QsModel *model, int value, const QsShape *shape, bool is
 }
 
 /* Whether this measured tensor, as it is, is among those that count. */
-static bool counts_whole(const QsTask *task, int measured)
+static bool counts_whole(const QsTask *task, int measured, bool feeds_back)
 {
-    bool counts = !task;
+    if (!task || !task->chosen->by_user)
+        return !task ||
+               !qs_state_is_set_aside(task->model, task->chosen->state, measured, feeds_back);
+    bool counts = false;
     for (int i = 0; !counts && i < task->output_count; i++)
         counts =
             task->chosen->list[i].measured == measured && !qs_chosen_is_derived(task->chosen, i);
@@ -68,7 +71,7 @@ static void add_chosen_parts(const QsTask *task, int measured, QsParts *parts)
         }
 }
 
-QsJudge *qs_judge_new(const QsCalibration *calibration, const QsTask *task)
+QsJudge *qs_judge_new(const QsCalibration *calibration, const QsTask *task, bool feeds_back)
 {
     const QsModel *model = calibration->model;
     QsJudge *judge = g_new0(QsJudge, 1);
@@ -84,8 +87,10 @@ QsJudge *qs_judge_new(const QsCalibration *calibration, const QsTask *task)
             judged,
             &(QsJudged){.output = i,
                         .part = QS_NONE,
-                        .in_headline = model->measured[i].in_headline && counts_whole(task, i),
-                        .is_state = !counts_whole(task, i) && !task->chosen->by_user},
+                        .in_headline =
+                            model->measured[i].in_headline && counts_whole(task, i, feeds_back),
+                        .is_fed_back = feeds_back && task &&
+                                       qs_state_find_output(task->chosen->state, i) != QS_NONE},
             1);
     for (int i = 0; i < model->measured_count; i++) {
         int value = model->measured[i].value;
@@ -98,8 +103,8 @@ QsJudge *qs_judge_new(const QsCalibration *calibration, const QsTask *task)
                                    : qs_class_axis(model, value, &stats->shape, is_share);
         qs_parts_keep(&judge->parts[i], model, judge->last_uses);
         for (int part = 0; part < judge->parts[i].count; part++) {
-            bool counts =
-                judge->parts[i].list[part].kind == QS_PART_CHOSEN || counts_whole(task, i);
+            bool counts = judge->parts[i].list[part].kind == QS_PART_CHOSEN ||
+                          counts_whole(task, i, feeds_back);
             g_array_append_vals(judged, &(QsJudged){i, part, counts}, 1);
         }
     }
@@ -381,16 +386,6 @@ int qs_judge_worst(const QsJudge *judge, const QsScore *scores)
                            : qs_loss_sqnr_db(scores[i].loss) < qs_loss_sqnr_db(scores[worst].loss))
             worst = i;
     }
-    return worst;
-}
-
-int qs_judge_most_harmed(const QsJudge *judge, const QsScore *scores)
-{
-    int worst = qs_judge_worst(judge, scores);
-    for (int i = 0; !judge->sees_drift && i < judge->first_of_task; i++)
-        if (judge->judged[i].is_state &&
-            qs_loss_sqnr_db(scores[i].loss) < qs_loss_sqnr_db(scores[worst].loss))
-            worst = i;
     return worst;
 }
 

@@ -10,7 +10,7 @@ typedef struct {
     int output; /* among the measured tensors */
     int part;   /* or QS_NONE for the whole */
     bool in_headline;
-    bool is_state; /* and left out of the headline for that reason */
+    bool is_fed_back; /* a state, whose error shows in the outputs of later steps */
 } QsJudged;
 
 typedef struct {
@@ -18,15 +18,15 @@ typedef struct {
     const QsTask *task; /* borrowed; or NULL */
     QsJudged *judged;   /* per score; the task's are of no output and not in the headline */
     int count;
-    bool sees_drift;   /* the runs feed back their state, so its error shows in the other outputs */
-    int first_of_task; /* among the scores */
+    int first_of_task;                   /* among the scores */
     const struct QsGathering *gathering; /* that is under way, or NULL */
     QsParts *parts;                      /* per measured tensor */
     int *class_axes;                     /* likewise; QS_NONE unless it holds class scores */
     int *last_uses; /* as qs_last_uses, but keeping all that the reference outputs need */
 } QsJudge;
 
-QsJudge *qs_judge_new(const QsCalibration *calibration, const QsTask *task);
+/* feeds_back: the samples are sequences, in which each run feeds back its own state. */
+QsJudge *qs_judge_new(const QsCalibration *calibration, const QsTask *task, bool feeds_back);
 void qs_judge_free(QsJudge *judge);
 
 /* The axis of a value's class scores, or QS_NONE. is_share: it lies between 0 and 1. */
@@ -53,10 +53,6 @@ bool qs_judge_score(const QsJudge *judge, const QsReferenceOutputs *fp32_outputs
 /* The score that makes the headline, and its figure. */
 int qs_judge_worst(const QsJudge *judge, const QsScore *scores);
 double qs_judge_sqnr_db(const QsJudge *judge, const QsScore *scores);
-
-/* As qs_judge_worst, but on single steps the state counts too: its error is then the only sign of
- * what would build up. */
-int qs_judge_most_harmed(const QsJudge *judge, const QsScore *scores);
 
 /* Sets the result's headline and outputs, which were empty. */
 void qs_judge_report(const QsJudge *judge, const QsScore *scores, QsResult *result);

@@ -118,6 +118,5 @@ bool qs_result_is_state(const QsResult *result, int output)
 {
     g_autoptr(GArray) pairs = qs_result_state(result);
     return !result->plan->config->task.judged &&
-           (int)pairs->len < result->plan->model->output_count &&
-           qs_state_find_output(pairs, output) != QS_NONE;
+           qs_state_is_set_aside(result->plan->model, pairs, output, result->drift.longest > 1);
 }

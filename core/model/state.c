@@ -18,6 +18,34 @@ int qs_state_find_input(const GArray *pairs, int input)
     return QS_NONE;
 }
 
+static bool holds_any(const char *name, const char *const *words)
+{
+    while (*words && !strcasestr(name, *words))
+        words++;
+    return *words != NULL;
+}
+
+bool qs_state_axis_grows(const QsPort *input, int axis)
+{
+    static const char *const growing[] = {"past", "seq", "len", "time", NULL};
+    const char *name = input->axis_names[axis];
+    return input->shape.dims[axis] < 0 && (name || axis > 0) &&
+           holds_any(name ? name : input->name, growing);
+}
+
+bool qs_state_is_set_aside(const QsModel *model, const GArray *pairs, int output, bool is_fed_back)
+{
+    int pair = qs_state_find_output(pairs, output);
+    /* Where every output is fed back, the state is also the answer. */
+    if (pair == QS_NONE || (int)pairs->len >= model->output_count)
+        return false;
+    const QsPort *input = &model->inputs[g_array_index(pairs, QsStatePair, pair).input];
+    bool grows = false;
+    for (int axis = 0; axis < input->shape.rank; axis++)
+        grows |= qs_state_axis_grows(input, axis);
+    return is_fed_back || grows;
+}
+
 static bool can_feed(const QsPort *output, const QsPort *input)
 {
     if (output->type != input->type)
@@ -61,13 +89,10 @@ static char *stem_of(const char *name)
 /* Like names are not enough: audio_in and audio_out are no state. */
 static bool sounds_like_state(const char *name, const char *stem)
 {
-    static const char *const words[] = {"state", "cache", "past", "prev", "hidden",
-                                        "mem",   "cell",  "lstm", "gru",  "rnn"};
-    g_autofree char *lower = g_ascii_strdown(name, -1);
-    for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
-        if (strstr(lower, words[i]))
-            return true;
-    return *stem && strchr("hc", *stem) && !stem[1 + strspn(stem + 1, ".0123456789")];
+    static const char *const words[] = {"state", "cache", "past", "prev", "hidden", "mem",
+                                        "cell",  "lstm",  "gru",  "rnn",  NULL};
+    return holds_any(name, words) ||
+           (*stem && strchr("hc", *stem) && !stem[1 + strspn(stem + 1, ".0123456789")]);
 }
 
 static void recognise(const QsModel *model, GArray *pairs)

@@ -11,6 +11,13 @@ typedef struct {
  * are recognised by their names and shapes. */
 GArray *qs_state_pairs(const QsModel *model, const char *choice, GError **error);
 
+/* Whether this axis of a state's input grows with each step, as a KV cache's does. */
+bool qs_state_axis_grows(const QsPort *input, int axis);
+
+/* Whether this output is a state that is left out of the headline. On single steps, a state that is
+ * overwritten stays in: its error is then the only sign of what would build up. */
+bool qs_state_is_set_aside(const QsModel *model, const GArray *pairs, int output, bool is_fed_back);
+
 /* The position of the pair that has this port, or QS_NONE. */
 int qs_state_find_output(const GArray *pairs, int output);
 int qs_state_find_input(const GArray *pairs, int input);

@@ -29,24 +29,13 @@ void qs_steps_free(QsSteps *steps)
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsSteps, qs_steps_free)
 
-static bool name_holds(const char *name, const char *const *words)
-{
-    while (name && *words && !strcasestr(name, *words))
-        words++;
-    return name && *words;
-}
-
 /* The shape at the start of a sequence: a cache that grows is empty, and a batch is the step's. */
 static QsShape initial_shape(const QsPort *port, int64_t batch)
 {
-    static const char *const growing[] = {"past", "seq", "len", "time", NULL};
     QsShape shape = port->shape;
-    for (int axis = 0; axis < shape.rank; axis++) {
-        const char *name = port->axis_names[axis];
-        bool grows = name ? name_holds(name, growing) : axis > 0 && name_holds(port->name, growing);
+    for (int axis = 0; axis < shape.rank; axis++)
         if (shape.dims[axis] < 0)
-            shape.dims[axis] = grows ? 0 : batch;
-    }
+            shape.dims[axis] = qs_state_axis_grows(port, axis) ? 0 : batch;
     return shape;
 }
 

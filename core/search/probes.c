@@ -7,7 +7,7 @@
 /* A gradient covers one step, and there the state stands for the later outputs. */
 static bool counts(QsJudged judged)
 {
-    return judged.in_headline || judged.is_state;
+    return judged.in_headline || judged.is_fed_back;
 }
 
 static float weight_of(const QsJudge *judge, const QsScore *scores, int judged)

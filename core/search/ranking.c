@@ -25,9 +25,7 @@ double qs_robust_noise(const QsJudge *judge, const QsScore *scores)
     bool any_in_headline = judge->judged[qs_judge_worst(judge, scores)].in_headline;
     double noise = 0;
     for (int i = 0; i < judge->first_of_task; i++)
-        /* On single steps, the state's error is the only sign of what would build up. */
-        if (judge->judged[i].in_headline == any_in_headline ||
-            (judge->judged[i].is_state && !judge->sees_drift))
+        if (judge->judged[i].in_headline == any_in_headline)
             noise += robust_noise(&scores[i]);
     /* Where the samples leave the task's loss at 0, as pictures of nothing do, the outputs' noise
      * still orders the trials. 30 dB down, it decides nothing else. */
@@ -62,7 +60,7 @@ int *qs_noisiest_first(const QsJudge *judge, const QsScore *sample_scores, int c
         order[i] = i;
         qs_scores_add(pooled, sample_scores + (int64_t)i * judge->count, judge->count);
     }
-    Noise noise = {sample_scores, judge->count, qs_judge_most_harmed(judge, pooled)};
+    Noise noise = {sample_scores, judge->count, qs_judge_worst(judge, pooled)};
     qsort_r(order, (size_t)count, sizeof *order, noisier_first, &noise);
     return order;
 }

@@ -128,6 +128,8 @@ def to_feed(item: Any, inputs: list[Input]) -> Feed:
             return {name: to_array(item[name]) for name in names}
         if len(item) == len(names) == 1:
             return {names[0]: to_array(*item.values())}
+        if item and set(item) < set(names):  # a step without its state; the program checks that
+            return {name: to_array(value) for name, value in item.items()}
         raise Error(f"a sample has the keys {list(item)}, but the model's inputs are {names}")
     parts = list(item) if is_group(item) else [item]
     if parts and (isinstance(parts[0], Mapping) or is_group(parts[0])):
@@ -156,7 +158,7 @@ def batch_rows(feed: Feed, inputs: list[Input], batch_size: int) -> int:
     for port in inputs:
         if not port.shape or port.shape[0] not in (None, 1):
             return 0
-        if feed[port.name].ndim != len(port.shape):
+        if port.name not in feed or feed[port.name].ndim != len(port.shape):
             return 0
     lengths: set[int] = {len(array) for array in feed.values()}
     return max(lengths) if len(lengths) == 1 and max(lengths) <= batch_size else 0

@@ -102,12 +102,13 @@ def test_samples_that_are_not_consecutive_stay_single_steps(qscope, model, steps
     calib = write_samples(qscope.folder / "calib", feeds)
     report, exported = qscope.report(model, calib), qscope.export(model, calib)
     figure = sqnr_db(ort_run(model, feeds)["y"], ort_run(exported, feeds)["y"])
-    assert report["sqnr_db"] == pytest.approx(figure, abs=0.1)
+    assert report["outputs"][0]["sqnr_db"] == pytest.approx(figure, abs=0.1)
+    assert [output["in_headline"] for output in report["outputs"]] == [True, True]
     assert report["state"]["over_time"] == []
     assert any("single steps" in note for note in report["notes"])
 
 
-def test_findings_and_impact_see_the_state(qscope, steps):
+def test_a_layer_that_only_feeds_the_state_has_impact(qscope, steps):
     graph = Graph()
     x, kept = graph.input("x", (1, WIDTH)), graph.input("state", (1, WIDTH))
     graph.dense(graph.node("Tanh", x), WIDTH, WIDTH, name="state_out")
@@ -137,6 +138,10 @@ def test_a_cache_that_grows(qscope):
     assert qscope.report(model, calib)["sqnr_db"] == pytest.approx(
         sqnr_db(expected, actual), abs=0.3
     )
+    single = qscope.report(
+        model, write_samples(qscope.folder / "single", [{x: step, past: step} for step in steps])
+    )
+    assert [output["in_headline"] for output in single["outputs"]] == [True, False]
 
 
 @pytest.mark.parametrize(
