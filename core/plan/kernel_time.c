@@ -2,6 +2,7 @@
  * each kind. docs/settings.md says how the prices were fitted and how far off they are. */
 #include "core/plan/kernels.h"
 
+#include "core/plan/blocks.h"
 #include "core/plan/matrix.h"
 
 #include <math.h>
@@ -22,6 +23,9 @@ typedef enum {
     WORK_UNPACKED_DEPTHWISE_MAC,
     WORK_CONVERSION, /* an element quantized, dequantized, clipped or scaled */
     WORK_WEIGHT_CONVERSION,
+    WORK_WEIGHT_BYTE,        /* of a matrix product, which on few rows waits for memory */
+    WORK_BLOCK_WEIGHT,       /* unpacked inside MatMulNBits's 4-bit kernel */
+    WORK_OTHER_BLOCK_WEIGHT, /* at other widths, for which it has no such kernel */
     WORK_KIND_COUNT,
 } KernelWork;
 
@@ -39,6 +43,9 @@ static const double nanoseconds[WORK_KIND_COUNT] = {
     [WORK_UNPACKED_DEPTHWISE_MAC] = 0.46,
     [WORK_CONVERSION] = 0.84,
     [WORK_WEIGHT_CONVERSION] = 0.45,
+    [WORK_WEIGHT_BYTE] = 0.04,
+    [WORK_BLOCK_WEIGHT] = 0.07,
+    [WORK_OTHER_BLOCK_WEIGHT] = 3,
 };
 
 /* Kernels compute this many output channels at once, whether or not the layer has them. */
@@ -73,6 +80,35 @@ static void add_product(const QsPlan *plan, int index, bool on_integers, bool is
     }
 }
 
+/* Reading the weights, and making floats of them where the kernel needs that. */
+static void add_weights(const QsPlan *plan, int index, const QsLayerPlan *planned, double *work)
+{
+    const QsLayer *layer = &plan->model->layers[index];
+    int position = qs_layer_find_operand(layer, QS_USE_WEIGHTS);
+    if (position == QS_NONE || layer->role == QS_ROLE_EMBEDDING)
+        return;
+    double count = 0;
+    for (int i = position; i < layer->operand_count; i++)
+        if (layer->operands[i].use == QS_USE_WEIGHTS)
+            count += elements_of(plan, layer->operands[i].value);
+    const QsSettings *settings = &plan->config->layers[index];
+    bool is_matrix = layer->product.form == QS_PRODUCT_MATRIX;
+    bool is_converted = planned && planned->fallback;
+    if (is_converted && is_matrix && qs_block_size(settings) &&
+        plan->config->target->kernels != QS_KERNELS_FOR_ALL) {
+        int bits = qs_settings_weight_bits(settings);
+        bool has_kernel = bits == 3 || bits == 4; /* both are packed at 4 */
+        work[has_kernel ? WORK_BLOCK_WEIGHT : WORK_OTHER_BLOCK_WEIGHT] += count;
+        /* Only a single row is multiplied straight from the codes. */
+        work[WORK_WEIGHT_CONVERSION] += plan->calibration->macs[index] > count ? count : 0;
+        return;
+    }
+    if (is_matrix)
+        work[WORK_WEIGHT_BYTE] += count * (planned && planned->integer_kernel ? 1 : sizeof(float));
+    work[WORK_NODE] += is_converted;
+    work[WORK_WEIGHT_CONVERSION] += is_converted ? count : 0;
+}
+
 /* planned is NULL for the layer as the float model has it. */
 static void add_kernel(const QsPlan *plan, int index, const QsLayerPlan *planned, double *work)
 {
@@ -92,12 +128,13 @@ static void add_kernel(const QsPlan *plan, int index, const QsLayerPlan *planned
                       : WORK_INTEGER_ELEMENT] += elements;
     work[WORK_NODE]++;
     add_product(plan, index, on_integers, planned && planned->fallback, work);
+    add_weights(plan, index, planned, work);
 }
 
-static void add_passes(double *work, KernelWork kind, int passes, double elements)
+static void add_passes(double *work, int passes, double elements)
 {
     work[WORK_NODE] += passes;
-    work[kind] += passes * elements;
+    work[WORK_CONVERSION] += passes * elements;
 }
 
 /* A dynamic range takes a pass for the extremes, and a narrow grid one for its Clip. */
@@ -119,19 +156,16 @@ static void add_conversions(const QsPlan *plan, int index, double *work)
         bool is_redone = operand->prescale || operand->rounding.form != QS_ROUND_NONE;
         int dequantizations =
             (operand->takes_rounded && is_redone) + (is_rounded && !planned->integer_kernel);
-        add_passes(work, WORK_CONVERSION,
+        add_passes(work,
                    (operand->prescale != NULL) + passes_to_round(&operand->rounding) +
                        dequantizations,
                    elements);
-        if (layer->operands[i].use == QS_USE_WEIGHTS && layer->role != QS_ROLE_EMBEDDING &&
-            planned->fallback)
-            add_passes(work, WORK_WEIGHT_CONVERSION, 1, elements);
     }
     for (int i = 0; i < layer->output_count; i++) {
         const QsOutputPlan *output = &planned->outputs[i];
         int passes = output->ships_rounded +
                      (planned->integer_kernel ? 0 : passes_to_round(&output->rounding));
-        add_passes(work, WORK_CONVERSION, passes, elements_of(plan, layer->outputs[i]));
+        add_passes(work, passes, elements_of(plan, layer->outputs[i]));
     }
 }
 

@@ -147,7 +147,7 @@ static int count_reads(const QsPlan *plan, int value, const QsGrid *grid)
     return reads;
 }
 
-/* On x86, signed codes are made unsigned where they have one reader. */
+/* On x86, signed codes are made unsigned where a QuantizeLinear gives them to one reader. */
 static bool stays_signed(const KernelSite *site, int value, const QsGrid *grid)
 {
     return grid->is_signed && (!site->is_x86 || count_reads(site->draft->plan, value, grid) > 1);
@@ -158,10 +158,7 @@ static bool operand_stays_signed(const KernelSite *site, int position)
     const QsOperandPlan *operand = &site->plan->operands[position];
     OperandCodes codes = operand_codes(site, position);
     int value = site->layer->operands[position].value;
-    if (site->draft->model->graph->values[value].constant)
-        return codes.is_signed &&
-               (!site->is_x86 || site->layer->operands[position].use == QS_USE_WEIGHTS);
-    if (codes.is_dynamic)
+    if (site->draft->model->graph->values[value].constant || codes.is_dynamic)
         return codes.is_signed;
     if (operand->prescale || (operand->takes_rounded && operand->rounding.form != QS_ROUND_NONE))
         return codes.is_signed && !site->is_x86;
@@ -218,17 +215,24 @@ static const char *output_obstacle(const KernelSite *site)
         (site->node->clamp.present && !qs_rounding_implies_clamp(&rounding, &site->node->clamp)))
         return "its output's range reaches past its activation, which then stands in the way";
     bool is_signed = stays_signed(site, value, grid);
-    for (int i = 0; i < site->layer->operand_count; i++)
+    /* A product's second factor may differ from its first. */
+    int count = site->layer->role == QS_ROLE_MULTIPLY ? 1 : site->layer->operand_count;
+    for (int i = 0; i < count; i++)
         if (site->layer->operands[i].use == QS_USE_DATA &&
             operand_stays_signed(site, i) != is_signed)
             return MIXED_SIGNS;
     return NULL;
 }
 
+static bool has_bias(const KernelSite *site)
+{
+    return site->node->bias || site->draft->config->layers[site->index].bias_correction;
+}
+
 static const char *convolution_fallback(const KernelSite *site)
 {
-    if (operand_codes(site, 0).is_dynamic)
-        return "its integer kernel needs a static range";
+    if (has_bias(site) && operand_codes(site, 0).is_dynamic)
+        return "its integer kernel needs a static range to add a bias";
     if (site->layer->operand_count > 2)
         return "its integer kernel needs a constant bias";
     if (operand_codes(site, site->layer->operand_count - 1).has_uneven_zero_points)
@@ -240,15 +244,17 @@ static const char *convolution_fallback(const KernelSite *site)
 static const char *matrix_fallback(const KernelSite *site)
 {
     const QsOutputPlan *output = &site->plan->outputs[0];
-    bool has_bias = site->node->bias || site->draft->config->layers[site->index].bias_correction;
-    bool is_batched = site->layer->product.is_batched;
+    /* A MatMul of two matrices and the Add of its bias become a Gemm. */
+    const QsValueStats *data =
+        &site->draft->plan->calibration->values[site->layer->operands[0].value];
+    bool is_gemm = !site->layer->product.is_batched || (has_bias(site) && data->shape.rank == 2);
     if (site->layer->operand_count > 2)
         return "its integer kernel needs a constant bias";
-    if (!is_batched && has_bias && operand_codes(site, 0).is_dynamic)
+    if (is_gemm && has_bias(site) && operand_codes(site, 0).is_dynamic)
         return "its integer kernel needs a static range to add a bias";
     int value = site->layer->outputs[0];
     const QsGrid *grid = output_grid(site->draft->plan, &value);
-    if (is_batched && has_bias && !(grid && grid->bits > 8))
+    if (!is_gemm && has_bias(site) && !(grid && grid->bits > 8))
         return NULL; /* it gives floats to the Add of its bias */
     if (grid)
         return output_obstacle(site);

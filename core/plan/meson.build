@@ -10,6 +10,7 @@ core_sources += files(
   'equalize.c',
   'fit.c',
   'gptq.c',
+  'input_codes.c',
   'kernel_time.c',
   'kernels.c',
   'keys.c',

@@ -1,14 +1,22 @@
 #include "core/plan/narrowing.h"
 
+#include "core/plan/input_codes.h"
+
 #include <math.h>
 
-/* Output channels that are walked together, which suits either order of the weights in memory. */
-enum { OUTPUTS_AT_ONCE = 64 };
+/* The power of the saturation error that is let pass, as a share of the error from rounding the
+ * weights. Were that the model's only other error, this would cost 0.13 dB. */
+static const double TOLERATED_SHARE = 1.0 / 32;
 
-/* The least and greatest uint8 code that the kernel reads in one input channel. */
+/* The search for a scale spans a factor of two at most, so it ends within a code of the best. */
+enum { HALVINGS = 7, TOP_LEVEL = QS_CODE_LEVELS - 1 };
+
+/* Two terms of a sum that the kernel adds in int16. */
 typedef struct {
-    float low, high;
-} CodeRange;
+    int64_t offsets[2];     /* of their weights, from the output channel's first */
+    const float *levels[2]; /* of their codes */
+    float weights[2];       /* in the output channel at hand */
+} TermPair;
 
 bool qs_constants_need_narrowing(const QsConstants *constants)
 {
@@ -18,86 +26,125 @@ bool qs_constants_need_narrowing(const QsConstants *constants)
         return false;
     const QsOperandPlan *data = &constants->plan->operands[0];
     QsGridRule rule = qs_target_weight_rule(target, constants->settings);
-    /* Depthwise kernels widen their factors first, and a dynamic convolution runs in float. */
+    /* Depthwise kernels widen their factors first, and a dynamic convolution with a bias runs
+     * in float. */
     bool is_depthwise = matrix->rows == 1 && matrix->channels == 1;
-    bool is_spared = qs_product_has_window(constants->layer->product) &&
-                     (is_depthwise || data->effective.form != QS_ROUND_STATIC);
+    bool is_spared =
+        qs_product_has_window(constants->layer->product) &&
+        (is_depthwise || (data->effective.form != QS_ROUND_STATIC && constants->plan->bias));
     int data_bits = qs_operand_bits(data);
     return !is_spared && rule.bits == 8 && rule.is_signed && data_bits > 0 && data_bits <= 8;
 }
 
-/* Every range holds the code of zero, which is what padding reads. */
-static CodeRange *code_ranges(const QsConstants *constants)
+/* The pairs of one group whose codes are large enough for some weights to saturate. ONNX Runtime
+ * orders a sum's terms by tap and then by channel, and pairs each even one with the next. */
+static int64_t find_loud_pairs(const QsWeightMatrix *matrix, const QsInputCodes *codes,
+                               TermPair *pairs)
 {
-    const QsRounding *rounding = &constants->plan->operands[0].effective;
-    const QsValueStats *stats =
-        &constants->draft->planner->calibration->values[constants->layer->operands[0].value];
-    int64_t count = qs_matrix_inputs(&constants->matrix);
-    bool is_known =
-        rounding->form == QS_ROUND_STATIC && stats->channel_count == count &&
-        stats->shape.rank - stats->channel_axis == constants->matrix.input_axis_from_end;
-    QsGrid grid = rounding->grid;
-    int shift = grid.is_signed ? -INT8_MIN : 0; /* the kernels make signed codes unsigned */
-    const QsTensor *factors = constants->factors.input;
-    CodeRange *ranges = g_new(CodeRange, count);
-    for (int64_t i = 0; i < count; i++) {
-        float factor = factors ? ((const float *)factors->data)[i] : 1;
-        int low =
-            is_known ? qs_grid_code(grid, fminf(stats->channel_min[i], 0) * factor) : grid.lowest;
-        int high =
-            is_known ? qs_grid_code(grid, fmaxf(stats->channel_max[i], 0) * factor) : grid.highest;
-        ranges[i] = (CodeRange){(float)(low + shift), (float)(high + shift)};
-    }
-    return ranges;
-}
-
-/* The least scale at which the two products stay within int16. Rounding can add half a step to
- * each weight. */
-static float pair_scale(float first, CodeRange first_codes, float second, CodeRange second_codes)
-{
-    float most = MAX(first * first_codes.low, first * first_codes.high) +
-                 MAX(second * second_codes.low, second * second_codes.high);
-    float least = MIN(first * first_codes.low, first * first_codes.high) +
-                  MIN(second * second_codes.low, second * second_codes.high);
-    return MAX(most, -least) / (INT16_MAX - (first_codes.high + second_codes.high) / 2);
-}
-
-/* Raises the scales of some outputs of one group. ONNX Runtime orders a sum's terms by tap and then
- * by channel, and pairs each even one with the next. */
-static void raise_scales(const QsWeightMatrix *matrix, const float *weights,
-                         const CodeRange *ranges, int64_t outputs, float *scales)
-{
+    int64_t count = 0;
     for (int64_t term = 0; term + 1 < matrix->taps * matrix->channels; term += 2) {
-        int64_t channel = term % matrix->channels, next = (term + 1) % matrix->channels;
-        if ((ranges[channel].high + ranges[next].high) * INT8_MIN >= INT16_MIN)
-            continue;
-        const float *first = weights + channel * matrix->channel_stride + term / matrix->channels;
-        const float *second =
-            weights + next * matrix->channel_stride + (term + 1) / matrix->channels;
-        for (int64_t i = 0, at = 0; i < outputs; i++, at += matrix->row_stride) {
-            float scale = pair_scale(first[at], ranges[channel], second[at], ranges[next]);
-            scales[i] = MAX(scales[i], scale);
+        TermPair *pair = &pairs[count];
+        for (int i = 0; i < 2; i++) {
+            int64_t channel = (term + i) % matrix->channels, tap = (term + i) / matrix->channels;
+            pair->offsets[i] = channel * matrix->channel_stride + tap;
+            pair->levels[i] = codes[channel].levels;
+        }
+        count += (pair->levels[0][TOP_LEVEL] + pair->levels[1][TOP_LEVEL]) * INT8_MIN < INT16_MIN;
+    }
+    return count;
+}
+
+static float pair_sum(const TermPair *pair, int level)
+{
+    return fabsf(pair->weights[0] * pair->levels[0][level] +
+                 pair->weights[1] * pair->levels[1][level]);
+}
+
+/* What is left of int16 once rounding has added half a step to each weight. */
+static float pair_room(const TermPair *pair, int level)
+{
+    return INT16_MAX - (pair->levels[0][level] + pair->levels[1][level]) / 2;
+}
+
+/* The mean square of what a sum loses. Calibration does not tell which channels are loud together,
+ * so all are taken to be, as the colours of an image are. That is the worst case. */
+static double saturation_power(const TermPair *pairs, int64_t count, float scale)
+{
+    double lost[2][QS_CODE_LEVELS] = {0}; /* at either end of int16 */
+    for (const TermPair *pair = pairs; pair < pairs + count; pair++) {
+        for (int level = TOP_LEVEL; level >= 0; level--) {
+            float excess = pair_sum(pair, level) / scale - pair_room(pair, level);
+            if (excess <= 0)
+                break;
+            lost[pair->weights[0] + pair->weights[1] < 0][level] += excess;
         }
     }
+    double power = 0;
+    for (int level = 0; level < QS_CODE_LEVELS; level++)
+        power += qs_code_level_share(level) *
+                 (lost[0][level] * lost[0][level] + lost[1][level] * lost[1][level]);
+    return power;
+}
+
+/* The least scale of one output channel, from its own upwards, that loses no more than tolerated.
+ * at_risk has room for all the loud pairs. */
+static float least_scale(const float *weights, const TermPair *loud, int64_t loud_count,
+                         TermPair *at_risk, float own, double tolerated)
+{
+    float enough = own;
+    int64_t count = 0;
+    for (int64_t i = 0; i < loud_count; i++) {
+        TermPair pair = loud[i];
+        pair.weights[0] = weights[pair.offsets[0]];
+        pair.weights[1] = weights[pair.offsets[1]];
+        float sum = pair_sum(&pair, TOP_LEVEL), room = pair_room(&pair, TOP_LEVEL);
+        if (sum > own * room && isfinite(sum)) {
+            at_risk[count++] = pair;
+            enough = fmaxf(enough, sum / room);
+        }
+    }
+    if (saturation_power(at_risk, count, own) <= tolerated)
+        return own;
+    float too_small = own;
+    for (int i = 0; i < HALVINGS && tolerated > 0; i++) {
+        float middle = (too_small + enough) / 2;
+        if (saturation_power(at_risk, count, middle) <= tolerated)
+            enough = middle;
+        else
+            too_small = middle;
+    }
+    return enough;
+}
+
+/* Of the error that rounding its weights adds to a sum: a twelfth of a step squared for each. */
+static double rounding_power(const QsWeightMatrix *matrix, const QsInputCodes *codes)
+{
+    double power = 0;
+    for (int64_t channel = 0; channel < matrix->channels; channel++)
+        power += codes[channel].power;
+    return power * (double)matrix->taps / 12;
 }
 
 float *qs_narrowed_scales(const QsConstants *constants, const QsTensor *floats, const QsGrid *grids,
                           int count)
 {
     const QsWeightMatrix *matrix = &constants->matrix;
-    g_autofree CodeRange *ranges = code_ranges(constants);
-    g_autofree float *by_output = g_new0(float, qs_matrix_outputs(matrix));
-    for (int64_t group = 0; group < matrix->groups; group++) {
-        for (int64_t row = 0; row < matrix->rows; row += OUTPUTS_AT_ONCE) {
-            int64_t output = group * matrix->rows + row;
-            raise_scales(matrix, (const float *)floats->data + qs_matrix_at(matrix, output, 0),
-                         ranges + qs_matrix_first_input(matrix, output),
-                         MIN(OUTPUTS_AT_ONCE, matrix->rows - row), by_output + output);
+    g_autofree QsInputCodes *all_codes = qs_input_codes(constants);
+    int64_t pair_count = matrix->taps * matrix->channels / 2;
+    g_autofree TermPair *loud = g_new0(TermPair, pair_count);
+    g_autofree TermPair *at_risk = g_new(TermPair, pair_count);
+    float *scales = g_new0(float, count);
+    for (int64_t first = 0; first < qs_matrix_outputs(matrix); first += matrix->rows) {
+        const QsInputCodes *codes = all_codes + qs_matrix_first_input(matrix, first);
+        int64_t loud_count = find_loud_pairs(matrix, codes, loud);
+        double tolerated = TOLERATED_SHARE * rounding_power(matrix, codes);
+        for (int64_t output = first; output < first + matrix->rows; output++) {
+            const float *weights = (const float *)floats->data + qs_matrix_at(matrix, output, 0);
+            float own = fmaxf(grids[output % count].scale, scales[output % count]);
+            float least = least_scale(weights, loud, loud_count, at_risk, own, tolerated);
+            if (least > own)
+                scales[output % count] = least;
         }
     }
-    float *scales = g_new0(float, count);
-    for (int64_t output = 0; output < qs_matrix_outputs(matrix); output++)
-        if (by_output[output] > grids[output % count].scale && isfinite(by_output[output]))
-            scales[output % count] = MAX(scales[output % count], by_output[output]);
     return scales;
 }

@@ -1,6 +1,7 @@
 /* The codes of a multiplying or recurrent layer's weights. */
 #include "core/plan/constants.h"
 #include "core/plan/encode.h"
+#include "core/plan/input_codes.h"
 #include "core/plan/narrowing.h"
 
 #include <float.h>
@@ -53,14 +54,12 @@ static const QsGrid *own_grids(const Recipe *recipe, GError **error)
     return qs_memo_put(memo, key, grids, g_free, recipe->count * (int64_t)sizeof *grids);
 }
 
-/* Raises least_scales to where no pair of products saturates. */
+/* Raises least_scales to where saturating pairs of products no longer matter. */
 static bool narrow(const Recipe *recipe, GError **error)
 {
     const QsConstants *constants = recipe->constants;
     QsMemo *memo = constants->draft->planner->memo;
-    const QsRounding *data = &constants->plan->operands[0].effective;
-    int identity[] = {constants->index, (int)data->form};
-    QsKey key = qs_grid_key(qs_key_bytes(recipe->key, identity, sizeof identity), &data->grid);
+    QsKey key = qs_input_codes_key(recipe->key, constants);
     const float *scales = qs_memo_get(memo, key);
     if (!scales) {
         g_autoptr(QsTensor) floats = floats_of(recipe, error);

@@ -192,7 +192,7 @@ def test_channels_last_bytes(qscope):
     x = graph.node("Transpose", graph.node("Mul", x, F(1 / 255)), perm=[0, 3, 1, 2])
     graph.node("Transpose", graph.conv(x, 3, 4), perm=[0, 2, 3, 1])
     samples = list(graph.random.integers(0, 256, (4, 1, 6, 6, 3), np.uint8))
-    assert study(qscope, graph.model(), samples)[0]["int8_layers"] == 3
+    assert study(qscope, graph.model(), samples)[0]["int8_mac_share"] == 1
 
 
 def dequantized_constants(model):

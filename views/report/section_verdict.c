@@ -1,13 +1,11 @@
 /* The answer: how bad it is, why, and what to do. */
+#include "core/onnx/read/listed_weights.h"
 #include "views/report/deployed_report.h"
 #include "views/report/insight.h"
 #include "views/report/sections.h"
 
 #include <inttypes.h>
 #include <math.h>
-
-/* Of fp32's time. A smaller gain is within the estimate's error. */
-static const double UNPROFITABLE_TIME = 0.9;
 
 static const char *grade(double sqnr_db)
 {
@@ -73,8 +71,15 @@ static void add_estimated_speed(QsDocument *document, const QsReport *report)
 {
     const QsPlan *plan = report->result->plan;
     bool is_measured = report->deployed && !isnan(qs_deployed_speedup(report->deployed));
-    if (!is_measured && plan->config->target->kernels != QS_KERNELS_FOR_ALL &&
-        plan->int8_layers > 0 && plan->relative_time > UNPROFITABLE_TIME)
+    if (is_measured || plan->config->target->kernels == QS_KERNELS_FOR_ALL ||
+        plan->int8_layers == 0 || plan->relative_time <= 1)
+        return;
+    /* The estimate is over a float model with constant weights, which can be thrice as fast. */
+    if (qs_model_lists_weights(plan->model))
+        qs_document_add(document, QS_PART_PARAGRAPH,
+                        "Any gain in speed may come not from int8 but from making the weights "
+                        "constant: the float file lists them as inputs. --runtime measures it.");
+    else
         qs_document_add(
             document, QS_PART_PARAGRAPH,
             "int8 may not pay: an estimated %.1f times fp32's speed; --runtime measures it.",

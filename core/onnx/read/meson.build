@@ -4,4 +4,5 @@ core_sources += files(
   'image_metadata.c',
   'import.c',
   'scope.c',
+  'listed_weights.c',
 )
