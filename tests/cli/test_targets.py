@@ -143,7 +143,13 @@ def on_avx2(study, *options):
 
 @pytest.mark.parametrize("form", ["plain", "odd", "grouped", "MatMul", "Gemm"])
 @pytest.mark.parametrize(
-    "edit", ["per_channel=true", "per_channel=false", "activation_type=signed"]
+    "edit",
+    [
+        "per_channel=true",
+        "per_channel=false",
+        "activation_type=signed",
+        "weight_rounding=compensated",
+    ],
 )
 def test_the_default_export_does_not_saturate(qscope, form, edit):
     study, edit = loud_product(qscope, form), f"--set=*:{edit}"
@@ -153,7 +159,7 @@ def test_the_default_export_does_not_saturate(qscope, form, edit):
     assert by_name(claimed["layers"])["layer"]["narrowed_channels"] > 0
 
 
-@pytest.mark.parametrize("edit", ["equalize=true", "weight_rounding=compensated"])
+@pytest.mark.parametrize("edit", ["equalize=true", "equalize=true,weight_rounding=compensated"])
 def test_remedies_do_not_bring_saturation_back(qscope, edit):
     """The quiet channels are mostly near their top, which the loud ones' histogram hides."""
     graph, shape = Graph(), (512, 8)
