@@ -4,6 +4,7 @@
 #include "app/output.h"
 #include "app/partial_report.h"
 #include "app/values.h"
+#include "core/onnx/read/listed_weights.h"
 #include "views/report/report.h"
 
 #include <math.h>
@@ -199,6 +200,7 @@ static QsExit report_on(const QsSetup *setup, const Gates *gates, QsBaseline *ba
         .export_command = export_command,
         .all = arguments->flags[QS_OPTION_ALL],
         .histograms = arguments->flags[QS_OPTION_HISTOGRAMS],
+        .lists_weights = qs_model_lists_weights(result->plan->model),
     };
     const char *path = qs_arguments_text(arguments, QS_OPTION_OUTPUT);
     const QsReportFormat *format = chosen_format(arguments);
@@ -239,6 +241,11 @@ bool qs_report_tuning(const QsSetup *setup, const QsTuning *tuning, const QsDepl
     g_auto(GStrv) export_command =
         qs_output_is_stream(config) ? NULL : qs_setup_export_command(setup, config);
     QsReport report = {
-        .result = result, .tuning = tuning, .deployed = deployed, .export_command = export_command};
+        .result = result,
+        .tuning = tuning,
+        .deployed = deployed,
+        .export_command = export_command,
+        .lists_weights = result && qs_model_lists_weights(result->plan->model),
+    };
     return result && write_report(setup, &report, format_of_path(path), path, error);
 }

@@ -8,6 +8,14 @@
  * weights. Were that the model's only other error, this would cost 0.13 dB. */
 static const double TOLERATED_SHARE = 1.0 / 32;
 
+/* How far, in steps, rounding takes a weight from its value. Compensated rounding also adds the
+ * errors of the weights before it, most where inputs are alike, as neighbouring pixels are. */
+static const float NEAREST_DRIFT = 0.5F, COMPENSATED_DRIFT = 2;
+
+/* A scale this close to one at which nothing saturates is raised to it, for at most 0.26 dB of the
+ * weights' error. That is the usual case on an image, many of whose pixels are at the very top. */
+static const float NEARLY_ENOUGH = 0.97F;
+
 /* The search for a scale spans a factor of two at most, so it ends within a code of the best. */
 enum { HALVINGS = 7, TOP_LEVEL = QS_CODE_LEVELS - 1 };
 
@@ -16,6 +24,7 @@ typedef struct {
     int64_t offsets[2];     /* of their weights, from the output channel's first */
     const float *levels[2]; /* of their codes */
     float weights[2];       /* in the output channel at hand */
+    float drift;            /* of each weight once rounded, in steps */
 } TermPair;
 
 bool qs_constants_need_narrowing(const QsConstants *constants)
@@ -38,12 +47,13 @@ bool qs_constants_need_narrowing(const QsConstants *constants)
 
 /* The pairs of one group whose codes are large enough for some weights to saturate. ONNX Runtime
  * orders a sum's terms by tap and then by channel, and pairs each even one with the next. */
-static int64_t find_loud_pairs(const QsWeightMatrix *matrix, const QsInputCodes *codes,
+static int64_t find_loud_pairs(const QsWeightMatrix *matrix, const QsInputCodes *codes, float drift,
                                TermPair *pairs)
 {
     int64_t count = 0;
     for (int64_t term = 0; term + 1 < matrix->taps * matrix->channels; term += 2) {
         TermPair *pair = &pairs[count];
+        pair->drift = drift;
         for (int i = 0; i < 2; i++) {
             int64_t channel = (term + i) % matrix->channels, tap = (term + i) / matrix->channels;
             pair->offsets[i] = channel * matrix->channel_stride + tap;
@@ -60,10 +70,10 @@ static float pair_sum(const TermPair *pair, int level)
                  pair->weights[1] * pair->levels[1][level]);
 }
 
-/* What is left of int16 once rounding has added half a step to each weight. */
+/* What is left of int16 once rounding has moved each weight the wrong way. */
 static float pair_room(const TermPair *pair, int level)
 {
-    return INT16_MAX - (pair->levels[0][level] + pair->levels[1][level]) / 2;
+    return INT16_MAX - (pair->levels[0][level] + pair->levels[1][level]) * pair->drift;
 }
 
 /* The mean square of what a sum loses. Calibration does not tell which channels are loud together,
@@ -105,7 +115,7 @@ static float least_scale(const float *weights, const TermPair *loud, int64_t lou
     }
     if (saturation_power(at_risk, count, own) <= tolerated)
         return own;
-    float too_small = own;
+    float too_small = own, safe = enough;
     for (int i = 0; i < HALVINGS && tolerated > 0; i++) {
         float middle = (too_small + enough) / 2;
         if (saturation_power(at_risk, count, middle) <= tolerated)
@@ -113,7 +123,7 @@ static float least_scale(const float *weights, const TermPair *loud, int64_t lou
         else
             too_small = middle;
     }
-    return enough;
+    return enough > NEARLY_ENOUGH * safe ? safe : enough;
 }
 
 /* Of the error that rounding its weights adds to a sum: a twelfth of a step squared for each. */
@@ -133,10 +143,13 @@ float *qs_narrowed_scales(const QsConstants *constants, const QsTensor *floats, 
     int64_t pair_count = matrix->taps * matrix->channels / 2;
     g_autofree TermPair *loud = g_new0(TermPair, pair_count);
     g_autofree TermPair *at_risk = g_new(TermPair, pair_count);
+    float drift = qs_config_needs_moments(constants->draft->config, constants->index)
+                      ? COMPENSATED_DRIFT
+                      : NEAREST_DRIFT;
     float *scales = g_new0(float, count);
     for (int64_t first = 0; first < qs_matrix_outputs(matrix); first += matrix->rows) {
         const QsInputCodes *codes = all_codes + qs_matrix_first_input(matrix, first);
-        int64_t loud_count = find_loud_pairs(matrix, codes, loud);
+        int64_t loud_count = find_loud_pairs(matrix, codes, drift, loud);
         double tolerated = TOLERATED_SHARE * rounding_power(matrix, codes);
         for (int64_t output = first; output < first + matrix->rows; output++) {
             const float *weights = (const float *)floats->data + qs_matrix_at(matrix, output, 0);

@@ -19,6 +19,8 @@ typedef struct {
     char **export_command;         /* that writes the model reported on, unquoted; or NULL */
     bool all, histograms;
     int width; /* of text, in columns */
+
+    bool lists_weights; /* the float file declares its weights as inputs too */
 } QsReport;
 
 typedef struct {

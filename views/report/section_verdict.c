@@ -1,5 +1,4 @@
 /* The answer: how bad it is, why, and what to do. */
-#include "core/onnx/read/listed_weights.h"
 #include "views/report/deployed_report.h"
 #include "views/report/insight.h"
 #include "views/report/sections.h"
@@ -75,7 +74,7 @@ static void add_estimated_speed(QsDocument *document, const QsReport *report)
         plan->int8_layers == 0 || plan->relative_time <= 1)
         return;
     /* The estimate is over a float model with constant weights, which can be thrice as fast. */
-    if (qs_model_lists_weights(plan->model))
+    if (report->lists_weights)
         qs_document_add(document, QS_PART_PARAGRAPH,
                         "Any gain in speed may come not from int8 but from making the weights "
                         "constant: the float file lists them as inputs. --runtime measures it.");

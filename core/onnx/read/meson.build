@@ -3,6 +3,6 @@ core_sources += files(
   'graph.c',
   'image_metadata.c',
   'import.c',
-  'scope.c',
   'listed_weights.c',
+  'scope.c',
 )
