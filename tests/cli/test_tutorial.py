@@ -44,5 +44,6 @@ def test_the_tutorial(tmp_path):
         printed = [words_and_figures(line) for line in (done.stdout + done.stderr).splitlines()]
         for line in shown:
             words, figures = words_and_figures(line)
-            expected = (words, pytest.approx(figures, rel=0.05, abs=0.1))
+            # One in the last digit, which in floats can be a hair over 0.1.
+            expected = (words, pytest.approx(figures, rel=0.05, abs=0.101))
             assert expected in printed, f"{command} does not print\n{line}\nbut\n{done.stdout}"
