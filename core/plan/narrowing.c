@@ -12,10 +12,6 @@ static const double TOLERATED_SHARE = 1.0 / 32;
  * errors of the weights before it, most where inputs are alike, as neighbouring pixels are. */
 static const float NEAREST_DRIFT = 0.5F, COMPENSATED_DRIFT = 2;
 
-/* A scale this close to one at which nothing saturates is raised to it, for at most 0.26 dB of the
- * weights' error. That is the usual case on an image, many of whose pixels are at the very top. */
-static const float NEARLY_ENOUGH = 0.97F;
-
 /* The search for a scale spans a factor of two at most, so it ends within a code of the best. */
 enum { HALVINGS = 7, TOP_LEVEL = QS_CODE_LEVELS - 1 };
 
@@ -115,7 +111,7 @@ static float least_scale(const float *weights, const TermPair *loud, int64_t lou
     }
     if (saturation_power(at_risk, count, own) <= tolerated)
         return own;
-    float too_small = own, safe = enough;
+    float too_small = own;
     for (int i = 0; i < HALVINGS && tolerated > 0; i++) {
         float middle = (too_small + enough) / 2;
         if (saturation_power(at_risk, count, middle) <= tolerated)
@@ -123,7 +119,7 @@ static float least_scale(const float *weights, const TermPair *loud, int64_t lou
         else
             too_small = middle;
     }
-    return enough > NEARLY_ENOUGH * safe ? safe : enough;
+    return enough;
 }
 
 /* Of the error that rounding its weights adds to a sum: a twelfth of a step squared for each. */
