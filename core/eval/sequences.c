@@ -86,6 +86,11 @@ bool qs_score_steps(const QsEvaluator *evaluator, QsStepTrial *items, int count,
     return qs_job_run(&job, error);
 }
 
+static int steps_before(int span, int longest)
+{
+    return (int)(((int64_t)span * longest + QS_DRIFT_SPANS - 1) / QS_DRIFT_SPANS);
+}
+
 bool qs_measure_drift(QsEvaluator *evaluator, QsResult *result, const QsProgress *progress,
                       GError **error)
 {
@@ -102,18 +107,18 @@ bool qs_measure_drift(QsEvaluator *evaluator, QsResult *result, const QsProgress
     while (judge->judged[headline].output != result->worst_output ||
            judge->judged[headline].part != result->worst_part)
         headline++;
-    int length = (steps->longest + QS_DRIFT_SPANS - 1) / QS_DRIFT_SPANS;
     QsDriftSpan spans[QS_DRIFT_SPANS] = {0};
     for (int i = 0; i < dataset->count; i++) {
         int time = dataset->samples[i].step - steps->first[dataset->samples[i].step];
-        spans[time / length].samples++;
-        qs_loss_add(&spans[time / length].loss, scores[(size_t)i * judge->count + headline].loss);
+        QsDriftSpan *span = &spans[(int64_t)time * QS_DRIFT_SPANS / steps->longest];
+        span->samples++;
+        qs_loss_add(&span->loss, scores[(size_t)i * judge->count + headline].loss);
     }
     QsDrift *drift = &result->drift;
     *drift = (QsDrift){.sequences = steps->sequence_count, .longest = steps->longest};
     for (int i = 0; i < QS_DRIFT_SPANS; i++) {
-        spans[i].first = i * length + 1;
-        spans[i].last = MIN((i + 1) * length, steps->longest);
+        spans[i].first = steps_before(i, steps->longest) + 1;
+        spans[i].last = steps_before(i + 1, steps->longest);
         if (spans[i].samples > 0)
             drift->spans[drift->span_count++] = spans[i];
     }

@@ -8,7 +8,7 @@ import pytest
 from support import Graph, ort_run, random_samples, sqnr_db, write_samples
 
 WIDTH = 16
-STEPS = 60
+STEPS = 66
 
 
 def integrator(path, state="state", returned="state_out"):
