@@ -122,4 +122,5 @@ def test_a_shell_reads_a_printed_fix_as_its_arguments(qscope, tmp_path, name):
 def test_html_draws_the_worst_layer_even_if_it_is_equalized(qscope, tmp_path):
     study = (*chain(tmp_path), "--set=*:equalize=true", "--set=second:weight_bits=2")
     page = qscope("report", *study, "--format=html", "--analysis=errors").stdout
-    assert re.search("<figcaption>(.*?)</", page)[1] == "second: input<br>before equalization"
+    histograms = page.split('class="gallery"')[1]
+    assert re.search("<figcaption>(.*?)</", histograms)[1] == "second: input<br>before equalization"
