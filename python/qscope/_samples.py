@@ -187,6 +187,8 @@ def save(samples: Any, inputs: list[Input], folder: SampleFolder, labelled: bool
     try:
         for item in [samples] if is_stack else items_of(samples):
             feed = to_feed(item, inputs)
+            if len(feed) < len(inputs):
+                folder.limit = None  # a step's state comes from all the steps before it
             labels = to_labels(item) if labelled else []
             rows = batch_rows(feed, inputs, batch_size)
             if labelled and rows and len(labels) != rows:
