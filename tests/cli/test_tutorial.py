@@ -10,9 +10,9 @@ from support import PROGRAM, ROOT, SAMPLES
 NUMBER = r"(?<![\w.])-?\d+\.\d+"
 
 
-def steps():
+def steps(path):
     """Each command, with the lines that are shown under it."""
-    page = (ROOT / "docs/tutorial.md").read_text()
+    page = (ROOT / path).read_text()
     for block in re.findall(r"```console\n(.*?)```", page, re.DOTALL):
         for step in re.split(r"^\$ ", block.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
             command, *shown = step.splitlines()
@@ -25,25 +25,31 @@ def words_and_figures(line):
     return words, [float(figure) for figure in re.findall(NUMBER, line)]
 
 
+def run_in_shell(command, folder):
+    """What a command prints on either stream. It must succeed."""
+    done = subprocess.run(
+        command,
+        shell=True,
+        cwd=folder,
+        env={**os.environ, "PATH": f"{PROGRAM.parent}:{os.environ['PATH']}"},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, f"{command}\n{done.stderr}"
+    return done.stdout + done.stderr
+
+
 def test_the_tutorial(tmp_path):
     for name in ("fashion.onnx", "calib", "eval"):
         (tmp_path / name).symlink_to(SAMPLES / name)
-    environment = {**os.environ, "PATH": f"{PROGRAM.parent}:{os.environ['PATH']}"}
-    assert len(list(steps())) >= 8
-    for command, shown in steps():
-        done = subprocess.run(
-            command,
-            shell=True,
-            cwd=tmp_path,
-            env=environment,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        assert done.returncode == 0, f"{command}\n{done.stderr}"
-        printed = [words_and_figures(line) for line in (done.stdout + done.stderr).splitlines()]
+    commands = list(steps("docs/tutorial.md"))
+    assert len(commands) >= 8
+    for command, shown in commands:
+        output = run_in_shell(command, tmp_path)
+        printed = [words_and_figures(line) for line in output.splitlines()]
         for line in shown:
             words, figures = words_and_figures(line)
             # One in the last digit, which in floats can be a hair over 0.1.
             expected = (words, pytest.approx(figures, rel=0.05, abs=0.101))
-            assert expected in printed, f"{command} does not print\n{line}\nbut\n{done.stdout}"
+            assert expected in printed, f"{command} does not print\n{line}\nbut\n{output}"

@@ -167,7 +167,7 @@ void qs_section_findings(QsDocument *document, const QsReport *report, const QsB
         return;
     int count = MIN(result->finding_count, brevity->findings);
     if (count == 0)
-        qs_document_add(document, QS_PART_PARAGRAPH, "No findings: no single fix gains much.");
+        qs_document_add(document, QS_PART_PARAGRAPH, "No findings; qscope tune searches further.");
     else if (count < result->finding_count)
         qs_document_add(document, QS_PART_HEADING, "Findings (%d of %d; --all shows the rest)",
                         count, result->finding_count);
