@@ -22,7 +22,7 @@ def words_of(text):
 
 
 def check_passage(passage, printed):
-    """Words must be equal and decibels close. Counts and times vary; the guides' gates hold those."""
+    """Words must be equal and decibels close. Counts and times vary, so gates hold those."""
     words = words_of(passage)
     pattern = f"({NUMBER})".join(map(re.escape, re.split(NUMBER, words)))
     found = re.search(pattern, words_of(printed))
