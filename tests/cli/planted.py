@@ -189,7 +189,8 @@ def saturation(net, options=("--target", "x86-avx2")):
 
 def cheap_operator(net):
     """A large offset is added and taken off again."""
-    x = net.node("Add", net.stem, np.float32(200), name="raise")
+    x = net.node("Abs", net.stem)  # or the offset would be folded into the bias
+    x = net.node("Add", x, np.float32(200), name="raise")
     net.head(net.node("Abs", net.node("Sub", net.node("Abs", x), np.float32(200), name="lower")))
     return Fault("cheap_operator", ("raise", "lower"))
 
