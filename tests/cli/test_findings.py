@@ -114,7 +114,8 @@ def test_a_promise_rests_on_every_sample(qscope):
 def test_a_long_fix_is_spelled_by_operator(qscope):
     net = Net("tokens")
     _, report = analyse(qscope, net, *planted.pinned_mask(net, blocks=5).options)
-    assert report["findings"][0]["fix"] == ["--set", "@Softmax:precision=fp32"]
+    edits = ["--set", "@Add:precision=fp32", "--set", "@Softmax:precision=fp32"]
+    assert report["findings"][0]["fix"] == edits
 
 
 def widened(net):

@@ -10,8 +10,8 @@ enum { SCREEN_ROWS = 36 };
 static const QsBrevity everything = {G_MAXINT, G_MAXINT, G_MAXINT, G_MAXINT};
 /* Tried in turn until the text fits a screen. */
 static const QsBrevity brevities[] = {
-    {5, 10, 4, G_MAXINT}, {5, 7, 3, 320}, {4, 5, 3, 160},
-    {3, 5, 2, 160},       {2, 5, 2, 160}, {1, 3, 1, 80},
+    {5, 10, 4, G_MAXINT}, {5, 7, 3, 320}, {4, 5, 3, 160}, {3, 5, 2, 160},
+    {2, 5, 2, 160},       {1, 3, 1, 80},  {1, 1, 1, 80},
 };
 
 static QsDocument *compose(const QsReport *report, const QsBrevity *brevity, bool with_charts)
