@@ -33,11 +33,31 @@ bool qs_state_axis_grows(const QsPort *input, int axis)
            holds_any(name ? name : input->name, growing);
 }
 
+static bool is_named_like_cache(const QsPort *output)
+{
+    const char *name = output->name;
+    return g_str_has_prefix(name, "past_key_value") ||
+           (g_str_has_prefix(name, "present") && !g_ascii_isalpha(name[strlen("present")]));
+}
+
+/* A decoder that is exported for the prompt alone hands its cache to another model. */
+static bool is_cache_beside_answer(const QsModel *model, int output)
+{
+    if (output >= model->output_count || !is_named_like_cache(&model->outputs[output]))
+        return false;
+    for (int i = 0; i < model->output_count; i++)
+        if (!is_named_like_cache(&model->outputs[i]))
+            return true;
+    return false;
+}
+
 bool qs_state_is_set_aside(const QsModel *model, const GArray *pairs, int output, bool is_fed_back)
 {
     int pair = qs_state_find_output(pairs, output);
+    if (pair == QS_NONE)
+        return is_cache_beside_answer(model, output);
     /* Where every output is fed back, the state is also the answer. */
-    if (pair == QS_NONE || (int)pairs->len >= model->output_count)
+    if ((int)pairs->len >= model->output_count)
         return false;
     const QsPort *input = &model->inputs[g_array_index(pairs, QsStatePair, pair).input];
     bool grows = false;

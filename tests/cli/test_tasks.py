@@ -263,6 +263,21 @@ def test_segment_gives_mean_iou_against_fp32_and_masks(qscope, random):
     )
 
 
+@pytest.mark.parametrize(("steepness", "is_mask"), [(2, False), (40, True)])
+def test_a_depth_map_is_not_taken_for_a_mask(qscope, random, steepness, is_mask):
+    slope = floats(np.tile(np.linspace(-steepness, steepness, SIDE), (1, 1, SIDE, 1)))
+    case = Case(qscope, [{"image": floats(picture(random)), "raw_out": slope}], {"out": "Sigmoid"})
+    assert case.report()["task"]["name"] == ("segment" if is_mask else "sqnr")
+
+
+def test_segment_reads_channels_last_without_a_batch(qscope, random):
+    samples = [{"raw_out": floats(random.standard_t(2, (SIDE, SIDE, 4)))} for _ in range(2)]
+    case = Case(qscope, samples)
+    a, b = (np.stack(run["out"]).argmax(-1) for run in case.runs())
+    ious = [np.sum((a == c) & (b == c)) / np.sum((a == c) | (b == c)) for c in range(4)]
+    assert case.report("--task=segment")["task"]["iou"] == pytest.approx(ious, abs=1e-3)
+
+
 def padding(length, total=12):
     return (np.arange(total) < length).astype(np.int64)[None]
 
@@ -317,6 +332,52 @@ def test_tokens_leaves_padding_out(qscope, random):
         assert task[key] == pytest.approx(np.exp(-chosen[real[:, 1:]].mean()), rel=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("ids", "source_mask", "own_mask"),
+    [
+        ("input_ids", "encoder_attention_mask", None),
+        ("decoder_input_ids", "attention_mask", None),
+        ("decoder_input_ids", "attention_mask", "decoder_attention_mask"),
+    ],
+)
+def test_tokens_of_a_translator_ignore_its_source(qscope, random, ids, source_mask, own_mask):
+    sample = {"input_ids": random.integers(100, size=(1, 12)), source_mask: padding(3)}
+    sample[ids] = random.integers(100, size=(1, 12))
+    sample |= {own_mask: padding(9)} if own_mask else {}
+    sample["raw_logits"] = floats(random.normal(size=(1, 12, 100)))
+    count = 9 if own_mask else 12
+    logs = special.log_softmax(sample["raw_logits"][0], -1)
+    surprise = -logs[np.arange(count - 1), sample[ids][0, 1:count]].mean()
+    report = Case(qscope, [sample]).report()
+    assert report["items"] == count
+    assert report["task"]["fp32_perplexity"] == pytest.approx(np.exp(surprise), rel=1e-3)
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_only_a_causal_model_has_a_perplexity(qscope, random, is_causal):
+    """Inputs do not tell: RoBERTa takes no token types, and GPT-2 may."""
+    ids = random.permutation(100)[None, :12]
+    sample = {"input_ids": ids} | ({"token_type_ids": 0 * ids} if is_causal else {})
+    sample["raw_logits"] = floats(9 * np.eye(100)[np.roll(ids, -is_causal)])
+    task = Case(qscope, [sample]).report()["task"]
+    assert task["name"] == "tokens"
+    assert (task.get("perplexity") is not None) == is_causal
+
+
+def test_a_cache_that_no_input_takes_is_not_the_headline(qscope, random):
+    sample = {
+        "input_ids": random.integers(100, size=(1, 12)),
+        "raw_logits": floats(random.uniform(-1, 1, (1, 12, 100))),
+        "raw_present.0.key": floats(random.standard_t(2, (1, 4, 12, 64))),
+    }
+    case = Case(qscope, [sample])
+    report = case.report()
+    logits, cache = report["outputs"]
+    assert cache["sqnr_db"] < logits["sqnr_db"] == report["sqnr_db"]
+    assert (logits["in_headline"], cache["in_headline"]) == (True, False)
+    assert case.report("--judge=present.0.key")["sqnr_db"] == cache["sqnr_db"]
+
+
 def test_ctc_gives_the_error_rates_of_jiwer(qscope, random):
     letters = "_abcdefghijé"
     frames = random.normal(size=(6, 1, 40, 12)) * 0.2 + 20 * np.eye(12)[0] * (
@@ -357,6 +418,17 @@ def test_image_gives_the_ssim_and_psnr_of_scikit_image(qscope, random, axis):
     assert task["psnr_db"] == pytest.approx(
         metrics.peak_signal_noise_ratio(a, b, data_range=1), abs=0.05
     )
+
+
+@pytest.mark.parametrize("axis", [0, 2])
+def test_an_image_may_lack_the_axis_of_the_batch(qscope, random, axis):
+    image = floats(picture(random) * 0.02 + 0.5)
+    case = Case(qscope, [{"image": image, "raw_out": np.moveaxis(image[0], 0, axis).copy()}])
+    a, b = (run["out"][0].astype(float) for run in case.runs())
+    similarity = metrics.structural_similarity(a, b, data_range=1, channel_axis=axis)
+    task = case.report()["task"]
+    assert task["name"] == "image"
+    assert 1 - task["agreement"] == pytest.approx(1 - similarity, rel=0.01)
 
 
 def test_audio_compares_spectrograms(qscope, random):

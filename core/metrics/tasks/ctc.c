@@ -18,6 +18,12 @@ static double share_of_sure_frames(const QsTaskOutput *output, int64_t class)
     bool are_shares = qs_output_holds_shares(output);
     for (int64_t frame = 0; frame < frames; frame++) {
         const float *row = qs_floats(output->example) + frame * classes;
+        /* A row of an image also lies between 0 and 1, but does not sum to 1. */
+        double sum = 0;
+        for (int64_t i = 0; are_shares && i < classes; i++)
+            sum += row[i];
+        if (sum > 2)
+            continue;
         double shift = qs_divergence(row, row, classes, 1, are_shares).expected_shift;
         sure += qs_log_share(row[class], shift, are_shares) > log(0.5);
     }

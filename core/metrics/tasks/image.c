@@ -21,18 +21,25 @@ static double usual_range(const QsTaskOutput *output)
     return output->max > 64 && output->max <= 510 ? 255 : output->max - fminf(output->min, 0);
 }
 
+/* Some exports squeeze away the axis of the batch. */
+static QsShape as_batch(const QsShape *shape)
+{
+    const int64_t *dims = shape->dims;
+    return shape->rank == 3 ? (QsShape){4, {1, dims[0], dims[1], dims[2]}} : *shape;
+}
+
 static bool applies(QsTask *task)
 {
     for (int i = 0; i < task->output_count; i++) {
         const QsTaskOutput *output = &task->outputs[i];
-        const QsShape *shape = &output->example->shape;
-        int axis = qs_image_channel_axis(shape), last = axis == 3;
+        QsShape shape = as_batch(&output->example->shape);
+        int axis = qs_image_channel_axis(&shape), last = axis == 3;
         int64_t height = qs_length_from_end(output->example, 2 + last);
         int64_t width = qs_length_from_end(output->example, 1 + last);
-        bool is_likely =
-            axis != QS_NONE && MIN(task->image.height, task->image.width) >= LEAST_SIDE &&
-            shape->dims[axis] >= task->image.channels && height >= task->image.height &&
-            height * task->image.width == width * task->image.height;
+        bool is_likely = axis != QS_NONE &&
+                         MIN(task->image.height, task->image.width) >= LEAST_SIDE &&
+                         shape.dims[axis] >= task->image.channels && height >= task->image.height &&
+                         height * task->image.width == width * task->image.height;
         if (output->is_selected || MIN(height, width) < WINDOW || !(is_likely || task->is_named))
             continue;
         Picture *state = task->state;

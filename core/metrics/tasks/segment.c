@@ -30,6 +30,17 @@ static MaskShape shape_of(const Segmentation *state, const QsTensor *scores)
     return shape;
 }
 
+/* A mask is sure of most pixels, away from its borders. A depth map may have the same shape and
+ * range, but takes all the values between. */
+static bool is_mostly_sure(const QsTensor *shares)
+{
+    const float doubt = 0.1F;
+    int64_t sure = 0;
+    for (int64_t i = 0; i < shares->count; i++)
+        sure += qs_floats(shares)[i] < doubt || qs_floats(shares)[i] > 1 - doubt;
+    return 3 * sure >= 2 * shares->count;
+}
+
 /* Heatmaps and features are coarser than the image, and a restored image has its channels. */
 static bool looks_like_masks(const QsTask *task, const Segmentation *state)
 {
@@ -44,8 +55,9 @@ static bool looks_like_masks(const QsTask *task, const Segmentation *state)
         return zoom >= 1.0 / 8;
     if (g_str_equal(output->ending, "Sigmoid") || state->classes == 1 || state->classes == 3)
         return zoom >= 1.0 / 4 &&
-               (is_named || (zoom >= 1.0 / 2 && state->are_shares &&
-                             state->classes != task->image.channels && state->classes != 3));
+               (is_named ||
+                (zoom >= 1.0 / 2 && state->are_shares && state->classes != task->image.channels &&
+                 state->classes != 3 && is_mostly_sure(output->example)));
     return (is_named && zoom >= 1.0 / 8) ||
            (zoom >= 1.0 / 2 && shape.height >= 4 * LEAST_SIDE && output->min < 0 &&
             qs_name_holds(output->ending, "conv|resize"));
@@ -63,11 +75,10 @@ static bool applies(QsTask *task)
         /* The two sides are the pair of axes that is shaped most like the image. */
         double aspect =
             task->image.height ? (double)task->image.height / (double)task->image.width : 1;
-        state->is_channels_last =
-            shape->rank == 4 &&
-            fabs(log((double)shape->dims[1] / (double)shape->dims[2] / aspect)) <
-                fabs(log((double)shape->dims[2] / (double)shape->dims[3] / aspect));
-        state->classes = shape->rank == 3 ? 1 : (int)shape->dims[state->is_channels_last ? 3 : 1];
+        const int64_t *axes = shape->dims + shape->rank - 3;
+        state->is_channels_last = fabs(log((double)axes[0] / (double)axes[1] / aspect)) <
+                                  fabs(log((double)axes[1] / (double)axes[2] / aspect));
+        state->classes = (int)(state->is_channels_last ? axes[2] : shape->rank == 4 ? axes[0] : 1);
         if (!task->is_named && !looks_like_masks(task, state))
             continue;
         state->by_threshold = state->classes == 1 || g_str_equal(output->ending, "Sigmoid") ||

@@ -1,7 +1,7 @@
 /* A language model's top-1 on the next token, at each place that is not padding. */
 #include "core/metrics/tasks/divergence.h"
 
-enum { KL = QS_SCORE_OWN, FP32_SURPRISE, QUANTIZED_SURPRISE, SCORE_COUNT };
+enum { KL = QS_SCORE_OWN, ECHOED, FP32_SURPRISE, QUANTIZED_SURPRISE, SCORE_COUNT };
 /* Even a vocabulary of characters has about so many; a tagger has fewer classes. */
 enum { LEAST_VOCABULARY = 64 };
 
@@ -9,17 +9,32 @@ typedef struct {
     int output;
     int ids, mask; /* inputs, or QS_NONE */
     double pad;    /* a token, or NaN */
-    bool is_causal;
 } Language;
 
 static int find_ids(const QsTask *task)
 {
-    int named = qs_task_find_input(task, "input_ids");
+    int named = qs_task_find_input(task, "decoder_input_ids");
+    if (named == QS_NONE)
+        named = qs_task_find_input(task, "input_ids");
     for (int i = 0; named == QS_NONE && i < task->model->input_count; i++)
         if (!qs_type_is_float(task->model->inputs[i].type) &&
             !qs_name_holds(task->model->inputs[i].name, "mask|position|type"))
             return i;
     return named;
+}
+
+/* A translator also takes the mask of its source, which says nothing of the tokens that it writes.
+ */
+static int find_mask(const QsTask *task, int ids)
+{
+    bool is_decoder = ids != QS_NONE && qs_name_holds(task->model->inputs[ids].name, "decoder");
+    for (int i = 0; i < task->model->input_count; i++) {
+        const char *name = task->model->inputs[i].name;
+        if (qs_name_holds(name, "mask") && !qs_name_holds(name, "encoder") &&
+            (!is_decoder || qs_name_holds(name, "decoder")))
+            return i;
+    }
+    return QS_NONE;
 }
 
 /* It has a row for each token, and a place in the row for each id. */
@@ -39,11 +54,9 @@ static bool applies(QsTask *task)
     *state = (Language){
         .output = QS_NONE,
         .ids = find_ids(task),
-        .mask = qs_task_find_input(task, "mask"),
         .pad = qs_task_number(task, "pad", NAN),
-        /* BERT and its kin score the token that is there, and so have no perplexity. */
-        .is_causal = qs_task_find_input(task, "token_type") == QS_NONE,
     };
+    state->mask = find_mask(task, state->ids);
     const QsTensor *ids = state->ids == QS_NONE ? NULL : task->example_inputs->pdata[state->ids];
     for (int i = task->output_count - 1, fit = 0; i >= 0; i--) {
         const QsTaskOutput *output = &task->outputs[i];
@@ -102,8 +115,8 @@ static bool accumulate(const QsTask *task, const QsOutputPair *pair, QsScore *sc
         qs_tally(&scores[QS_SCORE_LOSS], found.loss, 1);
         qs_tally(&scores[QS_SCORE_MISSED], found.expected_top != found.actual_top, 1);
         qs_tally(&scores[KL], found.kl, 1);
-        if (!text.ids || !state->is_causal || (place + 1) % text.length == 0 ||
-            !is_real(&text, place + 1) ||
+        qs_tally(&scores[ECHOED], text.ids && text.ids[place] == (float)found.expected_top, 1);
+        if (!text.ids || (place + 1) % text.length == 0 || !is_real(&text, place + 1) ||
             !(text.ids[place + 1] >= 0 && text.ids[place + 1] < (float)width))
             continue;
         int64_t next = (int64_t)text.ids[place + 1];
@@ -117,8 +130,10 @@ static bool accumulate(const QsTask *task, const QsOutputPair *pair, QsScore *sc
 
 static void describe(G_GNUC_UNUSED const QsTask *task, const QsScore *scores, QsTaskResult *result)
 {
-    double before = exp(qs_ratio(&scores[FP32_SURPRISE]));
-    double after = exp(qs_ratio(&scores[QUANTIZED_SURPRISE]));
+    /* BERT and its kin mostly score the token that is there, and so have no perplexity. */
+    bool is_causal = qs_ratio(&scores[ECHOED]) <= 0.5;
+    double before = is_causal ? exp(qs_ratio(&scores[FP32_SURPRISE])) : NAN;
+    double after = is_causal ? exp(qs_ratio(&scores[QUANTIZED_SURPRISE])) : NAN;
     result->items = (int64_t)scores[QS_SCORE_MISSED].loss.signal;
     qs_task_result_add(result, "kl", qs_ratio(&scores[KL]));
     qs_task_result_add(result, "fp32_perplexity", before);
