@@ -48,6 +48,7 @@ static inline QsModel *chain_model(void)
         QsLayer *layer = &model->layers[i];
         *layer = (QsLayer){
             .name = g_strdup(chain[i].name),
+            .label = g_strdup(chain[i].name),
             .op = g_strdup(chain[i].op_type),
             .op_type = g_strdup(chain[i].op_type),
             .sources = g_strsplit(chain[i].sources, " ", -1),
