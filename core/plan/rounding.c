@@ -109,8 +109,9 @@ static void limit_to_follower(QsGridRule *rule, QsFollower follower)
     }
 }
 
-/* Spends no codes below the point from which the activation gives 0 whatever it is given. */
-static void limit_to_activation(QsGridRule *rule, const QsLayer *layer)
+/* Spends no codes below the point from which the activation gives 0 whatever it is given. The shift
+ * is the most that is added on the way there. */
+static void limit_to_activation(QsGridRule *rule, const QsLayer *layer, float shift)
 {
     /* HardSwish is 0 from -3, and the rest allows for the nudge of the zero point. GELU is within
      * 0.003 of 0 from -4.25, in each of its forms. */
@@ -120,7 +121,7 @@ static void limit_to_activation(QsGridRule *rule, const QsLayer *layer)
     } activations[] = {{"Relu", 0}, {"HardSwish", -3.25F}, {"Gelu", -4.25F}};
     for (size_t i = 0; i < G_N_ELEMENTS(activations); i++) {
         if (strcmp(layer->op_type, activations[i].op_type) == 0) {
-            rule->useful_low = activations[i].flat_below;
+            rule->useful_low = fminf(activations[i].flat_below - shift, 0);
             rule->useful_high = FLT_MAX;
         }
     }
@@ -148,17 +149,58 @@ QsRounding qs_draft_input_rounding(const QsDraft *draft, int index, int operand,
         qs_target_activation_rule(draft->config->target, &draft->config->layers[index]);
     if (treatment == QS_TREAT_DYNAMIC)
         return dynamic_rounding(&rule);
-    limit_to_activation(&rule, layer);
+    limit_to_activation(&rule, layer, 0);
     return qs_draft_rounding(draft, value, factors, &rule);
 }
 
-static void limit_to_readers(QsGridRule *rule, const QsModel *model, int value, QsFollower setting)
+static const QsLayer *sole_reader(const QsModel *model, int value)
 {
     const QsLinks *links = &model->links[value];
-    if (setting != QS_FOLLOWER_AUTO)
+    return links->reader_count == 1 && !links->leaves_block ? &model->layers[links->readers[0]]
+                                                            : NULL;
+}
+
+/* The most that the layer adds to the value: 0 if it only moves it, NaN if it does anything else.
+ */
+static float largest_shift(const QsModel *model, const QsLayer *layer, int value)
+{
+    if (layer->role == QS_ROLE_MOVER)
+        return layer->output_count == 1 && layer->operands[0].value == value ? 0 : NAN;
+    if (strcmp(layer->op_type, "Add") != 0 || layer->operand_count != 2)
+        return NAN;
+    int other = layer->operands[layer->operands[0].value == value].value;
+    const QsTensor *bias = model->graph->values[other].constant;
+    float largest = NAN;
+    for (int64_t i = 0; bias && i < bias->count; i++)
+        largest = fmaxf(largest, (float)qs_tensor_float_at(bias, i));
+    return largest;
+}
+
+/* A kind that clips would give up loud values to keep some that the activation drops. So for those
+ * kinds it is also sought behind movers, and behind a bias that could not be folded. */
+static void limit_to_readers(QsGridRule *rule, const QsModel *model, int value, QsFollower setting)
+{
+    if (setting != QS_FOLLOWER_AUTO) {
         limit_to_follower(rule, setting);
-    else if (links->reader_count == 1 && !links->leaves_block)
-        limit_to_activation(rule, &model->layers[links->readers[0]]);
+        return;
+    }
+    float shift = 0;
+    const QsLayer *reader;
+    while ((reader = sole_reader(model, value)) && rule->kind != QS_KIND_MIN_MAX) {
+        float added = largest_shift(model, reader, value);
+        if (!isfinite(added))
+            break;
+        shift += added;
+        value = reader->outputs[0];
+        QsClamp clamp = model->graph->nodes[reader->nodes[0]].clamp;
+        if (clamp.present && isfinite(clamp.low)) { /* a ReLU that is fused into the Add */
+            rule->useful_low = fminf(clamp.low - shift, 0);
+            rule->useful_high = FLT_MAX;
+            return;
+        }
+    }
+    if (reader)
+        limit_to_activation(rule, reader, shift);
 }
 
 static QsRounding user_pinned(const QsDistribution *distribution, const QsGridRule *rule,

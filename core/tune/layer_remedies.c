@@ -34,7 +34,9 @@ static const struct {
     {.scope = FOR_FREE_EQUALIZATION,
      .choices = {"equalize=false,equalize_strength=auto", "equalize=true,equalize_strength=auto",
                  "equalize=true,equalize_strength=0.5", "equalize=true,equalize_strength=1"}},
-    {.choices = {"activation_kind=min_max", "activation_kind=l2", "activation_kind=percentile"}},
+    /* l1 clips hard, which pays where quiet values count as much as loud ones, as in a spectrum. */
+    {.choices = {"activation_kind=min_max", "activation_kind=l2", "activation_kind=percentile",
+                 "activation_kind=l1"}},
     {.scope = FOR_OWN_OUTPUT,
      .choices = {"output_kind=min_max", "output_kind=l2", "output_kind=percentile"}},
     /* Whatever the float layers after it do, they may ignore a part of its range. */

@@ -1,5 +1,6 @@
 /* Asks the planner which layers have integer kernels, and what would take those away. The search
  * knows no target's rules itself. */
+#include "core/analysis/causes/cause.h"
 #include "core/analysis/fix_text.h"
 #include "core/tune/stages.h"
 
@@ -19,15 +20,51 @@ static QsPlan *sketch_with(const QsTuner *tuner, const char *assignments, GError
     return qs_tuner_sketch(tuner, config, error);
 }
 
+static bool reads_any(const QsModel *model, int index, const bool *layers)
+{
+    const QsLayer *layer = &model->layers[index];
+    for (int i = 0; i < layer->operand_count; i++) {
+        int origin = qs_value_origin(model, layer->operands[i].value);
+        if (origin != QS_NONE && layers[origin])
+            return true;
+    }
+    return false;
+}
+
+/* An int8 reader rounds its own input, and a runtime takes that for the producer's rounding. So a
+ * kernel is tried with its readers in float, in a few rounds of layers that are not neighbours. */
+static bool find_needs_rounding(QsTuner *tuner, GError **error)
+{
+    const QsModel *model = tuner->base->model;
+    g_autofree bool *done = g_new0(bool, model->layer_count);
+    for (bool any = true; any;) {
+        g_autoptr(QsConfig) config = qs_config_copy(tuner->base);
+        g_autofree bool *tried = g_new0(bool, model->layer_count);
+        any = false;
+        for (int i = 0; i < model->layer_count; i++) {
+            tried[i] = tuner->traits[i].has_kernel && !done[i] && !reads_any(model, i, tried) &&
+                       qs_space_set(&tuner->space, config, i, "dequantize_output=true");
+            if (!tried[i])
+                config->layers[i].precision = QS_PRECISION_FP32;
+            done[i] |= tried[i];
+            any |= tried[i];
+        }
+        g_autoptr(QsPlan) plan = qs_tuner_sketch(tuner, config, error);
+        if (!plan)
+            return false;
+        for (int i = 0; i < model->layer_count; i++)
+            tuner->traits[i].needs_rounding |= tried[i] && !plan->layers[i].integer_kernel;
+    }
+    return true;
+}
+
 bool qs_tuner_find_traits(QsTuner *tuner, GError **error)
 {
     const QsModel *model = tuner->base->model;
     g_autoptr(QsPlan) rounded = sketch_with(tuner, "dequantize_output=false", error);
-    g_autoptr(QsPlan) unrounded =
-        rounded ? sketch_with(tuner, "dequantize_output=true", error) : NULL;
     /* At full strength the factors are never all 1, so every Mul that could be needed shows. */
     g_autoptr(QsPlan) equalized =
-        unrounded ? sketch_with(tuner, "equalize=true,equalize_strength=1", error) : NULL;
+        rounded ? sketch_with(tuner, "equalize=true,equalize_strength=1", error) : NULL;
     if (!equalized)
         return false;
     tuner->traits = g_new0(QsLayerTraits, model->layer_count);
@@ -36,11 +73,11 @@ bool qs_tuner_find_traits(QsTuner *tuner, GError **error)
             continue;
         tuner->traits[i] = (QsLayerTraits){
             .has_kernel = rounded->layers[i].integer_kernel,
-            .needs_rounding =
-                rounded->layers[i].integer_kernel && !unrounded->layers[i].integer_kernel,
             .needs_mul = equalized->layers[i].operands[0].prescale != NULL,
         };
     }
+    if (!find_needs_rounding(tuner, error))
+        return false;
     g_autoptr(QsConfig) config = qs_config_copy(tuner->base);
     g_autoptr(QsPlan) plain =
         qs_tuner_keep_kernels(tuner, config, error) ? qs_tuner_sketch(tuner, config, error) : NULL;

@@ -55,6 +55,52 @@ def test_the_sample_is_repaired_with_every_multiplication_in_int8(qscope):
     assert report["sqnr_db"] > 35
 
 
+def test_a_convolution_keeps_its_kernel_when_its_reader_is_lifted(qscope, tmp_path):
+    graph = Graph()
+    x = graph.conv(graph.input("image", SHAPE), 3, 16, name="first")
+    offset = graph.weights(1, 16, 16, 16, spread=100)
+    x = graph.node("Sub", graph.node("Add", x, offset, name="up"), offset, name="down")
+    graph.conv(x, 16, 16, name="last")
+    study = graph.save(tmp_path / "m.onnx"), write_samples(tmp_path / "c", random_samples(SHAPE))
+    _, layers = tune(qscope, *study)
+    assert layers["up"]["precision"] == "fp32"
+    assert layers["first"]["dequantize_output"] is False
+    assert qscope.report(*study, "--config=tuned.json")["int8_mac_share"] == 1
+
+
+def test_a_range_is_clipped_hard_where_quiet_values_count_most(qscope, tmp_path):
+    """The values have a long tail, as a spectrum's do, and the model compresses them."""
+    graph = Graph()
+    x = graph.conv(graph.input("image", SHAPE), 3, 16, kernel=1, name="first")
+    graph.node("Softsign", x, name="compress")
+    model = graph.save(tmp_path / "m.onnx")
+    samples = [np.sign(x) * np.expm1(1.7 * abs(x)) for x in random_samples(SHAPE, 64)]
+    calib = write_samples(tmp_path / "c", samples[:32])
+    _, layers = tune(qscope, model, calib)
+    assert layers["first"]["activation_kind"] == "l1"
+    tuned, by_l2 = (
+        min(ort_sqnr_db(model, qscope.export(model, calib, *options), samples[32:]).values())
+        for options in (["--config=tuned.json"], ["--config=tuned.json", "--set=*:kind=l2"])
+    )
+    assert tuned > by_l2 + 2
+
+
+@pytest.mark.parametrize("activation", ["Relu", "HardSwish"])
+def test_l2_spends_no_codes_on_what_a_later_activation_drops(qscope, tmp_path, activation):
+    graph = Graph()
+    x = graph.node("Conv", graph.input("image", SHAPE), graph.weights(4, 3, 1, 1) * 30, name="conv")
+    x = graph.node("Reshape", x, np.int64([1, 4, 256]))
+    x = graph.node("Add", x, np.float32([[-1], [0], [2], [5]]), name="bias")
+    graph.node(activation, x)
+    model, samples = graph.save(tmp_path / "m.onnx"), random_samples(SHAPE)
+    study = model, write_samples(tmp_path / "c", samples), "--set=*:kind=l2"
+    limited, whole = (
+        min(ort_sqnr_db(model, qscope.export(*study, *options), samples).values())
+        for options in ([], ["--set=conv:followed_by=none"])
+    )
+    assert limited > whole + 1.5
+
+
 def test_layers_that_only_help_together_are_lifted_and_no_others(qscope, offset_study):
     tune(qscope, *offset_study, "--min-sqnr=28", "--precisions=int8,fp32")
     lifted = {name for name, x in precisions(qscope, *offset_study).items() if x == "fp32"}
