@@ -62,7 +62,8 @@ def test_output_measures_are_those_of_the_exported_model(qscope, tmp_path):
     assert report["worst_samples"][0]["name"] == f"{np.argmin(by_sample):03d}.npy"
 
     text = qscope("report", model, calib, *options).stdout
-    verdict, measures = text.splitlines()[:2]
+    agreement, verdict, measures = text.splitlines()[:3]
+    assert agreement.startswith(f"Agreement with fp32 is {agreed / 40:.1%}")
     assert f"SQNR {report['sqnr_db']:.1f} dB" in verdict
     assert f"{report['sqnr_db_low']:.1f} to {report['sqnr_db_high']:.1f}" in verdict
     assert f"on {agreed} of 40" in measures

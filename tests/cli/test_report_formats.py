@@ -72,7 +72,7 @@ def test_csv_has_the_figures_of_json(qscope, cnn):
         ("r.csv", "index,"),
         ("r.md", "## "),
         ("r.html", "<!DOC"),
-        ("r", r"\w+ error"),
+        ("r", "Agreement with fp32"),
     ],
 )
 def test_the_extension_chooses_the_format(qscope, cnn, tmp_path, file, start):
