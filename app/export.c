@@ -140,8 +140,12 @@ bool qs_export(QsStudy *study, const QsConfig *config, const char *format, const
                bool lossy, char ***notes, const QsProgress *progress, GError **error)
 {
     g_autoptr(GStrvBuilder) gathered = g_strv_builder_new();
-    Export export = {study, config,   qs_format_choose(format, path, error),
-                     path,  progress, .notes = gathered};
+    Export export = {.study = study,
+                     .config = config,
+                     .format = qs_format_choose(format, path, error),
+                     .path = path,
+                     .progress = progress,
+                     .notes = gathered};
     if (!export.format || !may_write(&export, path, error))
         return false;
     g_autoptr(QsPlan) plan = export.plan = qs_study_plan(study, config, progress, error);

@@ -141,7 +141,8 @@ static QsCalibration *calibrate(const QsStudy *study, const QsDataset *dataset,
         qs_store_load_calibration(study->store, study->versions, study->model, dataset);
     if (is_whole(stored, dataset))
         return g_steal_pointer(&stored);
-    QsPassSetup setup = {study->pool, study->model, dataset, progress};
+    QsPassSetup setup = {
+        .pool = study->pool, .model = study->model, .dataset = dataset, .progress = progress};
     QsCalibration *calibration = qs_calibrate(&setup, stored, error);
     if (calibration)
         qs_store_save_calibration(study->store, study->versions, calibration);
@@ -224,8 +225,11 @@ QsPlan *qs_study_plan(QsStudy *study, const QsConfig *config, const QsProgress *
     g_autofree bool *moments = g_new(bool, study->model->layer_count);
     for (int i = 0; i < study->model->layer_count; i++)
         moments[i] = qs_config_needs_moments(config, i);
-    QsFitQuery needed = {key, study->engine->calibration, study->engine->fit,
-                         qs_config_needs_profiles(config), moments};
+    QsFitQuery needed = {.key = key,
+                         .calibration = study->engine->calibration,
+                         .fit = study->engine->fit,
+                         .profiles = qs_config_needs_profiles(config),
+                         .moments = moments};
     qs_store_load_fit(study->store, &needed);
     QsPlan *plan = qs_engine_plan(study->engine, config, progress, error);
     if (plan)

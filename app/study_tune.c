@@ -51,9 +51,11 @@ QsTuning *qs_study_tune(QsStudy *study, const QsConfig *start, const QsTuneOptio
     g_autoptr(GBytes) earlier = qs_store_load_trial(study->store, trials);
     if (earlier)
         qs_score_cache_restore(study->engine->evaluator->score_cache, earlier);
-    Checkpoints checkpoints = {study, trials, g_get_monotonic_time()};
-    tuning = qs_tune(study->engine, start, &(QsTuneRequest){*options, checkpoint, &checkpoints},
-                     progress, error);
+    Checkpoints checkpoints = {.study = study, .key = trials, .last = g_get_monotonic_time()};
+    tuning = qs_tune(
+        study->engine, start,
+        &(QsTuneRequest){.options = *options, .checkpoint = checkpoint, .user = &checkpoints},
+        progress, error);
     if (!tuning)
         return NULL;
     if (tuning->interrupted)

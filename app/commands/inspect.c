@@ -121,7 +121,8 @@ static char *describe_model(const QsArguments *arguments, const char *path, GErr
     g_autoptr(GString) basis = g_string_new("for one run on zeros");
     g_autoptr(GError) obstacle = NULL;
     g_autofree QsLayerSize *sizes = run_on_zeros(model, shapes, basis, &obstacle);
-    QsInspection inspection = {model, sizes, obstacle ? obstacle->message : basis->str};
+    QsInspection inspection = {
+        .model = model, .sizes = sizes, .basis = obstacle ? obstacle->message : basis->str};
     return qs_arguments_want_json(arguments)
                ? qs_inspection_json(&inspection)
                : qs_inspection_text(&inspection, arguments->flags[QS_OPTION_ALL],

@@ -69,7 +69,7 @@ static void finish(void *job)
 
 static void send(QsSession *session, StoreRequest request)
 {
-    request.job = (QsWorkItem){run, finish};
+    request.job = (QsWorkItem){.run = run, .finish = finish};
     request.session = session;
     request.generation = session->scene.generation;
     qs_worker_add(session->clerk, g_memdup2(&request, sizeof request));

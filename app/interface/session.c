@@ -151,12 +151,18 @@ void qs_session_show_result(QsSession *session, const QsResult *result, int gene
     for (int index = 0; index < scene->model->layer_count; index++) {
         const QsLayerResult *layer = &result->layers[index];
         QsReading *of = scene->readings[index].of;
-        update(&of[QS_METRIC_OWN], (QsReading){layer->own, layer->samples, generation}, finished);
-        update(&of[QS_METRIC_TOTAL], (QsReading){layer->total, layer->samples, generation},
+        update(&of[QS_METRIC_OWN],
+               (QsReading){.loss = layer->own, .samples = layer->samples, .generation = generation},
                finished);
+        update(
+            &of[QS_METRIC_TOTAL],
+            (QsReading){.loss = layer->total, .samples = layer->samples, .generation = generation},
+            finished);
         update(&of[QS_METRIC_IMPACT],
-               (QsReading){layer->impact, layer->impact_samples, generation,
-                           layer->impact_is_estimate},
+               (QsReading){.loss = layer->impact,
+                           .samples = layer->impact_samples,
+                           .generation = generation,
+                           .is_estimate = layer->impact_is_estimate},
                finished);
     }
     /* Not before, so that options which make the samples unreadable are never resumed. */
@@ -188,7 +194,8 @@ static void start_scene(QsSession *session)
     };
     for (int i = 0; i < scene->format_count; i++) {
         const QsFormat *format = qs_format_at(i);
-        scene->formats[i] = (QsFormatChoice){format->name, format->extension, format->summary};
+        scene->formats[i] = (QsFormatChoice){
+            .name = format->name, .extension = format->extension, .summary = format->summary};
     }
 }
 

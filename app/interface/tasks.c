@@ -80,17 +80,17 @@ static void advanced(void *user, const char *stage, int done, int total)
     if (done > 0 && now - task->reported < PROGRESS_INTERVAL_US)
         return;
     task->reported = now;
-    post((ProgressMessage){task, g_strdup(stage), done, total});
+    post((ProgressMessage){.task = task, .stage = g_strdup(stage), .done = done, .total = total});
 }
 
 static void partial_result(void *user, QsResult *result)
 {
-    post((ProgressMessage){user, .result = qs_result_ref(result)});
+    post((ProgressMessage){.task = user, .result = qs_result_ref(result)});
 }
 
 static void partial_tuning(void *user, QsTuning *tuning)
 {
-    post((ProgressMessage){user, .tuning = qs_tuning_copy(tuning)});
+    post((ProgressMessage){.task = user, .tuning = qs_tuning_copy(tuning)});
 }
 
 static QsDeployed *deploy(Task *task)
@@ -257,7 +257,7 @@ static void start(QsSession *session, Task wish)
                                          "searching", "running the export", "exporting"};
     qs_tasks_cancel(session);
     Task *task = g_memdup2(&wish, sizeof wish);
-    task->job = (QsWorkItem){run, finish};
+    task->job = (QsWorkItem){.run = run, .finish = finish};
     task->session = session;
     task->config = qs_config_copy(session->scene.config);
     task->generation = session->scene.generation;

@@ -50,9 +50,11 @@ void qs_sketch_weights(QsSession *session, int layer)
         (shown && shown->layer == layer && shown->generation == latest->generation))
         return;
     SpreadTask *task = g_new(SpreadTask, 1);
-    *task = (SpreadTask){
-        {run, finish}, session, qs_plan_ref(latest->result->plan), g_new(QsWeightSpread, 1)};
-    *task->spread = (QsWeightSpread){layer, latest->generation};
+    *task = (SpreadTask){.job = {run, finish},
+                         .session = session,
+                         .plan = qs_plan_ref(latest->result->plan),
+                         .spread = g_new(QsWeightSpread, 1)};
+    *task->spread = (QsWeightSpread){.layer = layer, .generation = latest->generation};
     session->sketching = true;
     qs_worker_add(session->sketcher, &task->job);
 }

@@ -43,7 +43,8 @@ static bool find_outliers(const QsCalibration *calibration, int input, Outliers 
     for (int first = count - MIN(count / 3, MOST_SKIPPED); first < count; first++) {
         if (median > 0 && reach[first] > OVER_MEDIAN * median &&
             reach[first] > OVER_NEXT * reach[first - 1]) {
-            *outliers = (Outliers){input, reach[first], median, reach[count - 1]};
+            *outliers = (Outliers){
+                .input = input, .limit = reach[first], .median = median, .reach = reach[count - 1]};
             return true;
         }
     }

@@ -106,7 +106,10 @@ static bool measure(QsEngine *engine, QsDetail *detail, GPtrArray *plans,
                                                  (int)plans->len, samples, progress, error);
     const QsValueStats *stats =
         &engine->calibration->values[engine->model->layers[detail->layer].outputs[0]];
-    WhatIfPlans tried = {detail->plan, plans, stats->channel_axis, stats->channel_count};
+    WhatIfPlans tried = {.plan = detail->plan,
+                         .plans = plans,
+                         .channel_axis = stats->channel_axis,
+                         .channel_count = stats->channel_count};
     int first_channel = FIRST_WHAT_IF + (int)plans->len;
     g_autofree QsLoss *losses = g_new0(QsLoss, first_channel + tried.channel_count);
     g_autofree bool *wanted = g_new0(bool, engine->model->layer_count);
@@ -139,8 +142,9 @@ QsDetail *qs_detail_measure(QsEngine *engine, const QsPlan *plan, int layer,
                             const QsProgress *progress, GError **error)
 {
     g_autoptr(QsDetail) detail = g_new(QsDetail, 1);
-    *detail =
-        (QsDetail){qs_plan_ref(plan), layer, .what_ifs = g_new(QsWhatIf, G_N_ELEMENTS(choices))};
+    *detail = (QsDetail){.plan = qs_plan_ref(plan),
+                         .layer = layer,
+                         .what_ifs = g_new(QsWhatIf, G_N_ELEMENTS(choices))};
     g_autoptr(GPtrArray) plans = g_ptr_array_new_with_free_func((GDestroyNotify)qs_plan_unref);
     for (size_t i = 0; i < G_N_ELEMENTS(choices); i++)
         if (!add_what_if(engine, detail, &choices[i], plans, progress, error))

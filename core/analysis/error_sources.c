@@ -15,7 +15,12 @@ static void relax(QsRounding *rounding, Degree degree, QsNumberFormat *unbounded
     if (degree == EXACT) {
         *rounding = (QsRounding){0};
     } else if (degree == UNCLIPPED && rounding->form == QS_ROUND_STATIC) {
-        rounding->grid = (QsGrid){rounding->grid.scale, 0, -reach, reach, 23, true};
+        rounding->grid = (QsGrid){.scale = rounding->grid.scale,
+                                  .zero_point = 0,
+                                  .lowest = -reach,
+                                  .highest = reach,
+                                  .bits = 23,
+                                  .is_signed = true};
     } else if (degree == UNCLIPPED && rounding->format && rounding->format->is_scaled) {
         *unbounded = *rounding->format;
         unbounded->layout.largest = G_MAXFLOAT;

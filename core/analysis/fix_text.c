@@ -62,7 +62,11 @@ void qs_fix_text_add(GStrvBuilder *fix, const QsConfig *config, const bool *chan
 {
     const QsModel *model = config->model;
     g_autofree bool *unnamed = g_memdup2(changed, sizeof *changed * (size_t)model->layer_count);
-    FixWriter writer = {config, assignments, changed, generous, unnamed};
+    FixWriter writer = {.config = config,
+                        .assignments = assignments,
+                        .changed = changed,
+                        .generous = generous,
+                        .unnamed = unnamed};
     for (int layer = 0; layer < model->layer_count; layer++) {
         if (!unnamed[layer])
             continue;

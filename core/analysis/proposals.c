@@ -157,16 +157,17 @@ static QsProposal *write_proposal(const Proposer *proposer, const MergedFix *mer
     price += time_price(proposer, config);
     guint others = merged->blamed->len - 1;
     QsProposal proposal = {
-        merged->cause,
-        merged->diagnosis->layer,
-        g_strdup(merged->diagnosis->message),
-        others > 0 ? g_strdup_printf("%s; the fix covers %u more layer%s like it",
-                                     merged->diagnosis->evidence, others, others > 1 ? "s" : "")
-                   : g_strdup(merged->diagnosis->evidence),
-        g_steal_pointer(&fix),
-        g_steal_pointer(&config),
-        lost_share,
-        price,
+        .cause = merged->cause,
+        .layer = merged->diagnosis->layer,
+        .message = g_strdup(merged->diagnosis->message),
+        .evidence =
+            others > 0 ? g_strdup_printf("%s; the fix covers %u more layer%s like it",
+                                         merged->diagnosis->evidence, others, others > 1 ? "s" : "")
+                       : g_strdup(merged->diagnosis->evidence),
+        .fix = g_steal_pointer(&fix),
+        .config = g_steal_pointer(&config),
+        .lost_share = lost_share,
+        .price_db = price,
     };
     return g_memdup2(&proposal, sizeof proposal);
 }
@@ -228,7 +229,12 @@ static void propose_together(Proposer *proposer, const QsCause *cause, const Mat
         g_autoptr(GPtrArray) changed = g_ptr_array_new_with_free_func(g_free);
         g_autofree bool *covered = g_new0(bool, config->model->layer_count);
         g_autoptr(GArray) blamed = qs_group_new();
-        MergedFix merged = {cause, NULL, assignments, changed, covered, blamed};
+        MergedFix merged = {.cause = cause,
+                            .diagnosis = NULL,
+                            .assignments = assignments,
+                            .changed = changed,
+                            .covered = covered,
+                            .blamed = blamed};
         for (int i = 0; i < count; i++) {
             const QsFix *fix =
                 fix_like(&matches[i].diagnosis, richest->fixes[rank].assignments, rank);

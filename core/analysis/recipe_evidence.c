@@ -290,7 +290,10 @@ bool qs_weigh_candidates(QsCandidates *candidates, const QsModel *model, const c
         candidates->list[i].mismatch = candidates->list[i].confidence = NAN;
     if (candidates->batch_norms == 0 && !is_classifier(unfolded))
         return true;
-    QsJob job = {candidates->count, MAX(options->threads, 1), weigh, .user = &weighing};
+    QsJob job = {.count = candidates->count,
+                 .workers = MAX(options->threads, 1),
+                 .work = weigh,
+                 .user = &weighing};
     if (!qs_job_run(&job, error))
         return false;
     g_qsort_with_data(candidates->list, candidates->count, sizeof(QsCandidate), compare_candidates,

@@ -12,9 +12,9 @@ typedef struct {
 static inline QsChannels qs_channels_of(const QsTensor *tensor, int axis)
 {
     if (tensor->count == 0)
-        return (QsChannels){0, 1, 1};
+        return (QsChannels){.outer = 0, .count = 1, .inner = 1};
     if (axis < 0 || tensor->shape.dims[axis] == 1)
-        return (QsChannels){1, 1, tensor->count};
+        return (QsChannels){.outer = 1, .count = 1, .inner = tensor->count};
     int64_t count = tensor->shape.dims[axis], inner = tensor->strides[axis];
-    return (QsChannels){tensor->count / (count * inner), count, inner};
+    return (QsChannels){.outer = tensor->count / (count * inner), .count = count, .inner = inner};
 }

@@ -174,7 +174,10 @@ void *qs_tensor_attach(const QsTensor *tensor, QsKey key, void *object, GDestroy
 {
     QsTensor *shared = (QsTensor *)tensor;
     QsAttachment *added = g_new(QsAttachment, 1);
-    *added = (QsAttachment){atomic_load(&shared->attachments), key, object, destroy};
+    *added = (QsAttachment){.next = atomic_load(&shared->attachments),
+                            .key = key,
+                            .object = object,
+                            .destroy = destroy};
     do {
         void *earlier = find_attached(added->next, key);
         if (earlier) {

@@ -142,7 +142,9 @@ static bool gather(MomentPass *pass, GError **error)
             indices[i] = pass->first + i;
         QsPass at_hand = {.samples = {indices, pass->count}, .run = run_sample, .user = pass};
         done = qs_pass_run(setup, &at_hand, error) &&
-               qs_job_run(&(QsJob){layers, workers, add_layer, .user = pass}, error);
+               qs_job_run(
+                   &(QsJob){.count = layers, .workers = workers, .work = add_layer, .user = pass},
+                   error);
         for (int64_t i = 0; i < (int64_t)pass->count * layers; i++)
             g_clear_pointer(&pass->rows[i], g_array_unref);
     }
@@ -159,7 +161,7 @@ bool qs_gather_moments(const QsPassSetup *setup, const bool *wanted, QsFit *fit,
         if (wanted[i] && qs_layer_matrix(model, &model->layers[i], &matrix))
             moments[i] = qs_moments_new(&matrix);
     }
-    bool done = gather(&(MomentPass){setup, moments, .rows = rows}, error);
+    bool done = gather(&(MomentPass){.setup = setup, .moments = moments, .rows = rows}, error);
     for (int i = 0; i < model->layer_count; i++) {
         if (done && moments[i])
             fit->moments[i] = moments[i];

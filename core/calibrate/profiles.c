@@ -140,7 +140,11 @@ bool qs_gather_profiles(const QsPassSetup *setup, const QsCalibration *calibrati
     g_autofree int64_t *offsets = g_new0(int64_t, value_count);
     for (int i = 0; i < value_count; i++)
         pthread_mutex_init(&locks[i], NULL);
-    ProfilePass pass = {setup, calibration, g_new0(QsProfile, value_count), locks, offsets};
+    ProfilePass pass = {.setup = setup,
+                        .calibration = calibration,
+                        .profiles = g_new0(QsProfile, value_count),
+                        .locks = locks,
+                        .offsets = offsets};
     choose_values(&pass);
     QsPass all = {
         .samples = {.count = setup->dataset->count},

@@ -59,8 +59,10 @@ static bool parse_yolo_line(const char *line, int classes, QsBox *box, GError **
                            "it must be a class, and a box's centre and size as four shares of the "
                            "image");
     }
-    *box = (QsBox){(float)(fields[1] - fields[3] / 2), (float)(fields[2] - fields[4] / 2),
-                   (float)(fields[1] + fields[3] / 2), (float)(fields[2] + fields[4] / 2),
+    *box = (QsBox){.left = (float)(fields[1] - fields[3] / 2),
+                   .top = (float)(fields[2] - fields[4] / 2),
+                   .right = (float)(fields[1] + fields[3] / 2),
+                   .bottom = (float)(fields[2] + fields[4] / 2),
                    .class = (int)fields[0]};
     return classes == 0 || box->class < classes ||
            qs_fail(error, QS_ERROR_INVALID, "class %d is none of the model's %d; they count from 0",

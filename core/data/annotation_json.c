@@ -68,10 +68,10 @@ static GArray *boxes_of(const Coco *coco, const QsSample *sample, GError **error
         double at[4];
         for (int k = 0; k < 4; k++)
             at[k] = cJSON_GetNumberValue(cJSON_GetArrayItem(edges, k)) / (k % 2 ? height : width);
-        QsBox box = {(float)at[0],
-                     (float)at[1],
-                     (float)(at[0] + at[2]),
-                     (float)(at[1] + at[3]),
+        QsBox box = {.left = (float)at[0],
+                     .top = (float)at[1],
+                     .right = (float)(at[0] + at[2]),
+                     .bottom = (float)(at[1] + at[3]),
                      .class = class_of(coco, number_in(entry, "category_id")),
                      .is_crowd = number_in(entry, "iscrowd") == 1 ||
                                  cJSON_IsTrue(cJSON_GetObjectItem(entry, "iscrowd"))};
@@ -112,7 +112,9 @@ QsAnnotations *qs_annotations_of_coco(const char *path, const QsDataset *dataset
     g_autoptr(GHashTable) images = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) boxes =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
-    Coco coco = {dataset, cJSON_GetObjectItem(root, "categories"), .images = images,
+    Coco coco = {.dataset = dataset,
+                 .categories = cJSON_GetObjectItem(root, "categories"),
+                 .images = images,
                  .boxes = boxes};
     const cJSON *listed = cJSON_GetObjectItem(root, "images");
     const cJSON *entries = cJSON_GetObjectItem(root, "annotations");

@@ -154,7 +154,7 @@ static bool add_proto(GPtrArray *arrays, const char *path, GError **error)
     if (!array->name)
         array->name = g_strdup("");
     if (tensor)
-        array->header = (QsNpyHeader){tensor->type, tensor->shape};
+        array->header = (QsNpyHeader){.type = tensor->type, .shape = tensor->shape};
     return tensor != NULL;
 }
 

@@ -30,8 +30,9 @@ static int64_t count_classes(const QsModel *model)
 
 static QsClasses *new_classes(const char *path, const QsModel *model)
 {
-    QsClasses classes = {g_strdup(path), count_classes(model),
-                         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
+    QsClasses classes = {.path = g_strdup(path),
+                         .class_count = count_classes(model),
+                         .by_name = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     return g_memdup2(&classes, sizeof classes);
 }
 
@@ -54,7 +55,7 @@ static GArray *read_label_array(const char *path, GError **error)
     g_autoptr(GPtrArray) arrays = qs_arrays_of_npy(path, error);
     g_autoptr(QsTensor) stored =
         arrays ? qs_array_read(arrays->pdata[0], QS_ALL_ROWS, error) : NULL;
-    const QsPort port = {"labels", .type = QS_INT32};
+    const QsPort port = {.name = "labels", .type = QS_INT32};
     g_autoptr(QsTensor) labels = stored ? qs_fit_type(&port, stored, error) : NULL;
     if (!labels)
         return NULL;
@@ -224,7 +225,7 @@ static bool assign_array(QsClasses *classes, const QsSampleFile *file, const QsA
         return false;
     g_autoptr(QsTensor) stored = qs_array_read(array, QS_ALL_ROWS, NULL);
     g_autoptr(QsTensor) labels =
-        stored ? qs_fit_type(&(QsPort){"labels", .type = QS_INT32}, stored, NULL) : NULL;
+        stored ? qs_fit_type(&(QsPort){.name = "labels", .type = QS_INT32}, stored, NULL) : NULL;
     for (int64_t row = 0; labels && row < labels->count; row++) {
         int label = ((int *)labels->data)[row];
         if (label < 0 || label >= classes->class_count)

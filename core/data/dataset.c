@@ -256,7 +256,10 @@ QsDataset *qs_dataset_open(const char *path, const QsModel *model, const QsDatas
     if (!dataset->source || !check_audio(dataset, notes, error) ||
         !choose_samples(dataset, model, items, options, notes, error))
         return NULL;
-    QsJob digesting = {dataset->count, MAX(options->threads, 1), digest_sample, .user = dataset};
+    QsJob digesting = {.count = dataset->count,
+                       .workers = MAX(options->threads, 1),
+                       .work = digest_sample,
+                       .user = dataset};
     if (!qs_job_run(&digesting, error))
         return NULL;
     digest_set(dataset);

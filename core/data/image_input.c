@@ -52,7 +52,10 @@ bool qs_image_input_init(QsImageInput *input, const QsPort *port, const QsPrepro
                        "channels; save the samples as .npy",
                        port->name, shape);
     int64_t channels = axis_length(port, layout, 'C');
-    *input = (QsImageInput){port, *preprocess, layout, .height = axis_length(port, layout, 'H'),
+    *input = (QsImageInput){.port = port,
+                            .preprocess = *preprocess,
+                            .layout = layout,
+                            .height = axis_length(port, layout, 'H'),
                             .width = axis_length(port, layout, 'W')};
     if (preprocess->color == QS_COLOR_AUTO)
         input->preprocess.color = channels == 1 ? QS_COLOR_GRAY : QS_COLOR_RGB;
@@ -136,7 +139,7 @@ static QsSpan centred(QsSpan span, int64_t side)
 {
     double margin = fmax(0, ((double)side - span.length) / 2);
     float start = (float)margin, end = (float)((double)side - margin);
-    return (QsSpan){start, end - start, span.count};
+    return (QsSpan){.start = start, .length = end - start, .count = span.count};
 }
 
 /* Where the image lands in the input. */
@@ -148,14 +151,14 @@ typedef struct {
 
 static ImagePlacement place(const QsImageInput *input, int64_t height, int64_t width)
 {
-    ImagePlacement to = {input->height, input->width};
+    ImagePlacement to = {.height = input->height, .width = input->width};
     if (to.height < 0)
         to.height = to.width < 0 ? height : scaled_side(height, (double)to.width / (double)width);
     if (to.width < 0)
         to.width =
             input->height < 0 ? width : scaled_side(width, (double)to.height / (double)height);
-    to.rows = (QsSpan){0, (double)height, to.height};
-    to.columns = (QsSpan){0, (double)width, to.width};
+    to.rows = (QsSpan){.start = 0, .length = (double)height, .count = to.height};
+    to.columns = (QsSpan){.start = 0, .length = (double)width, .count = to.width};
     double zoom_y = (double)to.height / (double)height, zoom_x = (double)to.width / (double)width;
     if (input->preprocess.resize == QS_RESIZE_CROP) {
         to.rows.length = (double)to.height / MAX(zoom_y, zoom_x);

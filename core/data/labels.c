@@ -225,7 +225,7 @@ static bool read_claims(const Table *table, char *const *lines, Claim *claims, G
         }
         Claim *claim = &claims[match.sample];
         if (match.length > claim->length)
-            *claim = (Claim){label, line, match.length};
+            *claim = (Claim){.label = label, .line = line, .length = match.length};
         else if (match.length == claim->length && label != claim->label)
             claim->rival_line = line;
     }
@@ -235,7 +235,8 @@ static bool read_claims(const Table *table, char *const *lines, Claim *claims, G
 int *qs_labels_match(char *const *lines, char *const *paths, int count, GError **error)
 {
     g_autoptr(GHashTable) samples = index_samples(paths, count);
-    Table table = {samples, paths, shared_folder_length(paths, count)};
+    Table table = {
+        .samples = samples, .paths = paths, .shared = shared_folder_length(paths, count)};
     g_autofree Claim *claims = g_new0(Claim, count);
     if (choose_form(&table, lines, count) && !read_claims(&table, lines, claims, error))
         return NULL;

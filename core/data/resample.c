@@ -32,7 +32,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Filter, clear_filter)
 static Filter make_filter(QsSpan span, int64_t side)
 {
     double step = span.length / (double)span.count, reach = MAX(step, 1);
-    Filter filter = {span.count, MIN((int64_t)ceil(2 * reach), side), g_new(int64_t, span.count)};
+    Filter filter = {.count = span.count,
+                     .taps = MIN((int64_t)ceil(2 * reach), side),
+                     .first = g_new(int64_t, span.count)};
     filter.weights = g_malloc_n(span.count, filter.taps * sizeof(double));
     for (int64_t index = 0; index < span.count; index++) {
         double centre = span.start + ((double)index + 0.5) * step - 0.5;

@@ -278,7 +278,7 @@ static bool explain_misfit(const QsPort *ports, int count, const QsShapeMatch *f
     /* Blame an array that fits in no way before one that merely differs from the others. */
     int blamed = QS_NONE;
     for (int input = count - 1; input >= 0; input--) {
-        QsShapeMatch alone = {fit->arrays + input};
+        QsShapeMatch alone = {.arrays = fit->arrays + input};
         bool fits = false;
         for (ShapeReading reading = WHOLE; reading <= STACKED_PARTIAL; reading++)
             fits |= try_reading(ports + input, 1, reading, &alone);

@@ -35,7 +35,11 @@ static bool probe(QsStream *stream)
     };
     QsWindowAxis axis = {
         .input = SIDE, .output = SIDE - 2, .kernel = 3, .stride = 1, .dilation = 1};
-    QsConvolution convolution = {1, 1, CHANNELS, CHANNELS, {{QS_UNIT_AXIS, axis, axis}}};
+    QsConvolution convolution = {.batch = 1,
+                                 .groups = 1,
+                                 .inputs = CHANNELS,
+                                 .outputs = CHANNELS,
+                                 .window = {{QS_UNIT_AXIS, axis, axis}}};
     if (!qs_dnn_convolve(stream, &convolution, &operands, NULL) ||
         !all_equal(result, (SIDE - 2) * (SIDE - 2) * CHANNELS, sum))
         return false;

@@ -162,7 +162,11 @@ static bool convolve_in_pieces(QsStream *stream, const QsConvolution *whole,
         QsDnnOperands part = *operands;
         part.source = (const char *)operands->source + MAX(begin, 0) * pixel_bytes;
         part.result += first * whole->groups * whole->outputs;
-        if (!run_product(stream, &(DnnProduct){&piece, &part, false, 1}, error))
+        if (!run_product(
+                stream,
+                &(DnnProduct){
+                    .convolution = &piece, .operands = &part, .is_matmul = false, .first_axis = 1},
+                error))
             return false;
     }
     return true;
@@ -182,17 +186,29 @@ bool qs_dnn_convolve(QsStream *stream, const QsConvolution *convolution,
         MAX(axes[2].pad_begin, axes[2].pad_end) < reach_of(&axes[2]))
         return convolve_in_pieces(stream, &turned, operands, error);
     /* Two spatial axes have the widest choice of kernels. */
-    return run_product(stream, &(DnnProduct){&turned, operands, false, is_unit(&axes[0])}, error);
+    return run_product(stream,
+                       &(DnnProduct){.convolution = &turned,
+                                     .operands = operands,
+                                     .is_matmul = false,
+                                     .first_axis = is_unit(&axes[0])},
+                       error);
 }
 
 bool qs_dnn_dense(QsStream *stream, const QsProductSize *size, const QsDnnOperands *operands,
                   GError **error)
 {
-    QsConvolution convolution = {
-        1, 1, size->depth, size->columns, {{QS_UNIT_AXIS, QS_UNIT_AXIS, QS_UNIT_AXIS}}};
+    QsConvolution convolution = {.batch = 1,
+                                 .groups = 1,
+                                 .inputs = size->depth,
+                                 .outputs = size->columns,
+                                 .window = {{QS_UNIT_AXIS, QS_UNIT_AXIS, QS_UNIT_AXIS}}};
     if (operands->codes && !operands->codes->any_kernel) {
         convolution.batch = size->rows;
-        return run_product(stream, &(DnnProduct){&convolution, operands, true, QS_WINDOW_AXES},
+        return run_product(stream,
+                           &(DnnProduct){.convolution = &convolution,
+                                         .operands = operands,
+                                         .is_matmul = true,
+                                         .first_axis = QS_WINDOW_AXES},
                            error);
     }
     /* A matmul may pack floats anew on every run, and is slow to pack codes. */

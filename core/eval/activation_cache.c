@@ -18,8 +18,11 @@ struct QsActivationCache {
 QsActivationCache *qs_activation_cache_new(int samples, int64_t budget, int64_t reserved)
 {
     QsActivationCache *cache = g_new(QsActivationCache, 1);
-    *cache = (QsActivationCache){g_new0(CacheSlot, samples), samples, PTHREAD_MUTEX_INITIALIZER,
-                                 budget, reserved};
+    *cache = (QsActivationCache){.places = g_new0(CacheSlot, samples),
+                                 .count = samples,
+                                 .lock = PTHREAD_MUTEX_INITIALIZER,
+                                 .budget = budget,
+                                 .reserved = reserved};
     return cache;
 }
 

@@ -18,7 +18,10 @@ QsEngine *qs_engine_new(const QsEngineParts *parts, const QsCalibration *calibra
 QsEngine *qs_engine_calibrate(const QsEngineParts *parts, const QsModel *model,
                               const QsProgress *progress, GError **error)
 {
-    QsPassSetup setup = {parts->pool, model, parts->calibration_set, progress};
+    QsPassSetup setup = {.pool = parts->pool,
+                         .model = model,
+                         .dataset = parts->calibration_set,
+                         .progress = progress};
     g_autoptr(QsCalibration) calibration = qs_calibrate(&setup, NULL, error);
     return calibration ? qs_engine_new(parts, calibration) : NULL;
 }
@@ -36,8 +39,10 @@ void qs_engine_free(QsEngine *engine)
 
 QsPassSetup qs_engine_pass_setup(const QsEngine *engine, const QsProgress *progress)
 {
-    return (QsPassSetup){engine->parts.pool, engine->model, engine->parts.calibration_set,
-                         progress};
+    return (QsPassSetup){.pool = engine->parts.pool,
+                         .model = engine->model,
+                         .dataset = engine->parts.calibration_set,
+                         .progress = progress};
 }
 
 bool qs_engine_fit(QsEngine *engine, const QsConfig *config, const QsProgress *progress,
@@ -69,8 +74,9 @@ QsScore *qs_engine_score(QsEngine *engine, const QsPlan *base, QsPlan *const *pl
     g_autofree QsScore *scores = g_new0(QsScore, MAX(count, 1) * width);
     g_autofree QsTrial *trials = g_new(QsTrial, count);
     for (int i = 0; i < count; i++)
-        trials[i] = (QsTrial){plans[i], .scores = scores + i * width};
-    QsRound round = {base, trials, count, samples, .keeps = true};
+        trials[i] = (QsTrial){.plan = plans[i], .scores = scores + i * width};
+    QsRound round = {
+        .base = base, .trials = trials, .trial_count = count, .samples = samples, .keeps = true};
     return qs_evaluator_try(engine->evaluator, &round, progress, error) ? g_steal_pointer(&scores)
                                                                         : NULL;
 }

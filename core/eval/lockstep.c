@@ -73,9 +73,13 @@ static void expect(void *user, QsLayerRun *run)
 static bool measure_stray(const QsLayerRun *run, QsLoss *stray, GError **error)
 {
     QsActivation made = {0};
-    QsLayerRun exact = {
-        run->model,         run->layer,      run->plan, run->execution, .operands = run->operands,
-        .exact_sums = true, .outputs = &made};
+    QsLayerRun exact = {.model = run->model,
+                        .layer = run->layer,
+                        .plan = run->plan,
+                        .execution = run->execution,
+                        .operands = run->operands,
+                        .exact_sums = true,
+                        .outputs = &made};
     g_autoptr(QsTensor) wanted =
         qs_layer_run(&exact, error) ? qs_activation_real(&made, true, error) : NULL;
     qs_activation_clear(&made);
@@ -101,7 +105,8 @@ static bool step(Walk *walk, int layer, GError **error)
     const QsLockstep *task = walk->task;
     QsCachedSample *kept = walk->kept;
     QsLayerFigures *figures = &kept->figures[layer];
-    QsRunSpec spec = {task->plan, .donor = kept->reference, .execution = &task->run->execution};
+    QsRunSpec spec = {
+        .plan = task->plan, .donor = kept->reference, .execution = &task->run->execution};
     QsKey key = qs_trace_wanted_key(kept->mixed, &spec, layer);
     bool is_stale = !figures->known || figures->key != key, shows_inner = is_stale;
     int first = layer;
@@ -109,7 +114,7 @@ static bool step(Walk *walk, int layer, GError **error)
         shows_inner |= task->own_plans[--first].key != 0;
     if (is_stale) {
         memset(&kept->figures[first], 0, sizeof *figures * (size_t)(layer - first + 1));
-        spec.observer = (QsObserver){expect, note_mixed, .user = walk};
+        spec.observer = (QsObserver){.before = expect, .after = note_mixed, .user = walk};
     }
     /* Where all before it is float too, the mixed run is the reference. */
     bool computes = is_stale && (key != 0 || first < layer);
@@ -145,8 +150,9 @@ static bool walk_model(Walk *walk, bool keeps, GError **error)
         kept->fp32_outputs =
             qs_reference_outputs_new(judge, &task->evaluator->dataset->samples[task->run->sample],
                                      kept->reference, &task->run->execution, error);
-    return kept->fp32_outputs && qs_judge_score(judge, kept->fp32_outputs, kept->mixed,
-                                                &(QsRunSpec){task->plan}, task->scores, error);
+    return kept->fp32_outputs &&
+           qs_judge_score(judge, kept->fp32_outputs, kept->mixed, &(QsRunSpec){.plan = task->plan},
+                          task->scores, error);
 }
 
 bool qs_lockstep_run(const QsLockstep *lockstep, GError **error)
@@ -165,7 +171,12 @@ bool qs_lockstep_run(const QsLockstep *lockstep, GError **error)
 
     g_autofree GQueue *waiting = g_new0(GQueue, model->layer_count);
     g_autoptr(GPtrArray) expected = g_ptr_array_new_with_free_func((GDestroyNotify)qs_tensor_unref);
-    bool done = walk_model(&(Walk){lockstep, model, kept, waiting, expected}, keeps, error);
+    bool done = walk_model(&(Walk){.task = lockstep,
+                                   .model = model,
+                                   .kept = kept,
+                                   .waiting = waiting,
+                                   .expected = expected},
+                           keeps, error);
     if (!keeps) {
         g_clear_pointer(&kept->reference, qs_trace_free);
         g_clear_pointer(&kept->mixed, qs_trace_free);

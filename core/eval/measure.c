@@ -116,8 +116,8 @@ static bool send_first_figure(const Measurement *measurement, GError **error)
 {
     const QsJudge *judge = measurement->evaluator->judge;
     g_autofree QsScore *scores = g_new0(QsScore, judge->count);
-    QsTrial trial = {measurement->pooled->plan, .scores = scores};
-    QsRound round = {trial.plan, &trial, 1, {NULL, 1}};
+    QsTrial trial = {.plan = measurement->pooled->plan, .scores = scores};
+    QsRound round = {.base = trial.plan, .trials = &trial, .trial_count = 1, .samples = {NULL, 1}};
     if (!qs_evaluator_try(measurement->evaluator, &round, measurement->progress, error))
         return false;
     g_autoptr(QsResult) partial = qs_evaluator_report(measurement->evaluator, trial.plan, scores);

@@ -116,7 +116,10 @@ bool qs_integer_native_layer(const QsCall *call, const QsIntegerSums *how, const
     g_autofree float *multipliers = g_new(float, scale_count);
     for (int i = 0; i < scale_count; i++)
         multipliers[i] = scales[i] * qs_node_product(call->node).alpha;
-    QsDnnCodes codes = {how->input_signed, how->input_zero_point, multipliers, scale_count,
+    QsDnnCodes codes = {.is_signed = how->input_signed,
+                        .zero_point = how->input_zero_point,
+                        .scales = multipliers,
+                        .scale_count = scale_count,
                         .any_kernel = how->method == QS_SUMS_EXACT};
     /* Only the kernels for unsigned codes have been probed. */
     if (how->method == QS_SUMS_EXACT)

@@ -14,7 +14,7 @@ static bool run_variant(const QsCall *call, GError **error)
 
 bool qs_call_run_variant(const QsCall *call, QsVariantRun run, void *context, GError **error)
 {
-    Variant variant = {*call->node->op, run, context};
+    Variant variant = {.op = *call->node->op, .run = run, .context = context};
     variant.op.run = run_variant;
     QsNode node = *call->node;
     node.op = &variant.op;

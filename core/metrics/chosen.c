@@ -124,7 +124,8 @@ QsChosen *qs_chosen_new(const QsModel *model, const QsTaskChoice *choice, GError
         if (!chosen->by_user && qs_state_is_set_aside(model, chosen->state, i, true))
             continue;
         QsChosenOutput *output = &chosen->list[chosen->count++];
-        *output = (QsChosenOutput){g_strdup(texts ? texts[i] : names->pdata[i]), .source = i};
+        *output =
+            (QsChosenOutput){.name = g_strdup(texts ? texts[i] : names->pdata[i]), .source = i};
         if (texts && !parse_output(names, texts[i], output, error))
             return NULL;
         output->measured = post ? chosen->feeds[0] : output->source;

@@ -82,7 +82,8 @@ static void clear_field(void *field)
 static void add_channel(GArray *fields, bool is_new, int channel, float range, float level)
 {
     if (is_new) {
-        QsField field = {g_array_new(false, false, sizeof(int)), range, level};
+        QsField field = {
+            .channels = g_array_new(false, false, sizeof(int)), .range = range, .level = level};
         g_array_append_val(fields, field);
     }
     g_array_append_val(g_array_index(fields, QsField, fields->len - 1).channels, channel);

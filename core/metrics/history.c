@@ -40,12 +40,14 @@ GArray *qs_history_compare(const QsHistoryRecord *before, const QsHistoryRecord 
         const QsHistoryLayer *layer = &after->layers[i];
         const QsHistoryLayer *earlier = g_hash_table_lookup(unpaired, layer->name);
         g_hash_table_remove(unpaired, layer->name);
-        QsHistoryPair pair = {earlier, layer,
-                              !earlier || strcmp(earlier->settings, layer->settings) != 0};
+        QsHistoryPair pair = {.before = earlier,
+                              .after = layer,
+                              .settings_differ =
+                                  !earlier || strcmp(earlier->settings, layer->settings) != 0};
         g_array_append_val(pairs, pair);
     }
     for (int i = 0; i < before->layer_count; i++) {
-        QsHistoryPair pair = {&before->layers[i], NULL, true};
+        QsHistoryPair pair = {.before = &before->layers[i], .after = NULL, .settings_differ = true};
         if (g_hash_table_contains(unpaired, pair.before->name))
             g_array_append_val(pairs, pair);
     }

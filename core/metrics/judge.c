@@ -105,12 +105,14 @@ QsJudge *qs_judge_new(const QsCalibration *calibration, const QsTask *task, bool
         for (int part = 0; part < judge->parts[i].count; part++) {
             bool counts = judge->parts[i].list[part].kind == QS_PART_CHOSEN ||
                           counts_whole(task, i, feeds_back);
-            g_array_append_vals(judged, &(QsJudged){i, part, counts}, 1);
+            g_array_append_vals(judged,
+                                &(QsJudged){.output = i, .part = part, .in_headline = counts}, 1);
         }
     }
     judge->first_of_task = (int)judged->len;
     for (int i = 0; task && i < task->score_count; i++)
-        g_array_append_vals(judged, &(QsJudged){QS_NONE, QS_NONE, false}, 1);
+        g_array_append_vals(
+            judged, &(QsJudged){.output = QS_NONE, .part = QS_NONE, .in_headline = false}, 1);
     judge->count = (int)judged->len;
     judge->judged = (QsJudged *)g_array_free(judged, false);
     return judge;

@@ -34,7 +34,8 @@ static void walk_back(QsParts *parts, const QsCalibration *calibration)
             continue;
         if (producer == QS_NONE || !is_joint(&model->layers[producer])) {
             const QsDistribution *seen = &calibration->values[value].distribution;
-            QsLeaf leaf = {value, QS_NONE, fmaxf(seen->max, 0) - fminf(seen->min, 0)};
+            QsLeaf leaf = {
+                .value = value, .part = QS_NONE, .span = fmaxf(seen->max, 0) - fminf(seen->min, 0)};
             g_array_append_val(parts->leaves, leaf);
             continue;
         }
@@ -203,7 +204,8 @@ QsTensor *qs_parts_map(const QsParts *parts, const QsModel *model, const QsTrace
         g_hash_table_insert(marks, GINT_TO_POINTER(leaf->value), mark);
     }
     for (guint i = 0; i < parts->joints->len; i++) {
-        QsLayerRun run = {model, g_array_index(parts->joints, int, i), .execution = execution};
+        QsLayerRun run = {
+            .model = model, .layer = g_array_index(parts->joints, int, i), .execution = execution};
         const QsLayer *layer = &model->layers[run.layer];
         g_autofree QsTensor **operands = g_new(QsTensor *, layer->operand_count);
         for (int k = 0; k < layer->operand_count; k++) {

@@ -19,7 +19,10 @@ typedef struct {
 static SelectedRows rows_of(const QsTensor *tensor, int axis)
 {
     QsChannels fields = qs_channels_of(tensor, axis < tensor->shape.rank ? axis : QS_NONE);
-    return (SelectedRows){tensor->data, fields.outer * fields.inner, fields.count, fields.inner};
+    return (SelectedRows){.data = tensor->data,
+                          .count = fields.outer * fields.inner,
+                          .width = fields.count,
+                          .inner = fields.inner};
 }
 
 static float *cell(const SelectedRows *rows, int64_t row, int64_t field)

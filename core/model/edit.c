@@ -31,7 +31,8 @@ QsAttribute *qs_node_add_attribute(QsNode *node, const char *name, QsAttributeTy
 {
     node->attributes = grown(node->attributes, node->attribute_count, sizeof(QsAttribute));
     QsAttribute *attribute = &node->attributes[node->attribute_count++];
-    *attribute = (QsAttribute){g_strdup(name), type, count, .block = QS_NONE};
+    *attribute =
+        (QsAttribute){.name = g_strdup(name), .type = type, .count = count, .block = QS_NONE};
     if (type == QS_ATTRIBUTE_FLOAT || type == QS_ATTRIBUTE_FLOATS)
         attribute->floats = g_new0(float, count + 1);
     else if (type == QS_ATTRIBUTE_INT || type == QS_ATTRIBUTE_INTS)
@@ -115,7 +116,7 @@ QsUsage *qs_graph_usage(const QsGraph *graph)
 {
     QsUsage *usage = g_new(QsUsage, graph->value_count + 1);
     for (int i = 0; i < graph->value_count; i++)
-        usage[i] = (QsUsage){QS_NONE, QS_NONE, 0, QS_NONE};
+        usage[i] = (QsUsage){.producer = QS_NONE, .reader = QS_NONE, .reads = 0, .block = QS_NONE};
     for (int index = 0; index < graph->block_count; index++) {
         const QsBlock *block = &graph->blocks[index];
         for (int i = 0; i < block->input_count; i++)

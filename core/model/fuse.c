@@ -148,7 +148,10 @@ static bool find_layout(QsProduct product, const QsTensor *weights, Layout *layo
         return false;
     int axis = (product.output_axis + shape->rank) % shape->rank;
     int64_t columns = shape->dims[axis], run = weights->strides[axis];
-    *layout = (Layout){groups, weights->count / (groups * columns * run), columns, run};
+    *layout = (Layout){.groups = groups,
+                       .rows = weights->count / (groups * columns * run),
+                       .columns = columns,
+                       .run = run};
     return true;
 }
 
@@ -179,7 +182,7 @@ static bool scale_weights(Fuser *fuser, QsNode *node, const Layout *layout, cons
         fuser->budget -= (int64_t)qs_tensor_bytes(scaled);
         char *name = qs_names_claim(fuser->value_names, graph->values[value].name);
         value = node->inputs[1] = qs_graph_add_value(graph);
-        graph->values[value] = (QsValue){name, QS_FLOAT32};
+        graph->values[value] = (QsValue){.name = name, .type = QS_FLOAT32};
     }
     qs_tensor_unref(graph->values[value].constant);
     graph->values[value].constant = scaled;
@@ -338,7 +341,13 @@ bool qs_graph_fuse(QsGraph *graph, const int *ranks, const QsPatterns *patterns,
         for (int i = 0; !node->op && i < node->input_count; i++)
             if (qs_node_constant(graph, node, i))
                 usage[node->inputs[i]].reads++;
-    Fuser fuser = {graph, ranks, patterns, usage, graph->value_count, names, ALLOWANCE};
+    Fuser fuser = {.graph = graph,
+                   .ranks = ranks,
+                   .patterns = patterns,
+                   .usage = usage,
+                   .known_values = graph->value_count,
+                   .value_names = names,
+                   .budget = ALLOWANCE};
     for (QsBlock *block = graph->blocks; block < graph->blocks + graph->block_count; block++) {
         for (int i = 0; i < block->node_count; i++)
             if (patterns->of_node[block->nodes[i]] == QS_NONE &&

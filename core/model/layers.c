@@ -62,7 +62,8 @@ static bool holds_weights(QsRole role, int position)
 static QsOperand operand_at(const QsGraph *graph, const QsNode *node, QsRole role, int position)
 {
     const QsValue *value = &graph->values[node->inputs[position]];
-    QsOperand operand = {node->inputs[position], QS_USE_OTHER, QS_NONE};
+    QsOperand operand = {
+        .value = node->inputs[position], .use = QS_USE_OTHER, .channel_axis = QS_NONE};
     uint32_t data_inputs = node->op->data_inputs ? node->op->data_inputs : 1;
     if (qs_node_reads_only_shape(node, position)) {
         operand.use = QS_USE_SHAPE;
@@ -85,7 +86,8 @@ static void add_outer_values(const LayerBuilder *builder, const QsNode *node, in
         /* Blocks are numbered from the outside in. */
         int home = builder->usage[value].block;
         if (home != QS_NONE && home <= block)
-            add_operand(builder, (QsOperand){value, QS_USE_OTHER, QS_NONE});
+            add_operand(builder,
+                        (QsOperand){.value = value, .use = QS_USE_OTHER, .channel_axis = QS_NONE});
     }
 }
 
@@ -125,13 +127,16 @@ static void describe_pattern(const LayerBuilder *builder, const QsPattern *patte
     layer->op = g_strdup(pattern->name);
     layer->role = QS_ROLE_STANDARD;
     layer->sources = g_new0(char *, pattern->node_count + 1);
-    add_operand(builder, (QsOperand){pattern->input, QS_USE_DATA, QS_NONE});
+    add_operand(builder,
+                (QsOperand){.value = pattern->input, .use = QS_USE_DATA, .channel_axis = QS_NONE});
     for (int i = 0; i < pattern->node_count; i++) {
         const QsNode *node = &builder->graph->nodes[pattern->nodes[i]];
         layer->sources[(i + 1) % pattern->node_count] = g_strdup(node->name);
         for (int k = 0; k < node->input_count; k++)
             if (qs_node_constant(builder->graph, node, k))
-                add_operand(builder, (QsOperand){node->inputs[k], QS_USE_OTHER, QS_NONE});
+                add_operand(builder, (QsOperand){.value = node->inputs[k],
+                                                 .use = QS_USE_OTHER,
+                                                 .channel_axis = QS_NONE});
     }
 }
 
@@ -303,7 +308,14 @@ void qs_model_form_layers(QsModel *model, const QsPatterns *patterns)
     g_autoptr(GArray) layers = g_array_new(false, false, sizeof(QsLayer));
     g_autoptr(GArray) operands = g_array_new(false, false, sizeof(QsOperand));
     g_autoptr(GArray) reads = g_array_new(false, false, sizeof(int));
-    LayerBuilder builder = {graph, patterns, usage, sizes, places, layers, operands, reads};
+    LayerBuilder builder = {.graph = graph,
+                            .patterns = patterns,
+                            .usage = usage,
+                            .sizes = sizes,
+                            .places = places,
+                            .layers = layers,
+                            .operands = operands,
+                            .reads = reads};
     for (int i = 0; i < model->input_count; i++)
         if (graph->values[model->inputs[i].value].type == QS_FLOAT32)
             add_input_layer(&builder, &model->inputs[i]);

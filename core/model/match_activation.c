@@ -97,7 +97,9 @@ static QsTensor *run_on_probes(const QsGraph *graph, const QsPattern *pattern)
                 if (graph->nodes[pattern->nodes[earlier]].outputs[0] == node->inputs[k])
                     inputs[k] = results[earlier];
         }
-        done = qs_call_run(&(QsCall){graph, node, inputs, &results[i]}, NULL);
+        done = qs_call_run(
+            &(QsCall){.graph = graph, .node = node, .inputs = inputs, .outputs = &results[i]},
+            NULL);
     }
     for (int i = 0; i < pattern->node_count - 1; i++)
         qs_tensor_unref(results[i]);
@@ -162,7 +164,7 @@ typedef struct {
 static Frontier find_frontier(const QsMatcher *matcher, const QsPattern *pattern)
 {
     const QsGraph *graph = matcher->graph;
-    Frontier frontier = {0, QS_NONE, true, QS_NONE};
+    Frontier frontier = {.reads = 0, .value = QS_NONE, .single = true, .latest = QS_NONE};
     for (int i = 0; i < pattern->node_count; i++) {
         const QsNode *node = &graph->nodes[pattern->nodes[i]];
         for (int k = 0; k < node->input_count; k++) {

@@ -16,8 +16,8 @@ typedef struct Expression {
 static const Expression X = {.slot = INPUT};
 static const Expression GAMMA = {.slot = GAIN};
 static const Expression BETA = {.slot = OFFSET};
-static const Expression MEAN = {"ReduceMean", &X};
-static const Expression CENTRED = {"Sub", &X, &MEAN};
+static const Expression MEAN = {.op_type = "ReduceMean", .left = &X};
+static const Expression CENTRED = {.op_type = "Sub", .left = &X, .right = &MEAN};
 
 #define SQUARE(of) FORM("Pow", of, FORM(.slot = TWO), FORM("Mul", of, of))
 #define ROOT_MEAN(of)                                                                              \
@@ -32,8 +32,10 @@ static const Expression CENTRED = {"Sub", &X, &MEAN};
 
 static const Expression DEVIATION = ROOT_MEAN(&CENTRED);
 static const Expression STANDARDIZED = QUOTIENT(&CENTRED, &DEVIATION);
-static const Expression SCALED = {"Mul", &STANDARDIZED, &GAMMA, &STANDARDIZED};
-static const Expression LAYER_NORM = {"Add", &SCALED, &BETA, &SCALED};
+static const Expression SCALED = {
+    .op_type = "Mul", .left = &STANDARDIZED, .right = &GAMMA, .otherwise = &STANDARDIZED};
+static const Expression LAYER_NORM = {
+    .op_type = "Add", .left = &SCALED, .right = &BETA, .otherwise = &SCALED};
 
 /* TensorFlow's: x * factor + (beta - mean * factor). */
 static const Expression FACTOR = {"Mul", INVERSE(&DEVIATION), &GAMMA, INVERSE(&DEVIATION)};
@@ -42,11 +44,12 @@ static const Expression FACTORED_NORM = {"Add", FORM("Mul", &X, &FACTOR),
 
 static const Expression MAGNITUDE = ROOT_MEAN(&X);
 static const Expression UNIT = QUOTIENT(&X, &MAGNITUDE);
-static const Expression RMS_NORM = {"Mul", &UNIT, &GAMMA, &UNIT};
+static const Expression RMS_NORM = {
+    .op_type = "Mul", .left = &UNIT, .right = &GAMMA, .otherwise = &UNIT};
 
 static const Expression POWERS = {"Exp", FORM("Sub", &X, FORM("ReduceMax", &X)), NULL,
                                   FORM("Exp", &X)};
-static const Expression TOTAL = {"ReduceSum", &POWERS};
+static const Expression TOTAL = {.op_type = "ReduceSum", .left = &POWERS};
 static const Expression SOFTMAX = QUOTIENT(&POWERS, &TOTAL);
 
 static const struct {
@@ -190,7 +193,7 @@ bool qs_match_normalization(const QsMatcher *matcher, int last, QsPattern *patte
 {
     const QsGraph *graph = matcher->graph;
     for (size_t i = 0; i < G_N_ELEMENTS(NORMALIZATIONS); i++) {
-        PatternMatch match = {{.name = NORMALIZATIONS[i].name, .kernel = QS_NONE}};
+        PatternMatch match = {.pattern = {.name = NORMALIZATIONS[i].name, .kernel = QS_NONE}};
         for (int slot = 0; slot < SLOTS; slot++)
             match.slots[slot] = QS_NONE;
         if (!match_form(matcher, NORMALIZATIONS[i].form, graph->nodes[last].outputs[0], &match) ||

@@ -13,7 +13,8 @@ typedef struct {
 static void list(const Chooser *chooser, const char *name, int value, bool in_headline,
                  const char *note)
 {
-    QsMeasured measured = {g_strdup(name), value, in_headline, g_strdup(note)};
+    QsMeasured measured = {
+        .name = g_strdup(name), .value = value, .in_headline = in_headline, .note = g_strdup(note)};
     g_array_append_val(chooser->measured, measured);
     chooser->listed[value] = true;
 }
@@ -84,7 +85,11 @@ void qs_model_choose_measured(QsModel *model, GPtrArray *notes)
     g_autofree bool *visited = g_new0(bool, model->graph->value_count + 1);
     g_autofree bool *listed = g_new0(bool, model->graph->value_count + 1);
     g_autoptr(GArray) measured = g_array_new(false, false, sizeof(QsMeasured));
-    Chooser chooser = {model, traits, visited, listed, measured};
+    Chooser chooser = {.model = model,
+                       .traits = traits,
+                       .visited = visited,
+                       .listed = listed,
+                       .measured = measured};
     for (const QsPort *port = model->outputs; port < model->outputs + model->output_count; port++) {
         const QsSelection *trait = &traits[port->value];
         bool is_float = model->graph->values[port->value].type == QS_FLOAT32;

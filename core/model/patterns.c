@@ -99,7 +99,12 @@ QsPatterns *qs_graph_find_patterns(QsGraph *graph, const int *ranks)
     for (int block = 0; block < graph->block_count; block++) {
         for (int i = 0; i < graph->blocks[block].node_count; i++)
             positions[graph->blocks[block].nodes[i]] = i;
-        search_block(&(QsMatcher){graph, ranks, usage, positions, patterns->of_node, block},
+        search_block(&(QsMatcher){.graph = graph,
+                                  .ranks = ranks,
+                                  .usage = usage,
+                                  .positions = positions,
+                                  .of_node = patterns->of_node,
+                                  .block = block},
                      patterns);
     }
     return patterns;

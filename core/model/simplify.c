@@ -135,8 +135,11 @@ static bool fold(Simplifier *simplifier, const QsNode *node)
     QsTensor **outputs = tensors + node->input_count;
     for (int i = 0; i < node->input_count; i++)
         tensors[i] = (QsTensor *)qs_node_constant(graph, node, i);
-    bool done =
-        run_bounded(simplifier, &(QsCall){graph, node, tensors, outputs, simplifier->stream});
+    bool done = run_bounded(simplifier, &(QsCall){.graph = graph,
+                                                  .node = node,
+                                                  .inputs = tensors,
+                                                  .outputs = outputs,
+                                                  .stream = simplifier->stream});
     for (int i = 0; i < node->output_count; i++) {
         if (done && node->outputs[i] != QS_NONE)
             graph->values[node->outputs[i]].constant = qs_tensor_ref(outputs[i]);

@@ -46,7 +46,8 @@ static void trace_forward(const Finder *finder, int index)
     for (int i = 0; i < node->output_count; i++)
         if (node->outputs[i] != QS_NONE)
             finder->origins[node->outputs[i]] =
-                (Origin){finder->sizes[index], weighted && is_float(finder, node->outputs[i])};
+                (Origin){.from_shapes = finder->sizes[index],
+                         .weighted = weighted && is_float(finder, node->outputs[i])};
 }
 
 static bool reads_as_size(const Finder *finder, const QsNode *node, int position)
@@ -77,7 +78,10 @@ static void trace_back(const Finder *finder, int index)
 bool *qs_graph_find_sizes(const QsGraph *graph, const QsPatterns *patterns)
 {
     g_autofree Origin *origins = g_new0(Origin, graph->value_count + 1);
-    Finder finder = {graph, patterns, origins, g_new0(bool, graph->node_count + 1)};
+    Finder finder = {.graph = graph,
+                     .patterns = patterns,
+                     .origins = origins,
+                     .sizes = g_new0(bool, graph->node_count + 1)};
     /* A block comes after the one around it. */
     for (int index = 0; index < graph->block_count; index++) {
         const QsBlock *block = &graph->blocks[index];

@@ -57,7 +57,8 @@ bool qs_graph_sort(QsGraph *graph, GError **error)
     g_autofree State *states = g_new0(State, graph->node_count);
     g_autoptr(GArray) stack = g_array_new(false, false, sizeof(int));
     g_autoptr(GArray) reads = g_array_new(false, false, sizeof(int));
-    Sorter sorter = {graph, usage, states, stack, reads};
+    Sorter sorter = {
+        .graph = graph, .usage = usage, .states = states, .stack = stack, .reads = reads};
     for (int i = 0; i < graph->block_count; i++)
         if (!sort_block(&sorter, i, error))
             return false;

@@ -11,13 +11,14 @@ QsIntegers qs_call_integers(const QsCall *call, const char *name, int position)
 {
     const QsTensor *input = qs_call_input(call, position);
     if (input)
-        return (QsIntegers){name, true, input->count, .input = input};
+        return (QsIntegers){.name = name, .present = true, .count = input->count, .input = input};
     const QsAttribute *attribute = qs_node_attribute(call->node, name, QS_ATTRIBUTE_INTS);
     if (!attribute)
         attribute = qs_node_attribute(call->node, name, QS_ATTRIBUTE_INT);
     if (attribute)
-        return (QsIntegers){name, true, attribute->count, .attribute = attribute->ints};
-    return (QsIntegers){name};
+        return (QsIntegers){
+            .name = name, .present = true, .count = attribute->count, .attribute = attribute->ints};
+    return (QsIntegers){.name = name};
 }
 
 int64_t qs_integers_at(const QsIntegers *list, int64_t index)

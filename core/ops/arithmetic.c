@@ -210,8 +210,10 @@ static void apply_joined_rows(QsArithmetic operation, Plane *plane, bool left_re
 static Operand operand_of(const QsBroadcast *job, int array)
 {
     const QsWalk *walk = &job->walk;
-    return (Operand){(const float *)job->operands[array - LEFT]->data + walk->offsets[array],
-                     walk->strides[1][array], walk->strides[0][array] != 0};
+    return (Operand){.data =
+                         (const float *)job->operands[array - LEFT]->data + walk->offsets[array],
+                     .row_stride = walk->strides[1][array],
+                     .varies = walk->strides[0][array] != 0};
 }
 
 static void run_floats(QsArithmetic operation, QsBroadcast *job, QsClamp clamp)

@@ -20,8 +20,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Parameters, parameters_clear)
 
 QsCoding qs_call_coding(const QsCall *call, int scale, int zero_point, int64_t axis)
 {
-    return (QsCoding){scale == QS_NONE ? NULL : qs_call_input(call, scale),
-                      zero_point == QS_NONE ? NULL : qs_call_input(call, zero_point), axis};
+    return (QsCoding){.scale = scale == QS_NONE ? NULL : qs_call_input(call, scale),
+                      .zero_point = zero_point == QS_NONE ? NULL : qs_call_input(call, zero_point),
+                      .axis = axis};
 }
 
 bool qs_check_code_type(QsType type, GError **error)

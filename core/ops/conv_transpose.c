@@ -82,11 +82,12 @@ QS_VECTORIZED static void scatter(const QsConvolution *convolution, int64_t pixe
 
 static bool add_contributions(const QsCall *call, const QsConvolution *convolution, GError **error)
 {
-    QsConvolution pointwise = {1,
-                               convolution->groups,
-                               convolution->inputs,
-                               qs_window_counts(&convolution->window).taps * convolution->outputs,
-                               {{QS_UNIT_AXIS, QS_UNIT_AXIS, QS_UNIT_AXIS}}};
+    QsConvolution pointwise = {.batch = 1,
+                               .groups = convolution->groups,
+                               .inputs = convolution->inputs,
+                               .outputs = qs_window_counts(&convolution->window).taps *
+                                          convolution->outputs,
+                               .window = {{QS_UNIT_AXIS, QS_UNIT_AXIS, QS_UNIT_AXIS}}};
     int64_t channels = pointwise.groups * pointwise.inputs;
     int64_t width = pointwise.groups * pointwise.outputs;
     int64_t pixels = call->inputs[0]->count / channels;

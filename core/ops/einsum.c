@@ -67,7 +67,7 @@ typedef struct {
 static QsTensor *as_matrices(const EinsumOperand *operand, const QsEquation *equation,
                              const uint64_t *groups, GError **error)
 {
-    Arrangement how = {operand->term};
+    Arrangement how = {.source = operand->term};
     memcpy(how.lengths, equation->lengths, sizeof how.lengths);
     for (int group = 0; group < 3; group++)
         if (!qs_term_extend(&how.groups[group], groups[group], error))
@@ -93,7 +93,9 @@ static QsTensor *contract(QsStream *stream, const QsEquation *equation, const Ei
     g_autoptr(QsTensor) b =
         a ? as_matrices(right, equation, (uint64_t[]){batch, summed, columns}, error) : NULL;
     g_autoptr(QsTensor) product =
-        b ? qs_matrix_product(stream, a, &(QsFactor){b, right->constant}, error) : NULL;
+        b ? qs_matrix_product(stream, a, &(QsFactor){.weights = b, .constant = right->constant},
+                              error)
+          : NULL;
     QsShape shape = shape_of(term, equation->lengths);
     return product ? qs_tensor_reshape(product, &shape, error) : NULL;
 }
@@ -119,12 +121,13 @@ static bool einsum_run(const QsCall *call, GError **error)
     QsTerm term = equation.inputs[0];
     for (int i = 1; i < MAX(count, 2) && result; i++) {
         g_autoptr(QsTensor) before = result;
-        EinsumOperand right = {one};
+        EinsumOperand right = {.tensor = one};
         if (i < count)
-            right =
-                (EinsumOperand){call->inputs[i], equation.inputs[i], qs_call_is_constant(call, i)};
-        result = contract(call->stream, &equation, &(EinsumOperand){before, term}, &right,
-                          labels_ahead(&equation, i + 1, count), &term, error);
+            right = (EinsumOperand){.tensor = call->inputs[i],
+                                    .term = equation.inputs[i],
+                                    .constant = qs_call_is_constant(call, i)};
+        result = contract(call->stream, &equation, &(EinsumOperand){.tensor = before, .term = term},
+                          &right, labels_ahead(&equation, i + 1, count), &term, error);
     }
     int permutation[QS_MAX_RANK] = {0};
     for (int axis = 0; axis < equation.output.count; axis++)

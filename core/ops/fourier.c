@@ -131,11 +131,13 @@ static bool dft_run(const QsCall *call, GError **error)
         if (!qs_progress_check(call->progress, error))
             return false;
         float *from = qs_tensor_address(input, (outer * count * inner + place) * parts);
-        load_line(&t, (Line){from, count, inner * parts, parts}, NULL);
+        load_line(&t, (Line){.data = from, .count = count, .step = inner * parts, .parts = parts},
+                  NULL);
         for (int64_t i = t.length / 2 + 1; to_real && i < t.length; i++)
             t.signal[i] = conj(t.signal[t.length - i]);
         float *to = qs_tensor_address(output, (outer * bins * inner + place) * new_parts);
-        transform_to_line(&t, (Line){to, bins, inner * new_parts, new_parts});
+        transform_to_line(
+            &t, (Line){.data = to, .count = bins, .step = inner * new_parts, .parts = new_parts});
     }
     return true;
 }
@@ -169,9 +171,12 @@ static bool stft_run(const QsCall *call, GError **error)
         if (!qs_progress_check(call->progress, error))
             return false;
         float *from = qs_tensor_address(input, (i / frames * count + i % frames * hop) * parts);
-        load_line(&t, (Line){from, t.length, parts, parts}, window ? window->data : NULL);
-        transform_to_line(&t,
-                          (Line){qs_tensor_address(call->outputs[0], i * bins * 2), bins, 2, 2});
+        load_line(&t, (Line){.data = from, .count = t.length, .step = parts, .parts = parts},
+                  window ? window->data : NULL);
+        transform_to_line(&t, (Line){.data = qs_tensor_address(call->outputs[0], i * bins * 2),
+                                     .count = bins,
+                                     .step = 2,
+                                     .parts = 2});
     }
     return true;
 }

@@ -64,7 +64,11 @@ static QsTensor *gather(const QsTensor *data, int axis, const QsTensor *indices,
                         (const int64_t[]){length * inner, 1}, &(QsShape){2, {blocks, inner}}, size);
     else
         pick(result->data, data->data,
-             (Picking){starts, indices->count, inner * size, blocks, length * inner * size},
+             (Picking){.starts = starts,
+                       .count = indices->count,
+                       .unit = inner * size,
+                       .blocks = blocks,
+                       .block_bytes = length * inner * size},
              inner * size);
     return result;
 }
@@ -130,7 +134,11 @@ static bool return_runs(const QsCall *call, const QsRuns *runs, GError **error)
     int64_t size = (int64_t)qs_type_size(data->type);
     QsTensor *result = qs_tensor_new(data->type, &runs->shape, error);
     if (result && result->count > 0)
-        pick(result->data, data->data, (Picking){runs->starts->data, runs->starts->count, size, 1},
+        pick(result->data, data->data,
+             (Picking){.starts = runs->starts->data,
+                       .count = runs->starts->count,
+                       .unit = size,
+                       .blocks = 1},
              runs->length * size);
     return qs_call_return(call, result);
 }

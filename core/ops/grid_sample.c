@@ -36,8 +36,9 @@ static bool read_method(const QsNode *node, Method *method, GError **error)
     int mode = qs_node_choice(node, "mode", modes, error);
     if (mode == QS_NONE)
         return false;
-    *method = (Method){mode_meanings[mode], qs_node_choice(node, "padding_mode", paddings, error),
-                       qs_node_int(node, "align_corners", 0) != 0};
+    *method = (Method){.mode = mode_meanings[mode],
+                       .padding = qs_node_choice(node, "padding_mode", paddings, error),
+                       .aligns_corners = qs_node_int(node, "align_corners", 0) != 0};
     return method->padding != QS_NONE;
 }
 
@@ -118,7 +119,7 @@ static bool grid_sample_run(const QsCall *call, GError **error)
         for (int i = 0, axis = axes + 1; i < MAX_AXES; i++, axis--)
             taps[i] =
                 i < axes ? taps_at(&method, *coordinates++, image->dims[axis], input->strides[axis])
-                         : (Taps){1, {0}, {1}};
+                         : (Taps){.count = 1, .offsets = {0}, .weights = {1}};
         int64_t item = at / (output->count / shape.dims[0]);
         blend_point(qs_tensor_address(output, at),
                     qs_tensor_address(input, item * (input->count / shape.dims[0])), shape.dims[1],

@@ -28,7 +28,9 @@ bool qs_runs_of_elements(const QsCall *call, QsRuns *runs, GError **error)
         !lies_within(&indices->shape, &data->shape, axis))
         return qs_fail_shapes(&data->shape, &indices->shape, "do not suit as data and indices",
                               error);
-    *runs = (QsRuns){qs_tensor_new(QS_INT64, &indices->shape, error), 1, indices->shape};
+    *runs = (QsRuns){.starts = qs_tensor_new(QS_INT64, &indices->shape, error),
+                     .length = 1,
+                     .shape = indices->shape};
     if (!runs->starts)
         return false;
     int64_t *starts = runs->starts->data;
@@ -77,8 +79,9 @@ bool qs_runs_of_tuples(const QsCall *call, QsRuns *runs, GError **error)
     int batch = (int)batch_dims, rank = data->shape.rank;
     QsShape tuples = indices->shape;
     int depth = (int)tuples.dims[--tuples.rank];
-    *runs = (QsRuns){qs_tensor_new(QS_INT64, &tuples, error),
-                     count_between(&data->shape, batch + depth, rank), tuples};
+    *runs = (QsRuns){.starts = qs_tensor_new(QS_INT64, &tuples, error),
+                     .length = count_between(&data->shape, batch + depth, rank),
+                     .shape = tuples};
     if (!runs->starts || !qs_shape_extend(&runs->shape, &data->shape, batch + depth, rank, error))
         return false;
 

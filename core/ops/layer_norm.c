@@ -56,8 +56,9 @@ static bool layer_norm_run(const QsCall *call, GError **error)
     int axis = 0;
     if (!qs_call_axis(call, -1, &axis, error))
         return false;
-    Rows rows = {1, call->node->op->variant == CENTRED,
-                 qs_node_float(call->node, "epsilon", 1e-5F)};
+    Rows rows = {.length = 1,
+                 .centred = call->node->op->variant == CENTRED,
+                 .epsilon = qs_node_float(call->node, "epsilon", 1e-5F)};
     QsShape reduced = input->shape;
     for (; axis < reduced.rank; axis++) {
         rows.length *= reduced.dims[axis];

@@ -81,7 +81,8 @@ static bool gemm_run(const QsCall *call, GError **error)
     g_autoptr(QsTensor) left = qs_matmul_read(call, &right, error);
     if (!left)
         return false;
-    QsFactor bare = {right.weights, right.constant, right.transposed};
+    QsFactor bare = {
+        .weights = right.weights, .constant = right.constant, .transposed = right.transposed};
     QsTensor *product = call->outputs[0] = qs_matrix_product(call->stream, left, &bare, error);
     if (!product)
         return false;

@@ -23,14 +23,16 @@ typedef struct {
 static Matrices matrices_of(const QsTensor *tensor, bool is_right, bool transposed)
 {
     const QsShape *shape = &tensor->shape;
-    Matrices matrices = {1, 1, 1, 1};
+    Matrices matrices = {.rows = 1, .columns = 1, .row_stride = 1, .column_stride = 1};
     if (shape->rank == 1) {
         *(is_right ? &matrices.rows : &matrices.columns) = shape->dims[0];
     } else {
         int row_axis = shape->rank - (transposed ? 1 : 2);
         int column_axis = shape->rank - (transposed ? 2 : 1);
-        matrices = (Matrices){shape->dims[row_axis], shape->dims[column_axis],
-                              tensor->strides[row_axis], tensor->strides[column_axis]};
+        matrices = (Matrices){.rows = shape->dims[row_axis],
+                              .columns = shape->dims[column_axis],
+                              .row_stride = tensor->strides[row_axis],
+                              .column_stride = tensor->strides[column_axis]};
     }
     matrices.row_stride = matrices.rows == 1 ? 0 : matrices.row_stride;
     matrices.column_stride = matrices.columns == 1 ? 1 : matrices.column_stride;

@@ -65,7 +65,7 @@ static void fill_margins(Filled *filled, const Padding *padding)
 
 static bool fill(QsTensor *result, const QsTensor *input, const Padding *padding, GError **error)
 {
-    Filled filled = {result, input->shape};
+    Filled filled = {.result = result, .shape = input->shape};
     int64_t skipped = 0;
     size_t size = qs_type_size(input->type);
     for (int axis = 0; axis < input->shape.rank; axis++) {

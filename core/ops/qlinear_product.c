@@ -188,7 +188,8 @@ static bool qlinear_run(const QsCall *call, GError **error)
     for (int64_t i = 0; i < multipliers->count; i++)
         ((float *)multipliers->data)[i] = input_scale * ((float *)weight_scales->data)[i] /
                                           (output.scale ? *(float *)output.scale->data : 1);
-    QsCoding scaling = {multipliers, NULL, form->product <= CONV_TRANSPOSE ? 1 : -1};
+    QsCoding scaling = {
+        .scale = multipliers, .zero_point = NULL, .axis = form->product <= CONV_TRANSPOSE ? 1 : -1};
     g_autoptr(QsTensor) scaled = qs_codes_to_floats(sums, &scaling, error);
     if (!scaled || !output.zero_point)
         return qs_call_return(call, g_steal_pointer(&scaled));

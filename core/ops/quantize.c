@@ -59,8 +59,9 @@ static bool dynamic_quantize_run(const QsCall *call, GError **error)
     for (int i = 1; i < call->node->output_count; i++)
         call->outputs[i] = qs_tensor_ref(i == 1 ? scale : zero_point);
     return zero_point &&
-           qs_call_return(
-               call, qs_codes_from_floats(input, &(QsCoding){scale, zero_point}, QS_UINT8, error));
+           qs_call_return(call, qs_codes_from_floats(
+                                    input, &(QsCoding){.scale = scale, .zero_point = zero_point},
+                                    QS_UINT8, error));
 }
 
 #define QUANTIZE(op_domain)                                                                        \

@@ -137,7 +137,7 @@ static bool run_suppression(const QsCall *call, GError **error)
         return qs_fail(error, QS_ERROR_INVALID, "iou_threshold must be from 0 to 1");
     int64_t classes = scores->shape.dims[1];
     for (int64_t row = 0; row * job.box_count < scores->count; row++)
-        if (!pick_class(&job, (Pick){row / classes, row % classes},
+        if (!pick_class(&job, (Pick){.batch = row / classes, .class = row % classes},
                         qs_tensor_address(scores, row * job.box_count), error))
             return false;
     return qs_call_return(

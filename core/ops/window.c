@@ -182,7 +182,7 @@ QsShape qs_window_output_shape(const QsWindow *window, const QsShape *input, int
 
 QsWindowCounts qs_window_counts(const QsWindow *window)
 {
-    QsWindowCounts counts = {1, 1, 1};
+    QsWindowCounts counts = {.inputs = 1, .outputs = 1, .taps = 1};
     for (int axis = 0; axis < QS_WINDOW_AXES; axis++) {
         counts.inputs *= window->axes[axis].input;
         counts.outputs *= window->axes[axis].output;

@@ -31,7 +31,8 @@ typedef struct {
 
 static inline QsTapSpan qs_tap_span(const QsWindowAxis *axis, int64_t position, int64_t length)
 {
-    QsTapSpan span = {position * axis->stride - axis->pad_begin, 0, axis->kernel};
+    QsTapSpan span = {
+        .origin = position * axis->stride - axis->pad_begin, .first = 0, .end = axis->kernel};
     if (span.origin < 0)
         span.first = MIN((axis->dilation - 1 - span.origin) / axis->dilation, axis->kernel);
     if (span.origin + (axis->kernel - 1) * axis->dilation >= length)

@@ -51,7 +51,11 @@ bool qs_planner_alone(QsPlanner *planner, const QsPlan *plan, const QsImported *
                       QsLayerPlan *alone, GError **error)
 {
     const QsLayer *layer = &plan->model->layers[index];
-    QsDraft draft = {planner, plan->model, plan->config, imported, NULL};
+    QsDraft draft = {.planner = planner,
+                     .model = plan->model,
+                     .config = plan->config,
+                     .imported = imported,
+                     .plan = NULL};
     *alone = qs_layer_plan_empty(layer);
     if (qs_draft_treatment(&draft, index) == QS_TREAT_FLOAT)
         return true;

@@ -126,7 +126,12 @@ static bool encode_bias(const QsConstants *constants, float data_scale, GError *
         float code = rintf(((const float *)bias->data)[i] / scale);
         if (!isnormal(scale) || !(fabsf(code) < 2147483648.0F))
             return true;
-        grids[i % count] = (QsGrid){scale, 0, INT32_MIN, INT32_MAX, 32, true};
+        grids[i % count] = (QsGrid){.scale = scale,
+                                    .zero_point = 0,
+                                    .lowest = INT32_MIN,
+                                    .highest = INT32_MAX,
+                                    .bits = 32,
+                                    .is_signed = true};
         ((int32_t *)codes->data)[i] = (int32_t)code;
     }
     constants->plan->bias_codes = qs_weights_new(

@@ -102,8 +102,9 @@ static QsWeights *encode_as_activation(const QsConstants *constants, int operand
     if (known)
         return qs_weights_ref(known);
     QsGrid grid = qs_draft_constant_grid(draft, value, &rule);
-    QsWeights *made =
-        qs_encode(&(QsEncoding){constant_of(constants, operand), QS_NONE, &grid}, error);
+    QsWeights *made = qs_encode(
+        &(QsEncoding){.floats = constant_of(constants, operand), .axis = QS_NONE, .grids = &grid},
+        error);
     if (made)
         qs_memo_put(draft->planner->memo, key, qs_weights_ref(made),
                     (GDestroyNotify)qs_weights_unref, 5 * made->codes->count);

@@ -80,7 +80,10 @@ QS_INLINE void round_across(const QsEncoding *encoding, int64_t channels, void *
 #pragma omp simd
         for (int64_t i = 0; i < channels; i++)
             put_code(codes, first + i,
-                     qs_grid_code((QsGrid){scale_of[i], zero_point_of[i], lowest, highest},
+                     qs_grid_code((QsGrid){.scale = scale_of[i],
+                                           .zero_point = zero_point_of[i],
+                                           .lowest = lowest,
+                                           .highest = highest},
                                   values[first + i]),
                      is_wide);
     }

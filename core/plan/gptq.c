@@ -158,13 +158,20 @@ bool qs_gptq_round(const QsEncoding *encoding, int32_t *codes, GError **error)
     int workers = encoding->floats->count * moments->block > (1 << 22) ? encoding->threads : 1;
     if (!moments->order) {
         moments->order = g_new(int32_t, moments->groups * moments->columns);
-        QsJob job = {(int)(moments->groups * moments->block_count), workers, factor_block,
+        QsJob job = {.count = (int)(moments->groups * moments->block_count),
+                     .workers = workers,
+                     .work = factor_block,
                      .user = moments};
         if (!qs_job_run(&job, error))
             return false;
     }
-    Rounder rounder = {encoding, codes, (encoding->matrix->rows + ROWS_AT_ONCE - 1) / ROWS_AT_ONCE};
-    QsJob job = {(int)(moments->groups * rounder.batches_per_group), workers, round_rows,
+    Rounder rounder = {.encoding = encoding,
+                       .codes = codes,
+                       .batches_per_group =
+                           (encoding->matrix->rows + ROWS_AT_ONCE - 1) / ROWS_AT_ONCE};
+    QsJob job = {.count = (int)(moments->groups * rounder.batches_per_group),
+                 .workers = workers,
+                 .work = round_rows,
                  .user = &rounder};
     return qs_job_run(&job, error);
 }

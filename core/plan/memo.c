@@ -49,7 +49,11 @@ void *qs_memo_put(QsMemo *memo, QsKey key, void *object, GDestroyNotify destroy,
 {
     g_assert(!g_hash_table_contains(memo->entries, &key));
     MemoEntry *entry = g_new0(MemoEntry, 1);
-    *entry = (MemoEntry){key, object, destroy, bytes + (int64_t)sizeof *entry, {.data = entry}};
+    *entry = (MemoEntry){.key = key,
+                         .object = object,
+                         .destroy = destroy,
+                         .bytes = bytes + (int64_t)sizeof *entry,
+                         .link = {.data = entry}};
     g_queue_push_tail_link(&memo->by_use, &entry->link);
     g_hash_table_insert(memo->entries, &entry->key, entry);
     memo->bytes += entry->bytes;

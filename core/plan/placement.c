@@ -349,7 +349,10 @@ void qs_draft_place(const QsDraft *draft)
     g_autofree int *widest = g_new0(int, model->layer_count);
     g_autofree bool *follows_imported = g_new0(bool, model->layer_count);
     g_autofree bool *is_output = g_new0(bool, model->graph->value_count);
-    Placement placement = {draft, widest, follows_imported, is_output};
+    Placement placement = {.draft = draft,
+                           .widest = widest,
+                           .follows_imported = follows_imported,
+                           .is_output = is_output};
     for (int i = 0; i < model->output_count; i++)
         is_output[model->outputs[i].value] = true;
     for (int i = model->layer_count - 1; i >= 0; i--)

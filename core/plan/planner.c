@@ -106,7 +106,11 @@ QsPlan *qs_planner_sketch(QsPlanner *planner, const QsConfig *config, const QsIm
                           GError **error)
 {
     g_autoptr(QsPlan) plan = qs_plan_new(config, planner->calibration);
-    QsDraft draft = {planner, config->model, config, imported, plan};
+    QsDraft draft = {.planner = planner,
+                     .model = config->model,
+                     .config = config,
+                     .imported = imported,
+                     .plan = plan};
     qs_memo_trim(planner->memo);
     if (!qs_draft_equalize(&draft, error))
         return NULL;
@@ -122,7 +126,8 @@ QsPlan *qs_planner_plan(QsPlanner *planner, const QsConfig *config, const QsImpo
     g_autoptr(QsPlan) plan = qs_planner_sketch(planner, config, imported, error);
     if (!plan)
         return NULL;
-    QsDraft draft = {planner, model, config, imported, plan};
+    QsDraft draft = {
+        .planner = planner, .model = model, .config = config, .imported = imported, .plan = plan};
     for (int i = 0; i < model->layer_count; i++) {
         if (!qs_draft_constants(&draft, i, qs_plan_factors(plan, i), &plan->layers[i], error))
             return NULL;

@@ -56,7 +56,7 @@ QsDistribution qs_profile_distribution(const QsProfile *profile, const QsValueSt
             continue;
         float high = fminf((float)(result.min + (bin + 1) * width), result.max);
         result.bins[result.bin_count++] =
-            (QsBin){(float)(result.min + bin * width), high, joint[bin]};
+            (QsBin){.low = (float)(result.min + bin * width), .high = high, .count = joint[bin]};
         result.count += joint[bin];
     }
     return result;

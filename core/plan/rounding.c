@@ -50,12 +50,14 @@ QsGrid qs_draft_constant_grid(const QsDraft *draft, int value, const QsGridRule 
 QsRounding qs_draft_rounding(const QsDraft *draft, int value, const QsTensor *factors,
                              const QsGridRule *rule)
 {
-    return (QsRounding){QS_ROUND_STATIC, choose_grid(draft, value, factors, rule), *rule};
+    return (QsRounding){
+        .form = QS_ROUND_STATIC, .grid = choose_grid(draft, value, factors, rule), .rule = *rule};
 }
 
 static QsRounding dynamic_rounding(const QsGridRule *rule)
 {
-    return (QsRounding){QS_ROUND_DYNAMIC, qs_grid_from_range(0, 1, rule), *rule};
+    return (QsRounding){
+        .form = QS_ROUND_DYNAMIC, .grid = qs_grid_from_range(0, 1, rule), .rule = *rule};
 }
 
 static QsRounding pinned_rounding(const QsGrid *grid)
@@ -259,8 +261,9 @@ static QsRounding static_output(const QsDraft *draft, int index, int value, cons
         wanted.kind = table.kind;
         wanted.headroom = 0;
         if (qs_grid_rule_key(0, &wanted) == qs_grid_rule_key(0, &table))
-            return (QsRounding){QS_ROUND_STATIC,
-                                qs_draft_constant_grid(draft, weights->value, &table), table};
+            return (QsRounding){.form = QS_ROUND_STATIC,
+                                .grid = qs_draft_constant_grid(draft, weights->value, &table),
+                                .rule = table};
     }
     if (settings->output_kind != QS_KIND_AUTO)
         rule.kind = settings->output_kind;

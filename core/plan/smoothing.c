@@ -204,8 +204,13 @@ void qs_smoothing_factors(const QsSmoothing *smoothing, float *factors)
     g_autofree float *largest = g_new0(float, outputs * smoothing->matrix->channels);
     g_autofree float *reaches = g_new0(float, 2 * inputs);
     g_autofree double *gain = g_new0(double, inputs);
-    ChannelExtremes extremes = {smoothing, inputs,           outputs, largest,
-                                reaches,   reaches + inputs, gain};
+    ChannelExtremes extremes = {.smoothing = smoothing,
+                                .inputs = inputs,
+                                .outputs = outputs,
+                                .largest = largest,
+                                .data_reach = reaches,
+                                .weight_reach = reaches + inputs,
+                                .gain = gain};
     setup_weights(&extremes);
     if (smoothing->settings->mode == QS_MODE_WEIGHT_ONLY && qs_block_size(smoothing->settings))
         setup_unrounded_data(&extremes);

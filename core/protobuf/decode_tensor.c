@@ -48,16 +48,21 @@ static TypedField typed_field(const Onnx__TensorProto *proto)
 {
     switch (proto->data_type) {
     case QS_FLOAT32:
-        return (TypedField){proto->float_data, proto->n_float_data, QS_FLOAT32};
+        return (TypedField){
+            .data = proto->float_data, .count = proto->n_float_data, .type = QS_FLOAT32};
     case QS_FLOAT64:
-        return (TypedField){proto->double_data, proto->n_double_data, QS_FLOAT64};
+        return (TypedField){
+            .data = proto->double_data, .count = proto->n_double_data, .type = QS_FLOAT64};
     case QS_INT64:
-        return (TypedField){proto->int64_data, proto->n_int64_data, QS_INT64};
+        return (TypedField){
+            .data = proto->int64_data, .count = proto->n_int64_data, .type = QS_INT64};
     case QS_UINT32:
     case QS_UINT64:
-        return (TypedField){proto->uint64_data, proto->n_uint64_data, QS_UINT64};
+        return (TypedField){
+            .data = proto->uint64_data, .count = proto->n_uint64_data, .type = QS_UINT64};
     default:
-        return (TypedField){proto->int32_data, proto->n_int32_data, QS_INT32};
+        return (TypedField){
+            .data = proto->int32_data, .count = proto->n_int32_data, .type = QS_INT32};
     }
 }
 

@@ -142,7 +142,8 @@ static void *unpack(const ProtobufCMessageDescriptor *type, const char *kind, So
 
 static Source source_of(GBytes *bytes, bool mapped)
 {
-    return (Source){g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), mapped};
+    return (Source){
+        .data = g_bytes_get_data(bytes, NULL), .size = g_bytes_get_size(bytes), .mapped = mapped};
 }
 
 typedef struct {
@@ -160,7 +161,9 @@ static bool take_in(void *user, G_GNUC_UNUSED int worker, int chore, G_GNUC_UNUS
     if (chore == 0)
         return (intake->model = unpack(&onnx__model_proto__descriptor, "model", &source, error));
     for (size_t at = 0; at < source.size; at += RESIDENT_BYTES) {
-        Source part = {source.data + at, MIN(source.size - at, RESIDENT_BYTES), source.mapped};
+        Source part = {.data = source.data + at,
+                       .size = MIN(source.size - at, RESIDENT_BYTES),
+                       .mapped = source.mapped};
         qs_sha256_add(intake->digest, part.data, part.size);
         note_copied(&part, part.size);
     }
@@ -174,9 +177,11 @@ Onnx__ModelProto *qs_onnx_parse_model(const char *path, GBytes *bytes, QsOrigin 
     if (!contents)
         return NULL;
     Source source = source_of(contents, !bytes);
-    Intake intake = {source, origin.digest};
+    Intake intake = {.source = source, .digest = origin.digest};
     int chores = origin.digest ? 2 : 1;
-    qs_job_run(&(QsJob){chores, qs_usable_cores(), take_in, .user = &intake}, error);
+    qs_job_run(
+        &(QsJob){.count = chores, .workers = qs_usable_cores(), .work = take_in, .user = &intake},
+        error);
     g_autoptr(Onnx__ModelProto) model = intake.model;
     if (!model)
         return NULL;

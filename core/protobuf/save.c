@@ -59,7 +59,9 @@ static GArray *plan_moves(Onnx__ModelProto *model, size_t *size)
             Onnx__TensorProto *tensor = graph->initializer[j];
             if (tensor->raw_data.len < SMALLEST_EXTERNAL)
                 continue;
-            Moved moved = {tensor, *tensor, (*size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT};
+            Moved moved = {.tensor = tensor,
+                           .original = *tensor,
+                           .offset = (*size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT};
             *size = moved.offset + tensor->raw_data.len;
             g_array_append_val(moves, moved);
         }

@@ -38,7 +38,8 @@ static QsDistribution exact_distribution(const float *values, int count)
         else if (i > 0 && sorted[i] == sorted[i - 1])
             result.bins[result.bin_count - 1].count++;
         else
-            result.bins[result.bin_count++] = (QsBin){sorted[i], sorted[i], 1};
+            result.bins[result.bin_count++] =
+                (QsBin){.low = sorted[i], .high = sorted[i], .count = 1};
     }
     return result;
 }
@@ -139,7 +140,8 @@ void qs_distribution_rebin(const QsDistribution *distribution, double low, doubl
         return;
     for (int i = 0; i < bin_count; i++)
         counts[i] = 0;
-    spread_bin(&(QsBin){0, 0, distribution->zeros}, low, high, counts, bin_count);
+    spread_bin(&(QsBin){.low = 0, .high = 0, .count = distribution->zeros}, low, high, counts,
+               bin_count);
     for (int i = 0; i < distribution->bin_count; i++)
         spread_bin(&distribution->bins[i], low, high, counts, bin_count);
 }
@@ -159,14 +161,19 @@ QsDistribution qs_distribution_clamped(const QsDistribution *distribution, float
     result.max = CLAMP(distribution->max, low, high);
     result.bins = g_new(QsBin, distribution->bin_count + 2);
     result.bin_count = 0;
-    append_bin(&result, (QsBin){low, low, qs_distribution_count_below(distribution, low)});
+    append_bin(
+        &result,
+        (QsBin){.low = low, .high = low, .count = qs_distribution_count_below(distribution, low)});
     for (int i = 0; i < distribution->bin_count; i++) {
         const QsBin *bin = &distribution->bins[i];
         double inside = 1 - share_below(bin, low) - share_above(bin, high);
-        append_bin(&result,
-                   (QsBin){fmaxf(bin->low, low), fminf(bin->high, high), bin->count * inside});
+        append_bin(&result, (QsBin){.low = fmaxf(bin->low, low),
+                                    .high = fminf(bin->high, high),
+                                    .count = bin->count * inside});
     }
-    append_bin(&result, (QsBin){high, high, qs_distribution_count_above(distribution, high)});
+    append_bin(&result, (QsBin){.low = high,
+                                .high = high,
+                                .count = qs_distribution_count_above(distribution, high)});
 
     result.sample_min = g_new(float, result.sample_count);
     result.sample_max = g_new(float, result.sample_count);

@@ -109,8 +109,10 @@ QS_INLINE QsLoss finish_as(bool rescales, bool rounds, Constants constants,
                            const QsEpilogue *epilogue)
 {
     return epilogue->expected
-               ? finish_blocks((Stages){rescales, rounds, true}, constants, epilogue)
-               : finish_blocks((Stages){rescales, rounds, false}, constants, epilogue);
+               ? finish_blocks((Stages){.rescales = rescales, .rounds = rounds, .compares = true},
+                               constants, epilogue)
+               : finish_blocks((Stages){.rescales = rescales, .rounds = rounds, .compares = false},
+                               constants, epilogue);
 }
 
 QS_VECTORIZED static QsLoss finish_all(const Constants *constants, const QsEpilogue *epilogue)

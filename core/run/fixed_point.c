@@ -89,7 +89,9 @@ bool qs_layer_add_fixed_point(QsLayerRun *run, const QsActivation *operands, GEr
         g_ptr_array_add(terms, term.rounded);
     }
     g_autoptr(QsTensor) sums = NULL;
-    QsRescale rescale = {1, &common.grid.scale, .clamp = qs_layer_node(run->model, layer)->clamp};
+    QsRescale rescale = {.channels = 1,
+                         .multipliers = &common.grid.scale,
+                         .clamp = qs_layer_node(run->model, layer)->clamp};
     return qs_layer_run_nodes(run, (QsTensor **)terms->pdata, NULL, false, &sums, error) &&
            qs_layer_finish(run, 0, sums, &rescale, error);
 }

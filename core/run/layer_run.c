@@ -107,7 +107,8 @@ static bool measure(QsLayerRun *run, int output, const QsActivation *made, GErro
         plan && plan->carried ? qs_tensor_over(real, plan->carried, error) : qs_tensor_ref(real);
     if (!actual)
         return false;
-    QsEpilogue epilogue = {actual, on_steps ? made->grid.scale : 0, .expected = expected->data};
+    QsEpilogue epilogue = {
+        .source = actual, .step = on_steps ? made->grid.scale : 0, .expected = expected->data};
     if (plan && !plan->carried)
         epilogue.useful = qs_rounding_useful(&plan->rounding);
     qs_loss_add(&run->loss, qs_epilogue_run(&epilogue));
@@ -169,7 +170,8 @@ bool qs_layer_finish(QsLayerRun *run, int output, const QsTensor *source, const 
     static const QsOutputPlan as_it_is = {0};
     const QsOutputPlan *plan = run->plan ? &run->plan->outputs[output] : &as_it_is;
     if (source->type != QS_FLOAT32)
-        return qs_layer_deliver(run, output, &(QsActivation){qs_tensor_ref(source)}, error);
+        return qs_layer_deliver(run, output, &(QsActivation){.unrounded = qs_tensor_ref(source)},
+                                error);
     if (plan->rounding.form == QS_ROUND_NONE || plan->rounding.form == QS_ROUND_STATIC)
         return finish_at_once(run, output, source, rescale, plan, error);
 
@@ -225,7 +227,10 @@ static bool run_on_floats(QsLayerRun *run, QsActivation *operands, GError **erro
         g_clear_pointer(&tensors[i], qs_tensor_unref);
     for (int i = 0; done && i < layer->output_count; i++) {
         if (on_steps) {
-            QsActivation made = {NULL, qs_tensor_ref(outputs[i]), true, operands[0].grid};
+            QsActivation made = {.unrounded = NULL,
+                                 .rounded = qs_tensor_ref(outputs[i]),
+                                 .on_grid = true,
+                                 .grid = operands[0].grid};
             done = qs_layer_deliver(run, i, &made, error);
         } else {
             done = qs_layer_finish(run, i, outputs[i], NULL, error);

@@ -34,7 +34,8 @@ static float *prepare_rescale(IntegerProduct *product)
     float *arrays = g_new(float, 2 * MAX(channels, 1));
     for (int64_t i = 0; i < channels; i++)
         arrays[i] = product->data->grid.scale * product->grids[i % product->grid_count].scale;
-    product->rescale = (QsRescale){channels, arrays, .clamp = product->call.node->clamp};
+    product->rescale = (QsRescale){
+        .channels = channels, .multipliers = arrays, .clamp = product->call.node->clamp};
     if (plan->bias_codes) {
         qs_type_convert(arrays + channels, QS_FLOAT32, plan->bias_codes->codes->data, QS_INT32,
                         channels);

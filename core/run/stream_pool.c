@@ -5,7 +5,8 @@
 QsStreamPool *qs_stream_pool_new(int count, bool native_kernels, GError **error)
 {
     g_autoptr(QsStreamPool) pool = g_new(QsStreamPool, 1);
-    *pool = (QsStreamPool){count, g_new0(QsStream *, count), native_kernels};
+    *pool = (QsStreamPool){
+        .count = count, .streams = g_new0(QsStream *, count), .native_kernels = native_kernels};
     for (int i = 0; i < count; i++)
         if (!(pool->streams[i] = qs_stream_new(error)))
             return NULL;
@@ -25,5 +26,7 @@ void qs_stream_pool_free(QsStreamPool *pool)
 QsExecution qs_stream_pool_execution(const QsStreamPool *pool, int worker,
                                      const QsProgress *progress)
 {
-    return (QsExecution){pool->streams[worker], progress, pool->native_kernels};
+    return (QsExecution){.stream = pool->streams[worker],
+                         .progress = progress,
+                         .native_kernels = pool->native_kernels};
 }

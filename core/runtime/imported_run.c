@@ -21,8 +21,8 @@ static QsTensor *input_for(const QsTensor *sample, const QsPort *port, const QsI
         return qs_tensor_cast(sample, qs_type_is_float(port->type) ? QS_FLOAT32 : port->type,
                               error);
     QsActivation made;
-    if (!qs_activation_round(sample, &(QsRounding){QS_ROUND_STATIC, codes->grid}, &made, NULL,
-                             error))
+    if (!qs_activation_round(sample, &(QsRounding){.form = QS_ROUND_STATIC, .grid = codes->grid},
+                             &made, NULL, error))
         return NULL;
     float *steps = made.rounded->data;
     for (int64_t i = 0; i < made.rounded->count; i++)

@@ -60,7 +60,9 @@ int *qs_noisiest_first(const QsJudge *judge, const QsScore *sample_scores, int c
         order[i] = i;
         qs_scores_add(pooled, sample_scores + (int64_t)i * judge->count, judge->count);
     }
-    Noise noise = {sample_scores, judge->count, qs_judge_worst(judge, pooled)};
+    Noise noise = {.sample_scores = sample_scores,
+                   .width = judge->count,
+                   .judged = qs_judge_worst(judge, pooled)};
     qsort_r(order, (size_t)count, sizeof *order, noisier_first, &noise);
     return order;
 }

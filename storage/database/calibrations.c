@@ -15,22 +15,23 @@ typedef struct {
 } CalibrationRow;
 
 static const QsSqlTable calibrations = {
-    "calibrations",
-    "model_id",
-    sizeof(CalibrationRow),
-    (const QsSqlColumn[]){
-        QS_SHOWN_COLUMN(CalibrationRow, engine, "engine"),
-        QS_SHOWN_COLUMN(CalibrationRow, figures.sample_count, "samples"),
-        QS_COLUMN(CalibrationRow, figures.description, "description"),
-        QS_COLUMN(CalibrationRow, figures.has_images, "has_images"),
-        QS_COLUMN(CalibrationRow, figures.readiness.range_growth, "range_growth"),
-        QS_COLUMN(CalibrationRow, figures.readiness.worst_range_growth, "worst_range_growth"),
-        QS_COLUMN(CalibrationRow, figures.readiness.worst_value, "worst_tensor"),
-        QS_COLUMN(CalibrationRow, figures.readiness.held_out_clipped, "held_out_clipped"),
-        QS_COLUMN(CalibrationRow, figures.readiness.ready, "ready"),
-        QS_COLUMN(CalibrationRow, macs, "macs"),
-        {0},
-    },
+    .name = "calibrations",
+    .owner = "model_id",
+    .row_size = sizeof(CalibrationRow),
+    .columns =
+        (const QsSqlColumn[]){
+            QS_SHOWN_COLUMN(CalibrationRow, engine, "engine"),
+            QS_SHOWN_COLUMN(CalibrationRow, figures.sample_count, "samples"),
+            QS_COLUMN(CalibrationRow, figures.description, "description"),
+            QS_COLUMN(CalibrationRow, figures.has_images, "has_images"),
+            QS_COLUMN(CalibrationRow, figures.readiness.range_growth, "range_growth"),
+            QS_COLUMN(CalibrationRow, figures.readiness.worst_range_growth, "worst_range_growth"),
+            QS_COLUMN(CalibrationRow, figures.readiness.worst_value, "worst_tensor"),
+            QS_COLUMN(CalibrationRow, figures.readiness.held_out_clipped, "held_out_clipped"),
+            QS_COLUMN(CalibrationRow, figures.readiness.ready, "ready"),
+            QS_COLUMN(CalibrationRow, macs, "macs"),
+            {0},
+        },
 };
 
 enum { DIMS, BINS, SAMPLE_MIN, SAMPLE_MAX, CHANNEL_MIN, CHANNEL_MAX, ARRAY_COUNT };
@@ -42,32 +43,33 @@ typedef struct {
 } HistogramRow;
 
 static const QsSqlTable histograms = {
-    "histograms",
-    "calibration_id",
-    sizeof(HistogramRow),
-    (const QsSqlColumn[]){
-        QS_SHOWN_COLUMN(HistogramRow, tensor, "tensor"),
-        QS_SHOWN_COLUMN(HistogramRow, shape, "shape"),
-        QS_SHOWN_COLUMN(HistogramRow, counts, "counts"),
-        QS_COLUMN(HistogramRow, stats.seen, "seen"),
-        QS_COLUMN(HistogramRow, stats.distribution.count, "count"),
-        QS_COLUMN(HistogramRow, stats.distribution.zeros, "zeros"),
-        QS_COLUMN(HistogramRow, stats.distribution.min, "min"),
-        QS_COLUMN(HistogramRow, stats.distribution.max, "max"),
-        QS_COLUMN(HistogramRow, stats.first_sample, "first_sample"),
-        QS_COLUMN(HistogramRow, stats.min_sample, "min_sample"),
-        QS_COLUMN(HistogramRow, stats.max_sample, "max_sample"),
-        QS_COLUMN(HistogramRow, stats.non_finite, "non_finite"),
-        QS_COLUMN(HistogramRow, stats.non_finite_sample, "non_finite_sample"),
-        QS_COLUMN(HistogramRow, stats.channel_axis, "channel_axis"),
-        QS_COLUMN(HistogramRow, arrays[DIMS], "dims"),
-        QS_COLUMN(HistogramRow, arrays[BINS], "bins"),
-        QS_COLUMN(HistogramRow, arrays[SAMPLE_MIN], "sample_min"),
-        QS_COLUMN(HistogramRow, arrays[SAMPLE_MAX], "sample_max"),
-        QS_COLUMN(HistogramRow, arrays[CHANNEL_MIN], "channel_min"),
-        QS_COLUMN(HistogramRow, arrays[CHANNEL_MAX], "channel_max"),
-        {0},
-    },
+    .name = "histograms",
+    .owner = "calibration_id",
+    .row_size = sizeof(HistogramRow),
+    .columns =
+        (const QsSqlColumn[]){
+            QS_SHOWN_COLUMN(HistogramRow, tensor, "tensor"),
+            QS_SHOWN_COLUMN(HistogramRow, shape, "shape"),
+            QS_SHOWN_COLUMN(HistogramRow, counts, "counts"),
+            QS_COLUMN(HistogramRow, stats.seen, "seen"),
+            QS_COLUMN(HistogramRow, stats.distribution.count, "count"),
+            QS_COLUMN(HistogramRow, stats.distribution.zeros, "zeros"),
+            QS_COLUMN(HistogramRow, stats.distribution.min, "min"),
+            QS_COLUMN(HistogramRow, stats.distribution.max, "max"),
+            QS_COLUMN(HistogramRow, stats.first_sample, "first_sample"),
+            QS_COLUMN(HistogramRow, stats.min_sample, "min_sample"),
+            QS_COLUMN(HistogramRow, stats.max_sample, "max_sample"),
+            QS_COLUMN(HistogramRow, stats.non_finite, "non_finite"),
+            QS_COLUMN(HistogramRow, stats.non_finite_sample, "non_finite_sample"),
+            QS_COLUMN(HistogramRow, stats.channel_axis, "channel_axis"),
+            QS_COLUMN(HistogramRow, arrays[DIMS], "dims"),
+            QS_COLUMN(HistogramRow, arrays[BINS], "bins"),
+            QS_COLUMN(HistogramRow, arrays[SAMPLE_MIN], "sample_min"),
+            QS_COLUMN(HistogramRow, arrays[SAMPLE_MAX], "sample_max"),
+            QS_COLUMN(HistogramRow, arrays[CHANNEL_MIN], "channel_min"),
+            QS_COLUMN(HistogramRow, arrays[CHANNEL_MAX], "channel_max"),
+            {0},
+        },
 };
 
 #define BORROW(array, count) g_bytes_new_static((array), sizeof *(array) * (size_t)(count))
@@ -138,7 +140,8 @@ void qs_store_save_calibration(QsStore *store, const char *engine, const QsCalib
                " ORDER BY id DESC LIMIT -1 OFFSET ?)",
                "i", KEPT_CALIBRATIONS - 1);
     int64_t id =
-        qs_row_save(sql, &calibrations, model_id, &(CalibrationRow){*calibration, engine, macs});
+        qs_row_save(sql, &calibrations, model_id,
+                    &(CalibrationRow){.figures = *calibration, .engine = engine, .macs = macs});
     for (int i = 0; i < calibration->sample_count; i++)
         qs_sql_run(sql, "INSERT INTO samples VALUES (?, ?, ?, ?)", "liss", id, i,
                    calibration->sample_names[i], calibration->sample_digests[i]);

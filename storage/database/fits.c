@@ -15,15 +15,16 @@ typedef struct {
 } ArrayRow;
 
 static const QsSqlTable fit_arrays = {
-    "fit_arrays",
-    "fit_id",
-    sizeof(ArrayRow),
-    (const QsSqlColumn[]){
-        QS_COLUMN(ArrayRow, count, "count"),
-        QS_COLUMN(ArrayRow, numbers, "numbers"),
-        QS_COLUMN(ArrayRow, order, "column_order"),
-        {0},
-    },
+    .name = "fit_arrays",
+    .owner = "fit_id",
+    .row_size = sizeof(ArrayRow),
+    .columns =
+        (const QsSqlColumn[]){
+            QS_COLUMN(ArrayRow, count, "count"),
+            QS_COLUMN(ArrayRow, numbers, "numbers"),
+            QS_COLUMN(ArrayRow, order, "column_order"),
+            {0},
+        },
 };
 
 static void free_rows(ArrayRow *rows, int count)
@@ -53,8 +54,9 @@ static size_t order_size(const QsMoments *moments)
 static ArrayRow borrow(double count, const void *numbers, size_t size, const QsMoments *moments)
 {
     const int32_t *order = moments ? moments->order : NULL;
-    return (ArrayRow){count, g_bytes_new_static(numbers, numbers ? size : 0),
-                      g_bytes_new_static(order, order ? order_size(moments) : 0)};
+    return (ArrayRow){.count = count,
+                      .numbers = g_bytes_new_static(numbers, numbers ? size : 0),
+                      .order = g_bytes_new_static(order, order ? order_size(moments) : 0)};
 }
 
 static void save_part(QsSql *sql, int64_t id, const QsFitQuery *query, int part)
@@ -94,8 +96,10 @@ static bool take_profiles(const QsFitQuery *query, const ArrayRow *rows, int cou
         double *sums = copy_bytes(rows[i].numbers);
         int64_t channels = stats[i].channel_count;
         if (sums)
-            query->fit->profiles[i] =
-                (QsProfile){rows[i].count, sums, sums + channels, sums + 2 * channels};
+            query->fit->profiles[i] = (QsProfile){.count = rows[i].count,
+                                                  .sums = sums,
+                                                  .squares = sums + channels,
+                                                  .bins = sums + 2 * channels};
     }
     return true;
 }

@@ -15,29 +15,30 @@ typedef struct {
 } ResultRow;
 
 static const QsSqlTable results = {
-    "results",
-    "config_id",
-    sizeof(ResultRow),
-    (const QsSqlColumn[]){
-        QS_SHOWN_COLUMN(ResultRow, key, "key"),
-        QS_SHOWN_COLUMN(ResultRow, agreement, "agreement"),
-        QS_SHOWN_COLUMN(ResultRow, int8_mac_share, "int8_mac_share"),
-        QS_SHOWN_COLUMN(ResultRow, weight_bytes, "weight_bytes"),
-        QS_COLUMN(ResultRow, figures.analysis, "analysis"),
-        QS_COLUMN(ResultRow, figures.samples, "samples"),
-        QS_COLUMN(ResultRow, figures.sample_total, "sample_total"),
-        QS_COLUMN(ResultRow, figures.held_out, "held_out"),
-        QS_COLUMN(ResultRow, figures.native_kernels, "native_kernels"),
-        QS_COLUMN(ResultRow, figures.sqnr_db, "sqnr_db"),
-        QS_COLUMN(ResultRow, figures.sqnr_db_low, "sqnr_db_low"),
-        QS_COLUMN(ResultRow, figures.sqnr_db_high, "sqnr_db_high"),
-        QS_COLUMN(ResultRow, figures.worst_output, "worst_output"),
-        QS_COLUMN(ResultRow, figures.worst_part, "worst_part"),
-        QS_COLUMN(ResultRow, figures.worst_sample_count, "worst_samples"),
-        QS_COLUMN(ResultRow, figures.finding_count, "findings"),
-        QS_COLUMN(ResultRow, figures.notes, "notes"),
-        {0},
-    },
+    .name = "results",
+    .owner = "config_id",
+    .row_size = sizeof(ResultRow),
+    .columns =
+        (const QsSqlColumn[]){
+            QS_SHOWN_COLUMN(ResultRow, key, "key"),
+            QS_SHOWN_COLUMN(ResultRow, agreement, "agreement"),
+            QS_SHOWN_COLUMN(ResultRow, int8_mac_share, "int8_mac_share"),
+            QS_SHOWN_COLUMN(ResultRow, weight_bytes, "weight_bytes"),
+            QS_COLUMN(ResultRow, figures.analysis, "analysis"),
+            QS_COLUMN(ResultRow, figures.samples, "samples"),
+            QS_COLUMN(ResultRow, figures.sample_total, "sample_total"),
+            QS_COLUMN(ResultRow, figures.held_out, "held_out"),
+            QS_COLUMN(ResultRow, figures.native_kernels, "native_kernels"),
+            QS_COLUMN(ResultRow, figures.sqnr_db, "sqnr_db"),
+            QS_COLUMN(ResultRow, figures.sqnr_db_low, "sqnr_db_low"),
+            QS_COLUMN(ResultRow, figures.sqnr_db_high, "sqnr_db_high"),
+            QS_COLUMN(ResultRow, figures.worst_output, "worst_output"),
+            QS_COLUMN(ResultRow, figures.worst_part, "worst_part"),
+            QS_COLUMN(ResultRow, figures.worst_sample_count, "worst_samples"),
+            QS_COLUMN(ResultRow, figures.finding_count, "findings"),
+            QS_COLUMN(ResultRow, figures.notes, "notes"),
+            {0},
+        },
 };
 
 typedef struct {
@@ -47,36 +48,37 @@ typedef struct {
 } LayerRow;
 
 static const QsSqlTable layer_errors = {
-    "layer_errors",
-    "result_id",
-    sizeof(LayerRow),
-    (const QsSqlColumn[]){
-        QS_SHOWN_COLUMN(LayerRow, layer, "layer"),
-        QS_SHOWN_COLUMN(LayerRow, op, "op"),
-        QS_SHOWN_COLUMN(LayerRow, precision, "precision"),
-        QS_SHOWN_COLUMN(LayerRow, own_l2, "own_l2"),
-        QS_SHOWN_COLUMN(LayerRow, total_l2, "total_l2"),
-        QS_SHOWN_COLUMN(LayerRow, impact_l2, "impact_l2"),
-        QS_COLUMN(LayerRow, figures.samples, "samples"),
-        QS_COLUMN(LayerRow, figures.own.noise, "own_noise"),
-        QS_COLUMN(LayerRow, figures.own.signal, "own_signal"),
-        QS_COLUMN(LayerRow, figures.total.noise, "total_noise"),
-        QS_COLUMN(LayerRow, figures.total.signal, "total_signal"),
-        QS_COLUMN(LayerRow, figures.impact_samples, "impact_samples"),
-        QS_COLUMN(LayerRow, figures.impact.noise, "impact_noise"),
-        QS_COLUMN(LayerRow, figures.impact.signal, "impact_signal"),
-        QS_ADDED_FLAG(LayerRow, figures.impact_is_estimate, "impact_is_estimate"),
-        QS_COLUMN(LayerRow, figures.has_split, "has_split"),
-        QS_COLUMN(LayerRow, figures.split[QS_SOURCE_INPUT_ROUNDING], "input_rounding"),
-        QS_COLUMN(LayerRow, figures.split[QS_SOURCE_WEIGHT_ROUNDING], "weight_rounding"),
-        QS_COLUMN(LayerRow, figures.split[QS_SOURCE_OUTPUT_ROUNDING], "output_rounding"),
-        QS_COLUMN(LayerRow, figures.split[QS_SOURCE_CLIPPING], "clipping"),
-        QS_COLUMN(LayerRow, figures.has_stray, "has_stray"),
-        QS_COLUMN(LayerRow, figures.stray.noise, "stray_noise"),
-        QS_COLUMN(LayerRow, figures.stray.signal, "stray_signal"),
-        QS_COLUMN(LayerRow, figures.overflows, "overflows"),
-        {0},
-    },
+    .name = "layer_errors",
+    .owner = "result_id",
+    .row_size = sizeof(LayerRow),
+    .columns =
+        (const QsSqlColumn[]){
+            QS_SHOWN_COLUMN(LayerRow, layer, "layer"),
+            QS_SHOWN_COLUMN(LayerRow, op, "op"),
+            QS_SHOWN_COLUMN(LayerRow, precision, "precision"),
+            QS_SHOWN_COLUMN(LayerRow, own_l2, "own_l2"),
+            QS_SHOWN_COLUMN(LayerRow, total_l2, "total_l2"),
+            QS_SHOWN_COLUMN(LayerRow, impact_l2, "impact_l2"),
+            QS_COLUMN(LayerRow, figures.samples, "samples"),
+            QS_COLUMN(LayerRow, figures.own.noise, "own_noise"),
+            QS_COLUMN(LayerRow, figures.own.signal, "own_signal"),
+            QS_COLUMN(LayerRow, figures.total.noise, "total_noise"),
+            QS_COLUMN(LayerRow, figures.total.signal, "total_signal"),
+            QS_COLUMN(LayerRow, figures.impact_samples, "impact_samples"),
+            QS_COLUMN(LayerRow, figures.impact.noise, "impact_noise"),
+            QS_COLUMN(LayerRow, figures.impact.signal, "impact_signal"),
+            QS_ADDED_FLAG(LayerRow, figures.impact_is_estimate, "impact_is_estimate"),
+            QS_COLUMN(LayerRow, figures.has_split, "has_split"),
+            QS_COLUMN(LayerRow, figures.split[QS_SOURCE_INPUT_ROUNDING], "input_rounding"),
+            QS_COLUMN(LayerRow, figures.split[QS_SOURCE_WEIGHT_ROUNDING], "weight_rounding"),
+            QS_COLUMN(LayerRow, figures.split[QS_SOURCE_OUTPUT_ROUNDING], "output_rounding"),
+            QS_COLUMN(LayerRow, figures.split[QS_SOURCE_CLIPPING], "clipping"),
+            QS_COLUMN(LayerRow, figures.has_stray, "has_stray"),
+            QS_COLUMN(LayerRow, figures.stray.noise, "stray_noise"),
+            QS_COLUMN(LayerRow, figures.stray.signal, "stray_signal"),
+            QS_COLUMN(LayerRow, figures.overflows, "overflows"),
+            {0},
+        },
 };
 
 typedef struct {
@@ -86,102 +88,108 @@ typedef struct {
 } OutputRow;
 
 static const QsSqlTable output_errors = {
-    "output_errors",
-    "result_id",
-    sizeof(OutputRow),
-    (const QsSqlColumn[]){
-        QS_SHOWN_COLUMN(OutputRow, output, "output"),
-        QS_SHOWN_COLUMN(OutputRow, l2, "l2"),
-        QS_COLUMN(OutputRow, figures.loss.noise, "noise"),
-        QS_COLUMN(OutputRow, figures.loss.signal, "signal"),
-        QS_COLUMN(OutputRow, figures.cosine, "cosine"),
-        QS_COLUMN(OutputRow, figures.max_abs_error, "max_abs_error"),
-        QS_COLUMN(OutputRow, figures.part_count, "parts"),
-        QS_COLUMN(OutputRow, figures.items, "items"),
-        QS_COLUMN(OutputRow, figures.agreed, "agreed"),
-        QS_COLUMN(OutputRow, figures.labelled, "labelled"),
-        QS_COLUMN(OutputRow, figures.fp32_correct, "fp32_correct"),
-        QS_COLUMN(OutputRow, figures.quantized_correct, "quantized_correct"),
-        {0},
-    },
+    .name = "output_errors",
+    .owner = "result_id",
+    .row_size = sizeof(OutputRow),
+    .columns =
+        (const QsSqlColumn[]){
+            QS_SHOWN_COLUMN(OutputRow, output, "output"),
+            QS_SHOWN_COLUMN(OutputRow, l2, "l2"),
+            QS_COLUMN(OutputRow, figures.loss.noise, "noise"),
+            QS_COLUMN(OutputRow, figures.loss.signal, "signal"),
+            QS_COLUMN(OutputRow, figures.cosine, "cosine"),
+            QS_COLUMN(OutputRow, figures.max_abs_error, "max_abs_error"),
+            QS_COLUMN(OutputRow, figures.part_count, "parts"),
+            QS_COLUMN(OutputRow, figures.items, "items"),
+            QS_COLUMN(OutputRow, figures.agreed, "agreed"),
+            QS_COLUMN(OutputRow, figures.labelled, "labelled"),
+            QS_COLUMN(OutputRow, figures.fp32_correct, "fp32_correct"),
+            QS_COLUMN(OutputRow, figures.quantized_correct, "quantized_correct"),
+            {0},
+        },
 };
 
 /* The parts of all outputs, one output after another. */
 static const QsSqlTable part_errors = {
-    "part_errors",
-    "result_id",
-    sizeof(QsPartResult),
-    (const QsSqlColumn[]){
-        QS_COLUMN(QsPartResult, name, "part"),
-        QS_COLUMN(QsPartResult, loss.noise, "noise"),
-        QS_COLUMN(QsPartResult, loss.signal, "signal"),
-        {0},
-    },
+    .name = "part_errors",
+    .owner = "result_id",
+    .row_size = sizeof(QsPartResult),
+    .columns =
+        (const QsSqlColumn[]){
+            QS_COLUMN(QsPartResult, name, "part"),
+            QS_COLUMN(QsPartResult, loss.noise, "noise"),
+            QS_COLUMN(QsPartResult, loss.signal, "signal"),
+            {0},
+        },
 };
 
 static const QsSqlTable worst_samples = {
-    "worst_samples",
-    "result_id",
-    sizeof(QsSampleResult),
-    (const QsSqlColumn[]){
-        QS_COLUMN(QsSampleResult, name, "sample"),
-        QS_COLUMN(QsSampleResult, sqnr_db, "sqnr_db"),
-        {0},
-    },
+    .name = "worst_samples",
+    .owner = "result_id",
+    .row_size = sizeof(QsSampleResult),
+    .columns =
+        (const QsSqlColumn[]){
+            QS_COLUMN(QsSampleResult, name, "sample"),
+            QS_COLUMN(QsSampleResult, sqnr_db, "sqnr_db"),
+            {0},
+        },
 };
 
 static const QsSqlTable findings = {
-    "findings",
-    "result_id",
-    sizeof(QsFinding),
-    (const QsSqlColumn[]){
-        QS_COLUMN(QsFinding, cause, "cause"),
-        QS_COLUMN(QsFinding, layer, "layer_position"),
-        QS_COLUMN(QsFinding, message, "message"),
-        QS_COLUMN(QsFinding, evidence, "evidence"),
-        QS_COLUMN(QsFinding, fix, "fix"),
-        QS_COLUMN(QsFinding, sqnr_db_before, "sqnr_db_before"),
-        QS_COLUMN(QsFinding, sqnr_db_after, "sqnr_db_after"),
-        QS_COLUMN(QsFinding, samples, "samples"),
-        QS_COLUMN(QsFinding, int8_mac_share, "int8_mac_share"),
-        {0},
-    },
+    .name = "findings",
+    .owner = "result_id",
+    .row_size = sizeof(QsFinding),
+    .columns =
+        (const QsSqlColumn[]){
+            QS_COLUMN(QsFinding, cause, "cause"),
+            QS_COLUMN(QsFinding, layer, "layer_position"),
+            QS_COLUMN(QsFinding, message, "message"),
+            QS_COLUMN(QsFinding, evidence, "evidence"),
+            QS_COLUMN(QsFinding, fix, "fix"),
+            QS_COLUMN(QsFinding, sqnr_db_before, "sqnr_db_before"),
+            QS_COLUMN(QsFinding, sqnr_db_after, "sqnr_db_after"),
+            QS_COLUMN(QsFinding, samples, "samples"),
+            QS_COLUMN(QsFinding, int8_mac_share, "int8_mac_share"),
+            {0},
+        },
 };
 
 /* One row, or none where SQNR is all that is measured. */
 static const QsSqlTable tasks = {
-    "tasks",
-    "result_id",
-    sizeof(QsTaskResult),
-    (const QsSqlColumn[]){
-        QS_COLUMN(QsTaskResult, name, "task"),
-        QS_COLUMN(QsTaskResult, recognised, "recognised"),
-        QS_COLUMN(QsTaskResult, reading, "reading"),
-        QS_COLUMN(QsTaskResult, measure, "measure"),
-        QS_COLUMN(QsTaskResult, agreement, "agreement"),
-        QS_COLUMN(QsTaskResult, agreement_low, "agreement_low"),
-        QS_COLUMN(QsTaskResult, agreement_high, "agreement_high"),
-        QS_COLUMN(QsTaskResult, items, "items"),
-        QS_COLUMN(QsTaskResult, summary, "summary"),
-        QS_COLUMN(QsTaskResult, measure_count, "measures"),
-        QS_COLUMN(QsTaskResult, accuracy_measure, "accuracy_measure"),
-        QS_COLUMN(QsTaskResult, labelled, "labelled"),
-        QS_COLUMN(QsTaskResult, fp32_accuracy, "fp32_accuracy"),
-        QS_COLUMN(QsTaskResult, quantized_accuracy, "quantized_accuracy"),
-        QS_COLUMN(QsTaskResult, classes, "classes"),
-        {0},
-    },
+    .name = "tasks",
+    .owner = "result_id",
+    .row_size = sizeof(QsTaskResult),
+    .columns =
+        (const QsSqlColumn[]){
+            QS_COLUMN(QsTaskResult, name, "task"),
+            QS_COLUMN(QsTaskResult, recognised, "recognised"),
+            QS_COLUMN(QsTaskResult, reading, "reading"),
+            QS_COLUMN(QsTaskResult, measure, "measure"),
+            QS_COLUMN(QsTaskResult, agreement, "agreement"),
+            QS_COLUMN(QsTaskResult, agreement_low, "agreement_low"),
+            QS_COLUMN(QsTaskResult, agreement_high, "agreement_high"),
+            QS_COLUMN(QsTaskResult, items, "items"),
+            QS_COLUMN(QsTaskResult, summary, "summary"),
+            QS_COLUMN(QsTaskResult, measure_count, "measures"),
+            QS_COLUMN(QsTaskResult, accuracy_measure, "accuracy_measure"),
+            QS_COLUMN(QsTaskResult, labelled, "labelled"),
+            QS_COLUMN(QsTaskResult, fp32_accuracy, "fp32_accuracy"),
+            QS_COLUMN(QsTaskResult, quantized_accuracy, "quantized_accuracy"),
+            QS_COLUMN(QsTaskResult, classes, "classes"),
+            {0},
+        },
 };
 
 static const QsSqlTable task_measures = {
-    "task_measures",
-    "result_id",
-    sizeof(QsTaskMeasure),
-    (const QsSqlColumn[]){
-        QS_COLUMN(QsTaskMeasure, name, "measure"),
-        QS_COLUMN(QsTaskMeasure, value, "value"),
-        {0},
-    },
+    .name = "task_measures",
+    .owner = "result_id",
+    .row_size = sizeof(QsTaskMeasure),
+    .columns =
+        (const QsSqlColumn[]){
+            QS_COLUMN(QsTaskMeasure, name, "measure"),
+            QS_COLUMN(QsTaskMeasure, value, "value"),
+            {0},
+        },
 };
 
 static bool load_task(QsSql *sql, int64_t id, QsResult *result)
@@ -237,7 +245,8 @@ static void save_outputs(QsSql *sql, int64_t id, const QsResult *result)
     g_autoptr(GArray) parts = g_array_new(false, false, sizeof(QsPartResult));
     for (int i = 0; i < model->measured_count; i++) {
         const QsOutputResult *output = &result->outputs[i];
-        rows[i] = (OutputRow){*output, model->measured[i].name, qs_loss_l2(output->loss)};
+        rows[i] = (OutputRow){
+            .figures = *output, .output = model->measured[i].name, .l2 = qs_loss_l2(output->loss)};
         g_array_append_vals(parts, output->parts, (guint)output->part_count);
     }
     qs_rows_save(sql, &output_errors, id, rows, model->measured_count);
@@ -268,8 +277,11 @@ static bool load_outputs(QsSql *sql, int64_t id, QsResult *result)
 void qs_store_save_result(QsStore *store, const char *key, const QsResult *result)
 {
     const QsPlan *plan = result->plan;
-    ResultRow row = {*result, key, qs_result_agreement(result), plan->int8_mac_share,
-                     plan->weight_bytes};
+    ResultRow row = {.figures = *result,
+                     .key = key,
+                     .agreement = qs_result_agreement(result),
+                     .int8_mac_share = plan->int8_mac_share,
+                     .weight_bytes = plan->weight_bytes};
     QsSql *sql = store->sql;
     qs_sql_begin(sql, QS_SQL_WRITE);
     qs_sql_run(sql, "DELETE FROM results WHERE key = ?", "s", key);
@@ -309,7 +321,7 @@ static bool indices_fit(const QsResult *result)
 
 static bool load(QsSql *sql, int64_t id, QsResult *result)
 {
-    ResultRow row = {*result};
+    ResultRow row = {.figures = *result};
     if (!qs_row_load(sql, &results, id, &row))
         return false;
     g_strfreev(result->notes);

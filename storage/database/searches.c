@@ -13,20 +13,21 @@ typedef struct {
 } TuningRow;
 
 static const QsSqlTable tunings = {
-    "tunings",
-    "model_id",
-    sizeof(TuningRow),
-    (const QsSqlColumn[]){
-        QS_SHOWN_COLUMN(TuningRow, key, "key"),
-        QS_COLUMN(TuningRow, figures.point_count, "points"),
-        QS_COLUMN(TuningRow, figures.chosen, "chosen"),
-        QS_COLUMN(TuningRow, figures.cost, "cost_kind"),
-        QS_COLUMN(TuningRow, figures.fitted_samples, "fitted_samples"),
-        QS_COLUMN(TuningRow, figures.judged_samples, "judged_samples"),
-        QS_COLUMN(TuningRow, figures.missed, "missed"),
-        QS_COLUMN(TuningRow, figures.interrupted, "interrupted"),
-        {0},
-    },
+    .name = "tunings",
+    .owner = "model_id",
+    .row_size = sizeof(TuningRow),
+    .columns =
+        (const QsSqlColumn[]){
+            QS_SHOWN_COLUMN(TuningRow, key, "key"),
+            QS_COLUMN(TuningRow, figures.point_count, "points"),
+            QS_COLUMN(TuningRow, figures.chosen, "chosen"),
+            QS_COLUMN(TuningRow, figures.cost, "cost_kind"),
+            QS_COLUMN(TuningRow, figures.fitted_samples, "fitted_samples"),
+            QS_COLUMN(TuningRow, figures.judged_samples, "judged_samples"),
+            QS_COLUMN(TuningRow, figures.missed, "missed"),
+            QS_COLUMN(TuningRow, figures.interrupted, "interrupted"),
+            {0},
+        },
 };
 
 typedef struct {
@@ -35,18 +36,19 @@ typedef struct {
 } PointRow;
 
 static const QsSqlTable tuning_points = {
-    "tuning_points",
-    "tuning_id",
-    sizeof(PointRow),
-    (const QsSqlColumn[]){
-        QS_COLUMN(PointRow, config_id, "config_id"),
-        QS_COLUMN(PointRow, figures.label, "label"),
-        QS_COLUMN(PointRow, figures.cost, "cost"),
-        QS_COLUMN(PointRow, figures.int8_mac_share, "int8_mac_share"),
-        QS_COLUMN(PointRow, figures.sqnr_db, "sqnr_db"),
-        QS_COLUMN(PointRow, figures.fitted_sqnr_db, "fitted_sqnr_db"),
-        {0},
-    },
+    .name = "tuning_points",
+    .owner = "tuning_id",
+    .row_size = sizeof(PointRow),
+    .columns =
+        (const QsSqlColumn[]){
+            QS_COLUMN(PointRow, config_id, "config_id"),
+            QS_COLUMN(PointRow, figures.label, "label"),
+            QS_COLUMN(PointRow, figures.cost, "cost"),
+            QS_COLUMN(PointRow, figures.int8_mac_share, "int8_mac_share"),
+            QS_COLUMN(PointRow, figures.sqnr_db, "sqnr_db"),
+            QS_COLUMN(PointRow, figures.fitted_sqnr_db, "fitted_sqnr_db"),
+            {0},
+        },
 };
 
 void qs_store_save_tuning(QsStore *store, const char *key, const QsTuning *tuning)

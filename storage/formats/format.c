@@ -58,8 +58,11 @@ char **qs_format_losses(const QsFormat *format, const QsPlan *plan)
     GPtrArray *lines = g_ptr_array_new();
     for (int i = 0; format->check && i < model->row_count; i++) {
         int layer = model->rows[i];
-        const QsFormatCheck check = {plan, &model->layers[layer], &plan->layers[layer],
-                                     &plan->config->layers[layer], lines};
+        const QsFormatCheck check = {.plan = plan,
+                                     .layer = &model->layers[layer],
+                                     .planned = &plan->layers[layer],
+                                     .settings = &plan->config->layers[layer],
+                                     .lines = lines};
         if (format != &qs_format_onnx)
             check_number_format(&check);
         format->check(&check);

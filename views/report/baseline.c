@@ -53,8 +53,11 @@ QsBaseline *qs_baseline_read(const char *path, GError **error)
     QsBaseline *baseline = g_new(QsBaseline, 1);
     int samples =
         cJSON_IsNumber(member(report, "samples")) ? member(report, "samples")->valueint : 0;
-    *baseline = (QsBaseline){g_strdup(path), g_steal_pointer(&report), samples, new_changes(),
-                             new_changes()};
+    *baseline = (QsBaseline){.path = g_strdup(path),
+                             .report = g_steal_pointer(&report),
+                             .samples = samples,
+                             .outputs = new_changes(),
+                             .layers = new_changes()};
     return baseline;
 }
 
@@ -89,7 +92,10 @@ static void add_change(GArray *changes, const char *name, const char *measure, c
 {
     if (!isfinite(sqnr_of(before)))
         return;
-    QsBaselineChange change = {g_strdup(name), measure, sqnr_of(before), after_db};
+    QsBaselineChange change = {.name = g_strdup(name),
+                               .measure = measure,
+                               .before_db = sqnr_of(before),
+                               .after_db = after_db};
     g_array_append_val(changes, change);
 }
 

@@ -43,8 +43,9 @@ static void add_part(QsDocument *document, QsDocumentPartKind kind, const char *
                      const char *format, va_list arguments)
 {
     g_autofree char *text = g_strdup_vprintf(format, arguments);
-    QsPart part = {kind, qs_text_safe(label),
-                   kind == QS_PART_MARKUP ? g_steal_pointer(&text) : qs_text_safe(text)};
+    QsPart part = {.kind = kind,
+                   .label = qs_text_safe(label),
+                   .text = kind == QS_PART_MARKUP ? g_steal_pointer(&text) : qs_text_safe(text)};
     g_array_append_val(document->parts, part);
 }
 
@@ -80,7 +81,7 @@ QsSheet *qs_document_table(QsDocument *document, const char *columns)
     table->column_count = (int)g_strv_length(table->columns);
     table->cells = g_array_new(false, false, sizeof(QsSheetCell));
     g_array_set_clear_func(table->cells, clear_cell);
-    QsPart part = {QS_PART_TABLE, .table = table};
+    QsPart part = {.kind = QS_PART_TABLE, .table = table};
     g_array_append_val(document->parts, part);
     return table;
 }

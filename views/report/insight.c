@@ -23,14 +23,14 @@ GArray *qs_layer_activations(const QsPlan *plan, int layer)
     for (int index = 0; index < shape->operand_count; index++)
         if (shape->operands[index].use == QS_USE_DATA)
             add_activation(activations, plan, shape->operands[index].value,
-                           (QsTensorSummary){"input",
+                           (QsTensorSummary){.role = "input",
                                              .rounding = &planned->operands[index].effective,
                                              .equalized = planned->operands[index].prescale});
     for (int index = 0; index < shape->output_count; index++)
         if (shape->outputs[index] != QS_NONE)
             add_activation(
                 activations, plan, shape->outputs[index],
-                (QsTensorSummary){"output", .rounding = &planned->outputs[index].rounding});
+                (QsTensorSummary){.role = "output", .rounding = &planned->outputs[index].rounding});
     return activations;
 }
 

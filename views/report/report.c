@@ -7,7 +7,8 @@
 
 enum { SCREEN_ROWS = 36 };
 
-static const QsBrevity everything = {G_MAXINT, G_MAXINT, G_MAXINT, G_MAXINT};
+static const QsBrevity everything = {
+    .findings = G_MAXINT, .layers = G_MAXINT, .notes = G_MAXINT, .fix_columns = G_MAXINT};
 /* Tried in turn until the text fits a screen. */
 static const QsBrevity brevities[] = {
     {5, 10, 4, G_MAXINT}, {5, 7, 3, 320}, {4, 5, 3, 160}, {3, 5, 2, 160},

@@ -23,7 +23,7 @@ static void filter_changed(QsUi *ui, const char *text)
 
 static void start_filter(QsUi *ui, int unused G_GNUC_UNUSED)
 {
-    static const QsPrompt prompt = {"Show only: ", filter_changed};
+    static const QsPrompt prompt = {.label = "Show only: ", .changed = filter_changed};
     qs_ui_ask(ui, &prompt, ui->rows->filter ? ui->rows->filter : "");
 }
 

@@ -195,7 +195,8 @@ static void set_by_selector(QsUi *ui, const char *text)
 
 static void ask_for_edit(QsUi *ui, int unused G_GNUC_UNUSED)
 {
-    static const QsPrompt prompt = {"SELECTOR:key=value  ", NULL, set_by_selector};
+    static const QsPrompt prompt = {
+        .label = "SELECTOR:key=value  ", .changed = NULL, .entered = set_by_selector};
     qs_ui_ask(ui, &prompt, "");
 }
 

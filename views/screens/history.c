@@ -135,7 +135,8 @@ enum { RESTORE, NAME, MARK, COMPARE };
 
 static void act_on_entry(QsUi *ui, int action)
 {
-    static const QsPrompt prompt = {"Checkpoint's name: ", NULL, name_entry};
+    static const QsPrompt prompt = {
+        .label = "Checkpoint's name: ", .changed = NULL, .entered = name_entry};
     const QsHistoryEntry *entry = chosen_entry(ui);
     HistoryScreen *state = state_of(ui);
     if (!entry) {

@@ -142,7 +142,8 @@ static void search_changed(QsUi *ui, const char *text)
 
 static void start_search(QsUi *ui, int unused G_GNUC_UNUSED)
 {
-    static const QsPrompt prompt = {"Find: ", search_changed, search_changed};
+    static const QsPrompt prompt = {
+        .label = "Find: ", .changed = search_changed, .entered = search_changed};
     jumps_of(ui)->searched = ui->rows->selected;
     qs_ui_ask(ui, &prompt, "");
 }

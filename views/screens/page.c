@@ -12,7 +12,7 @@ QsPage qs_page_begin(QsUi *ui, QsCanvas *canvas, QsRect area)
     cursor->area = (QsRect){.height = area.height - 1};
     ui->cursor = cursor;
     qs_rect_take_bottom(&area, 1);
-    return (QsPage){canvas, qs_rect_inset(area, 1), cursor};
+    return (QsPage){.canvas = canvas, .area = qs_rect_inset(area, 1), .cursor = cursor};
 }
 
 QsRect qs_page_line(QsPage *page)

@@ -42,10 +42,10 @@ static void show_layer(QsRows *rows, int layer, GHashTable *first_in_fold)
     if (first) {
         QsRow *row = &g_array_index(rows->shown, QsRow, *first);
         rows->next[row->last] = layer;
-        *row = (QsRow){row->first, layer, row->count + 1, fold};
+        *row = (QsRow){.first = row->first, .last = layer, .count = row->count + 1, .fold = fold};
         return;
     }
-    QsRow row = {layer, layer, 1, NULL};
+    QsRow row = {.first = layer, .last = layer, .count = 1, .fold = NULL};
     g_array_append_val(rows->shown, row);
     if (fold)
         g_hash_table_insert(first_in_fold, (char *)fold, &rows->row_of[layer]);

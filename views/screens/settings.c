@@ -78,7 +78,7 @@ static void set_value(QsUi *ui, const char *text)
 
 static void ask_for_value(QsUi *ui, int unused G_GNUC_UNUSED)
 {
-    static const QsPrompt prompt = {"New value: ", NULL, set_value};
+    static const QsPrompt prompt = {.label = "New value: ", .changed = NULL, .entered = set_value};
     qs_ui_ask(ui, &prompt, "");
 }
 

@@ -14,7 +14,12 @@ static const struct {
 QsCanvas *qs_canvas_new(int width, int height, bool unicode)
 {
     QsCanvas *canvas = g_new(QsCanvas, 1);
-    *canvas = (QsCanvas){width, height, unicode, g_new(QsCell, (gsize)width * height), -1, -1};
+    *canvas = (QsCanvas){.width = width,
+                         .height = height,
+                         .unicode = unicode,
+                         .cells = g_new(QsCell, (gsize)width * height),
+                         .caret_x = -1,
+                         .caret_y = -1};
     for (int cell = 0; cell < width * height; cell++)
         canvas->cells[cell] = (QsCell){.character = ' '};
     return canvas;
@@ -81,7 +86,8 @@ static void emit(QsCanvas *canvas, QsRect *line, QsStyle style, const char *text
         if (width > line->width)
             return;
         for (int half = width - 1; half >= 0; half--)
-            set_cell(canvas, line->x + half, line->y, (QsCell){character, 0, style});
+            set_cell(canvas, line->x + half, line->y,
+                     (QsCell){.character = character, .combining = 0, .style = style});
         if (width == 2 && cell_at(canvas, line->x + 1, line->y))
             cell_at(canvas, line->x + 1, line->y)->character = 0;
         last = cell_at(canvas, line->x, line->y);
@@ -169,7 +175,7 @@ void qs_canvas_fill(QsCanvas *canvas, QsRect area, QsStyle style, const char *sy
     for (size_t i = 0; !canvas->unicode && i < G_N_ELEMENTS(spellings); i++)
         if (g_str_equal(symbol, spellings[i].symbol))
             symbol = spellings[i].ascii;
-    QsCell content = {g_utf8_get_char(symbol), 0, style};
+    QsCell content = {.character = g_utf8_get_char(symbol), .combining = 0, .style = style};
     for (int y = area.y; y < area.y + area.height; y++)
         for (int x = area.x; x < area.x + area.width; x++)
             set_cell(canvas, x, y, content);

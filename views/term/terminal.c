@@ -61,7 +61,8 @@ QsTerminal *qs_terminal_open(bool mouse, GError **error)
     FILE *keyboard = isatty(STDIN_FILENO) ? stdin : fopen("/dev/tty", "re");
     SCREEN *screen = keyboard ? start_curses(keyboard) : NULL;
     QsTerminal *terminal = g_new(QsTerminal, 1);
-    *terminal = (QsTerminal){screen, keyboard, g_get_charset(NULL)};
+    *terminal =
+        (QsTerminal){.screen = screen, .keyboard = keyboard, .unicode = g_get_charset(NULL)};
     if (!screen) {
         const char *name = g_getenv("TERM");
         qs_error_set(error, QS_ERROR_UNSUPPORTED,
@@ -110,7 +111,7 @@ static bool read_mouse(QsInput *input)
               : event.bstate & BUTTON4_PRESSED ? QS_KEY_UP
               : event.bstate & BUTTON5_PRESSED ? QS_KEY_DOWN
                                                : 0;
-    *input = (QsInput){key, event.x, event.y};
+    *input = (QsInput){.key = key, .x = event.x, .y = event.y};
     return key != 0;
 }
 
@@ -118,7 +119,7 @@ static bool translate_function_key(int code, QsInput *input)
 {
     if (code == KEY_MOUSE)
         return read_mouse(input);
-    *input = (QsInput){QS_KEY_OTHER};
+    *input = (QsInput){.key = QS_KEY_OTHER};
     for (size_t i = 0; i < G_N_ELEMENTS(function_keys); i++)
         if (function_keys[i].curses == code)
             input->key = function_keys[i].key;
@@ -134,7 +135,7 @@ bool qs_terminal_read(QsTerminal *terminal G_GNUC_UNUSED, QsInput *input)
             return true;
     if (status == ERR)
         return false;
-    *input = (QsInput){code == '\b' ? QS_KEY_BACKSPACE : (int)code};
+    *input = (QsInput){.key = code == '\b' ? QS_KEY_BACKSPACE : (int)code};
     if (code == 0 || !g_unichar_validate(code))
         input->key = QS_KEY_OTHER;
     return true;

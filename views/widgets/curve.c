@@ -14,7 +14,11 @@ typedef struct {
 
 static Plot fit_plot(const QsTuning *tuning, double goal_db, QsRect area)
 {
-    Plot plot = {area, INFINITY, -INFINITY, goal_db, goal_db};
+    Plot plot = {.area = area,
+                 .low_cost = INFINITY,
+                 .high_cost = -INFINITY,
+                 .low_db = goal_db,
+                 .high_db = goal_db};
     for (const QsTunePoint *point = tuning->points; point < tuning->points + tuning->point_count;
          point++) {
         plot.low_cost = fmin(plot.low_cost, point->cost);

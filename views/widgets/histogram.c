@@ -20,7 +20,9 @@ static void cover(Span *span, const QsQuantizer *quantizer)
 
 static Span span_in_view(const QsHistogramPlot *histogram, int columns)
 {
-    Span span = {fminf(histogram->values->min, 0), fmaxf(histogram->values->max, 0), columns};
+    Span span = {.low = fminf(histogram->values->min, 0),
+                 .high = fmaxf(histogram->values->max, 0),
+                 .columns = columns};
     cover(&span, &histogram->quantizer);
     cover(&span, &histogram->candidate);
     if (span.low == span.high)

@@ -73,10 +73,12 @@ bool qs_next_rounded(const QsPlan *plan, int index, int *position, QsRoundedTens
         if (!counts || !quantizer.format || (source && source->carried) ||
             stats->distribution.count == 0)
             continue;
-        *tensor =
-            (QsRoundedTensor){value,     plan->model->graph->values[value].name,
-                              rounding,  stats,
-                              quantizer, qs_quantizer_usage(&quantizer, &stats->distribution)};
+        *tensor = (QsRoundedTensor){.value = value,
+                                    .name = plan->model->graph->values[value].name,
+                                    .rounding = rounding,
+                                    .stats = stats,
+                                    .quantizer = quantizer,
+                                    .usage = qs_quantizer_usage(&quantizer, &stats->distribution)};
         return true;
     }
     return false;
@@ -91,9 +93,10 @@ QsChannelReach qs_channel_reach(const QsValueStats *stats)
         live += reach[live] > 0 && isfinite(reach[live]);
     }
     if (live < 2)
-        return (QsChannelReach){1, 1, 1};
+        return (QsChannelReach){.widest = 1, .median = 1, .quartile = 1};
     qs_sort_floats(reach, live);
-    return (QsChannelReach){reach[live - 1], reach[(live - 1) / 2], reach[live / 4]};
+    return (QsChannelReach){
+        .widest = reach[live - 1], .median = reach[(live - 1) / 2], .quartile = reach[live / 4]};
 }
 
 bool qs_has_strays(const QsRoundedTensor *tensor)

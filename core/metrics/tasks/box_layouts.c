@@ -128,7 +128,7 @@ static bool find_pair(const QsTask *task, int boxes, int scores, QsBoxLayout *la
     int64_t width = example->shape.dims[is_transposed ? 1 : 2];
     *layout = no_layout;
     layout->box = (QsColumns){.output = boxes, .width = 4};
-    layout->scores = (QsColumns){scores, is_transposed, width};
+    layout->scores = (QsColumns){.output = scores, .is_transposed = is_transposed, .width = width};
     layout->has_batch_axis = true;
     ColumnStats stats = stats_of(task, layout->scores, width);
     bool are_logits = !are_shares(stats);
@@ -184,7 +184,9 @@ static bool find_yolo(const QsTask *task, int index, QsBoxLayout *layout)
     if (shape->rank != 3 || !qs_output_is_dense(&task->outputs[index]))
         return false;
     bool is_transposed = shape->dims[1] < shape->dims[2];
-    QsColumns all = {index, is_transposed, shape->dims[is_transposed ? 1 : 2]};
+    QsColumns all = {.output = index,
+                     .is_transposed = is_transposed,
+                     .width = shape->dims[is_transposed ? 1 : 2]};
     if (all.width < 5 || !are_shares(stats_of(task, moved(all, 4), all.width - 4)))
         return false;
     /* Beside an objectness, the classes of even a background row sum to about 1. Without, they sum

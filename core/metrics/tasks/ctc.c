@@ -52,7 +52,10 @@ static bool applies(QsTask *task)
              !(qs_type_is_float(task->model->inputs->type) || task->image.height)))
             continue;
         int blank = (int)qs_task_number(task, "blank", last > first ? -1 : 0);
-        *state = (Transcriber){i, classes, blank < 0 ? classes + blank : blank, is_time_first};
+        *state = (Transcriber){.output = i,
+                               .classes = classes,
+                               .blank = blank < 0 ? classes + blank : blank,
+                               .is_time_first = is_time_first};
         task->reading =
             g_strdup_printf("%d classes in '%s', blank %d", classes, output->name, state->blank);
         return true;

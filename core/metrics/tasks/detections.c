@@ -47,7 +47,10 @@ int64_t qs_box_items(const QsBoxLayout *layout, QsTensor *const *outputs)
 
 QsBoxRows qs_box_rows(const QsBoxLayout *layout, QsTensor *const *outputs, int64_t item)
 {
-    QsBoxRows rows = {layout, outputs, item, rows_in(layout, &layout->box, outputs)};
+    QsBoxRows rows = {.layout = layout,
+                      .outputs = outputs,
+                      .item = item,
+                      .count = rows_in(layout, &layout->box, outputs)};
     const QsColumns *all[] = {&layout->box, &layout->scores, &layout->label};
     for (size_t i = 0; i < G_N_ELEMENTS(all); i++)
         if (all[i]->output != QS_NONE &&
@@ -65,8 +68,11 @@ QsBox qs_box_at(const QsBoxRows *rows, int64_t row)
     int64_t x = layout->is_y_first ? step : 0, y = step - x;
     float x0 = at[x] * layout->x_scale, x1 = at[x + 2 * step] * layout->x_scale;
     float y0 = at[y] * layout->y_scale, y1 = at[y + 2 * step] * layout->y_scale;
-    return layout->is_centred ? (QsBox){x0 - x1 / 2, y0 - y1 / 2, x0 + x1 / 2, y0 + y1 / 2}
-                              : (QsBox){x0, y0, x1, y1};
+    return layout->is_centred ? (QsBox){.left = x0 - x1 / 2,
+                                        .top = y0 - y1 / 2,
+                                        .right = x0 + x1 / 2,
+                                        .bottom = y0 + y1 / 2}
+                              : (QsBox){.left = x0, .top = y0, .right = x1, .bottom = y1};
 }
 
 float qs_box_scores(const QsBoxRows *rows, int64_t row, float *scores)

@@ -42,7 +42,8 @@ static double lead_error(const float *expected, const float *actual, int64_t cou
 QsDivergence qs_divergence(const float *expected, const float *actual, int64_t count,
                            int64_t stride, bool are_shares)
 {
-    QsDivergence found = {qs_argmax(expected, count, stride), qs_argmax(actual, count, stride)};
+    QsDivergence found = {.expected_top = qs_argmax(expected, count, stride),
+                          .actual_top = qs_argmax(actual, count, stride)};
     if (are_shares) {
         for (int64_t i = 0; i < count * stride; i += stride) {
             double p = fmax(expected[i], LEAST_SHARE), q = fmax(actual[i], LEAST_SHARE);

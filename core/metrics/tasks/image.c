@@ -43,7 +43,9 @@ static bool applies(QsTask *task)
         if (output->is_selected || MIN(height, width) < WINDOW || !(is_likely || task->is_named))
             continue;
         Picture *state = task->state;
-        *state = (Picture){i, last, qs_task_number(task, "range", usual_range(output))};
+        *state = (Picture){.output = i,
+                           .is_channels_last = last,
+                           .range = qs_task_number(task, "range", usual_range(output))};
         task->reading = g_strdup_printf("'%s', range %g", output->name, state->range);
         return true;
     }

@@ -59,10 +59,12 @@ const QsNode *qs_coded_producer(const QsCodedModel *coded, int value)
 static QsCodeParameters coding_of(const QsCodedModel *coded, const QsNode *node, int codes,
                                   int scale, int zero_point)
 {
-    return (QsCodeParameters){
-        input_at(node, scale) != QS_NONE, input_at(node, scale),
-        input_at(node, zero_point),       (int)qs_node_int(node, "axis", 1),
-        coded->graph->values[codes].type, MAX(qs_node_int(node, "block_size", 0), 0)};
+    return (QsCodeParameters){.present = input_at(node, scale) != QS_NONE,
+                              .scale = input_at(node, scale),
+                              .zero_point = input_at(node, zero_point),
+                              .axis = (int)qs_node_int(node, "axis", 1),
+                              .type = coded->graph->values[codes].type,
+                              .block_size = MAX(qs_node_int(node, "block_size", 0), 0)};
 }
 
 static void learn(QsCodedModel *coded, int value, QsCodeParameters coding)
@@ -100,7 +102,11 @@ static void learn_codings(QsCodedModel *coded, const QsNode *node)
               coding_of(coded, node, output, op->output_scale, op->output_scale + 1));
     if (is_op(node, "DynamicQuantizeLinear") && node->output_count == 3)
         learn(coded, output,
-              (QsCodeParameters){true, node->outputs[1], node->outputs[2], 1, QS_UINT8});
+              (QsCodeParameters){.present = true,
+                                 .scale = node->outputs[1],
+                                 .zero_point = node->outputs[2],
+                                 .axis = 1,
+                                 .type = QS_UINT8});
     for (int i = 0; i < node->output_count; i++)
         if (moves_codes(coded, node, node->outputs[i]))
             learn(coded, node->outputs[i], coded->codings[node->inputs[0]]);
@@ -222,7 +228,12 @@ static QsGrid whole_type(QsType type)
     int bits = qs_type_bits(type);
     bool is_signed = type != QS_UINT2 && type != QS_UINT4 && type != QS_UINT8 && type != QS_UINT16;
     int64_t lowest = is_signed ? -(INT64_C(1) << (bits - 1)) : 0;
-    return (QsGrid){1, 0, (int)lowest, (int)(lowest + (INT64_C(1) << bits) - 1), bits, is_signed};
+    return (QsGrid){.scale = 1,
+                    .zero_point = 0,
+                    .lowest = (int)lowest,
+                    .highest = (int)(lowest + (INT64_C(1) << bits) - 1),
+                    .bits = bits,
+                    .is_signed = is_signed};
 }
 
 /* NULL for the minifloats that no layer can be set to. */
@@ -266,14 +277,14 @@ QsRounding qs_coded_rounding(const QsCodedModel *coded, int value)
         return (QsRounding){0};
     bool is_float = qs_type_is_minifloat(coding->type);
     if (!constant_at(coded, coding->scale) && !is_float)
-        return (QsRounding){QS_ROUND_DYNAMIC, whole_type(coding->type)};
+        return (QsRounding){.form = QS_ROUND_DYNAMIC, .grid = whole_type(coding->type)};
     int count = 0;
     g_autofree QsGrid *grids = read_grids(coded, coding, &count);
     if (!grids || count != 1 || !(grids[0].scale > 0))
         return (QsRounding){0};
     return is_float ? qs_rounding_to_floats(
                           (QsQuantizer){format_of(coding->type), {.scale = grids[0].scale}})
-                    : (QsRounding){QS_ROUND_STATIC, grids[0]};
+                    : (QsRounding){.form = QS_ROUND_STATIC, .grid = grids[0]};
 }
 
 QsGrid *qs_coded_channel_grids(const QsCodedModel *coded, int value, int *count)
@@ -299,8 +310,13 @@ static QsTensor *run(const QsCodedModel *coded, const QsNode *node, const QsTens
         g_ptr_array_add(inputs, input);
     }
     g_autoptr(QsTensor) output = NULL;
-    QsCall call = {coded->graph, node,       (QsTensor **)inputs->pdata, &output, coded->stream,
-                   node->bias,   node->clamp};
+    QsCall call = {.graph = coded->graph,
+                   .node = node,
+                   .inputs = (QsTensor **)inputs->pdata,
+                   .outputs = &output,
+                   .stream = coded->stream,
+                   .bias = node->bias,
+                   .clamp = node->clamp};
     return qs_call_run(&call, NULL) ? qs_tensor_row_major(output, NULL) : NULL;
 }
 

@@ -55,8 +55,12 @@ static void find_width(const QsTensor *codes, QsGrid *grids, int count)
     }
     int bits = MAX((int)g_bit_storage((gulong)reach) + 1, grids[0].bits - 7);
     for (int i = 0; i < count; i++)
-        grids[i] =
-            (QsGrid){grids[i].scale, 0, -(1 << (bits - 1)), (1 << (bits - 1)) - 1, bits, true};
+        grids[i] = (QsGrid){.scale = grids[i].scale,
+                            .zero_point = 0,
+                            .lowest = -(1 << (bits - 1)),
+                            .highest = (1 << (bits - 1)) - 1,
+                            .bits = bits,
+                            .is_signed = true};
 }
 
 /* Our own exports widen a recurrent layer's codes to int32. Takes the codes. */
@@ -205,7 +209,7 @@ static void take_channel_grids(const QsMatching *matching, int layer, const QsNo
         map->factors[i] /= qs_tensor_float_at(factors, i * count / map->channels);
     map->scaled = true;
     reading->prescale = matching->imported->layers[layer].prescales[0] = factors;
-    reading->last = (QsRounding){QS_ROUND_STATIC, widest};
+    reading->last = (QsRounding){.form = QS_ROUND_STATIC, .grid = widest};
     matching->accounted[dequantize->inputs[0]] = true;
 }
 
@@ -254,7 +258,7 @@ const QsNode *qs_matching_take_constants(const QsMatching *matching, int layer, 
 {
     int64_t channels = channel_count(matching->model->graph, node);
     g_autofree double *numbers = g_new(double, 2 * channels + 1);
-    QsChannelMap map = {channels, numbers, numbers + channels};
+    QsChannelMap map = {.channels = channels, .factors = numbers, .shifts = numbers + channels};
     start_map(matching, node, theirs, &map);
     take_channel_grids(matching, layer, node, theirs, &map);
     const QsNode *finisher = qs_coded_finisher(matching->coded, theirs);

@@ -86,8 +86,8 @@ static void hear_ports(const QsMatching *matching, const QsRounding *kept, Reade
             if (g_str_equal(theirs->outputs[k].name, model->outputs[i].name))
                 reading = qs_matching_trace(matching, theirs->outputs[k].value,
                                             matching->counterparts[value], true);
-        demands[value] =
-            (ReaderDemand){reading.last.form ? reading.last : kept[value], .is_output = true};
+        demands[value] = (ReaderDemand){.rounding = reading.last.form ? reading.last : kept[value],
+                                        .is_output = true};
     }
 }
 

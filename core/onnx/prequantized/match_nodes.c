@@ -60,8 +60,12 @@ static void narrow(QsRounding *rounding, double low, double high)
     for (int bits = grid->bits; bits >= 2; bits--) {
         int start = grid->is_signed ? -(1 << (bits - 1)) : 0;
         if (highest == start + (1 << bits) - 1 && (lowest == start || lowest == start + 1)) {
-            *grid = (QsGrid){grid->scale, grid->zero_point, (int)lowest, (int)highest,
-                             bits,        grid->is_signed};
+            *grid = (QsGrid){.scale = grid->scale,
+                             .zero_point = grid->zero_point,
+                             .lowest = (int)lowest,
+                             .highest = (int)highest,
+                             .bits = bits,
+                             .is_signed = grid->is_signed};
             return;
         }
     }

@@ -65,7 +65,7 @@ bool qs_quantized_op_input(const QsQuantizedOp *op, int input_count, int index, 
 {
     if (op->input_count < 0) {
         int codes = op->inputs[0].codes + 3 * index;
-        *input = (QsCodedInput){codes, codes + 1, codes + 2};
+        *input = (QsCodedInput){.codes = codes, .scale = codes + 1, .zero_point = codes + 2};
     } else if (index < op->input_count) {
         *input = op->inputs[index];
     } else {

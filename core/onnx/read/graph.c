@@ -232,8 +232,13 @@ static bool inline_call(Reader *reader, const Onnx__FunctionProto *function,
     g_autoptr(GHashTable) arguments = call_arguments(outer->call, proto, function);
     g_autoptr(GHashTable) values = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) results = g_hash_table_new(g_str_hash, g_str_equal);
-    Call call = {prefix, opsets, arguments, node->scope};
-    Scope scope = {values, NULL, &call, outer->nodes, outer->depth + 1};
+    Call call = {
+        .prefix = prefix, .opsets = opsets, .arguments = arguments, .module_scope = node->scope};
+    Scope scope = {.values = values,
+                   .outer = NULL,
+                   .call = &call,
+                   .nodes = outer->nodes,
+                   .depth = outer->depth + 1};
     for (int i = 0; i < (int)function->n_input; i++)
         bind_name(&scope, function->input[i], i < node->input_count ? node->inputs[i] : QS_NONE);
     for (int i = 0; i < node->output_count; i++)
@@ -382,7 +387,11 @@ static int read_block(Reader *reader, const Onnx__GraphProto *proto, const Scope
 {
     g_autoptr(GHashTable) values = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GArray) nodes = g_array_new(false, false, sizeof(int));
-    Scope scope = {values, outer, outer->call, nodes, outer->depth + 1};
+    Scope scope = {.values = values,
+                   .outer = outer,
+                   .call = outer->call,
+                   .nodes = nodes,
+                   .depth = outer->depth + 1};
     int index = qs_graph_add_block(reader->graph);
     if (!check_depth(&scope, error) || !read_initializers(reader, proto, &scope, error) ||
         !read_inputs(reader, proto, &scope, index, error) ||
@@ -413,8 +422,16 @@ QsGraph *qs_onnx_convert_graph(Onnx__ModelProto *model, GError **postponed, GErr
     g_autoptr(GHashTable) decoded =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)qs_tensor_unref);
     g_autoptr(GHashTable) nothing = g_hash_table_new(g_str_hash, g_str_equal);
-    Reader reader = {graph, functions, value_names, opsets, {decoded, postponed}};
-    Scope outside = {nothing, NULL, &(Call){"", opsets}, NULL, -1};
+    Reader reader = {.graph = graph,
+                     .functions = functions,
+                     .value_names = value_names,
+                     .model_opsets = opsets,
+                     .tensors = {decoded, postponed}};
+    Scope outside = {.values = nothing,
+                     .outer = NULL,
+                     .call = &(Call){.prefix = "", .opsets = opsets},
+                     .nodes = NULL,
+                     .depth = -1};
     if (read_block(&reader, model->graph, &outside, error) == QS_NONE)
         return NULL;
     qs_graph_name_nodes(graph);

@@ -79,7 +79,7 @@ static QsFlowTensor *define(const FlowScope *scope, const char *name)
     QsFlowTensor *tensor = g_hash_table_lookup(scope->tensors, name);
     if (!tensor) {
         tensor = g_new(QsFlowTensor, 1);
-        *tensor = (QsFlowTensor){name, .declarations = g_ptr_array_new()};
+        *tensor = (QsFlowTensor){.name = name, .declarations = g_ptr_array_new()};
         g_ptr_array_add(scope->flow->tensors, tensor);
         g_hash_table_insert(scope->tensors, (char *)name, tensor);
         g_hash_table_add(scope->flow->names, (char *)name);
@@ -139,7 +139,8 @@ static void follow_codes(const FlowScope *scope, Onnx__NodeProto *node, QsFlowTe
     if (input_at(scope, node, zero_point))
         join(codes, input_at(scope, node, zero_point));
     else
-        record(scope->flow->implied_zeros, (QsFlowUse){node, zero_point, codes, scale});
+        record(scope->flow->implied_zeros,
+               (QsFlowUse){.node = node, .position = zero_point, .tensor = codes, .scale = scale});
 }
 
 static void follow_quantized(const FlowScope *scope, Onnx__NodeProto *node, const QsQuantizedOp *op)
@@ -160,12 +161,15 @@ static void follow_quantized(const FlowScope *scope, Onnx__NodeProto *node, cons
         !input_at(scope, node, op->output_scale + 1))
         join(output, input_at(scope, node, op->inputs[0].codes));
     if (!op->float_op_type)
-        record(scope->flow->conversions,
-               (QsFlowUse){node, 0, input_at(scope, node, 0), input_at(scope, node, 1)});
+        record(scope->flow->conversions, (QsFlowUse){.node = node,
+                                                     .position = 0,
+                                                     .tensor = input_at(scope, node, 0),
+                                                     .scale = input_at(scope, node, 1)});
     if (is_op(node, "QuantizeLinear")) {
         const Onnx__AttributeProto *type = qs_proto_attribute(node, "output_dtype");
         if (type && type->i)
-            record(scope->flow->typed_nodes, (QsFlowUse){node, QS_NONE, output});
+            record(scope->flow->typed_nodes,
+                   (QsFlowUse){.node = node, .position = QS_NONE, .tensor = output});
         if (!input_at(scope, node, 2))
             learn_type(output, type && type->i ? type->i : QS_UINT8);
     }
@@ -194,18 +198,21 @@ static void follow_other(const FlowScope *scope, Onnx__NodeProto *node)
         if (has_bit(inputs, i))
             family = join(family, input);
         else
-            record(scope->flow->foreign_uses, (QsFlowUse){node, (int)i, input});
+            record(scope->flow->foreign_uses,
+                   (QsFlowUse){.node = node, .position = (int)i, .tensor = input});
     }
     for (size_t i = 0; i < node->n_output; i++) {
         QsFlowTensor *output = output_at(scope, node, i);
         if (has_bit(outputs, i))
             join(family, output);
         else
-            record(scope->flow->foreign_uses, (QsFlowUse){node, QS_NONE, output});
+            record(scope->flow->foreign_uses,
+                   (QsFlowUse){.node = node, .position = QS_NONE, .tensor = output});
     }
 
     if (is_op(node, "Pad") && has_text(node, "mode", "constant", true) && !input_at(scope, node, 2))
-        record(scope->flow->implied_zeros, (QsFlowUse){node, 2, family});
+        record(scope->flow->implied_zeros,
+               (QsFlowUse){.node = node, .position = 2, .tensor = family});
     else if (is_op(node, "Cast") && qs_proto_attribute(node, "to"))
         learn_type(output_at(scope, node, 0), qs_proto_attribute(node, "to")->i);
     else if (is_op(node, "DynamicQuantizeLinear"))
@@ -252,8 +259,9 @@ static void expose_to_owner(const FlowScope *scope, const Onnx__NodeProto *owner
     for (size_t i = 0; i < graph->n_input + graph->n_output; i++) {
         const char *name =
             i < graph->n_input ? graph->input[i]->name : graph->output[i - graph->n_input]->name;
-        record(scope->flow->foreign_uses,
-               (QsFlowUse){(Onnx__NodeProto *)owner, QS_NONE, find(scope, name)});
+        record(scope->flow->foreign_uses, (QsFlowUse){.node = (Onnx__NodeProto *)owner,
+                                                      .position = QS_NONE,
+                                                      .tensor = find(scope, name)});
     }
 }
 
@@ -261,7 +269,7 @@ static void follow_graph(QsCodeFlow *flow, Onnx__GraphProto *graph, const FlowSc
                          const Onnx__NodeProto *owner)
 {
     g_autoptr(GHashTable) tensors = g_hash_table_new(g_str_hash, g_str_equal);
-    FlowScope scope = {flow, graph, tensors, outer};
+    FlowScope scope = {.flow = flow, .graph = graph, .tensors = tensors, .outer = outer};
     for (size_t i = 0; i < graph->n_input; i++)
         define(&scope, graph->input[i]->name);
     for (size_t i = 0; i < graph->n_initializer; i++)

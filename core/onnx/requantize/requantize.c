@@ -288,7 +288,11 @@ bool qs_onnx_requantize(const char *from_path, QsType type, const char *to_path,
         return false;
     g_autoptr(QsCodeFlow) flow = qs_code_flow_new(model->graph);
     g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(g_free);
-    Requantizer job = {model, flow, type == QS_UINT8 ? QS_INT8 : QS_UINT8, type, found};
+    Requantizer job = {.model = model,
+                       .flow = flow,
+                       .from = type == QS_UINT8 ? QS_INT8 : QS_UINT8,
+                       .to = type,
+                       .warnings = found};
     if (!requantize(&job, error)) {
         g_prefix_error(error, "cannot requantize '%s': ", from_path);
         return false;

@@ -322,8 +322,13 @@ static bool write_model(const QsPlan *plan, QsFloatExport *float_export, GArray 
     g_autofree QsValueNames *values = g_new0(QsValueNames, model->graph->value_count);
     g_autofree const char **operands = g_new0(const char *, model->graph->value_count);
     g_autoptr(GHashTable) stored = g_hash_table_new(g_int64_hash, g_int64_equal);
-    QsWriter writer = {
-        plan, model, builder, values, operands, stored, .float_export = float_export};
+    QsWriter writer = {.plan = plan,
+                       .model = model,
+                       .builder = builder,
+                       .values = values,
+                       .operands = operands,
+                       .stored = stored,
+                       .float_export = float_export};
     writer.shows_every_layer = float_export || probes;
     reserve_names(&writer);
     mark_rounded_reads(&writer);

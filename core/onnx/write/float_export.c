@@ -106,7 +106,8 @@ const char *qs_float_export_weights(QsWriter *writer, const QsOperand *operand,
     if (floats)
         qs_builder_initializer(writer->builder, name, floats);
     if (writer->depth == 0 && is_listed) {
-        QsFloatExportTensor tensor = {g_strdup(name), .weights = weights,
+        QsFloatExportTensor tensor = {.name = g_strdup(name),
+                                      .weights = weights,
                                       .is_parameter = operand->use == QS_USE_WEIGHTS};
         g_array_append_val(writer->float_export->tensors, tensor);
     }

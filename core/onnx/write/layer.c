@@ -185,7 +185,7 @@ static const char *rounded_by_reader(const LayerJob *job, int value, const char 
         bool in_place = job->writer->float_export &&
                         qs_float_export_readers_agree(job->writer, value, rounding);
         output = in_place ? input : name_after(job, value, "_dq");
-        write_rounding(job, value, rounding, (QsRoundingNames){input, output});
+        write_rounding(job, value, rounding, (QsRoundingNames){.input = input, .output = output});
         g_hash_table_insert(job->writer->reader_results,
                             qs_builder_copy(job->builder, &key, sizeof key), (char *)output);
     }
@@ -455,7 +455,11 @@ static void write_node(const LayerJob *job, const QsNode *node)
     const char *bare = table ? name_after(job, node->outputs[0], "_rows") : real;
     outputs->pdata[0] = (char *)bare;
 
-    QsNodeDraft draft = {job->graph, node, inputs, outputs, first_input_rank(job, node)};
+    QsNodeDraft draft = {.graph = job->graph,
+                         .node = node,
+                         .inputs = inputs,
+                         .outputs = outputs,
+                         .rank = first_input_rank(job, node)};
     int computed = job->layer->role == QS_ROLE_EMBEDDING ? 1 : 0; /* the indices, or the data */
     if (is_fused)
         qs_write_fused_blocks(job->writer, job->index, input_name(job, node->inputs[computed]),
@@ -497,19 +501,20 @@ static void write_outputs(const LayerJob *job)
         else
             names->rounded = name_after(job, value, "_dq");
         write_rounding(job, value, &plan->rounding,
-                       (QsRoundingNames){names->unrounded, names->rounded,
+                       (QsRoundingNames){.input = names->unrounded,
+                                         .output = names->rounded,
                                          .in_range = job->plan->passes_codes});
     }
 }
 
 void qs_writer_layer(QsWriter *writer, int layer)
 {
-    LayerJob job = {writer,
-                    writer->builder,
-                    writer->model->graph,
-                    &writer->model->layers[layer],
-                    &writer->plan->layers[layer],
-                    layer};
+    LayerJob job = {.writer = writer,
+                    .builder = writer->builder,
+                    .graph = writer->model->graph,
+                    .layer = &writer->model->layers[layer],
+                    .plan = &writer->plan->layers[layer],
+                    .index = layer};
     write_operands(&job);
     write_barrier(&job);
     for (int i = 0; i < job.layer->node_count; i++)

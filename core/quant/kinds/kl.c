@@ -27,9 +27,9 @@ static Sums sums_before(const Reference *reference, double position)
     int bin = MIN((int)position, BINS - 1);
     const Sums *from = &reference->before[bin], *to = from + 1;
     double part = position - bin;
-    return (Sums){from->count + part * (to->count - from->count),
-                  from->occupied + part * (to->occupied - from->occupied),
-                  from->information + part * (to->information - from->information)};
+    return (Sums){.count = from->count + part * (to->count - from->count),
+                  .occupied = from->occupied + part * (to->occupied - from->occupied),
+                  .information = from->information + part * (to->information - from->information)};
 }
 
 /* What piling the clipped values onto one bin of the step between from and to adds. */
