@@ -100,7 +100,7 @@ QS_VECTORIZED static void stop_where_clamped(float *to, const float *from, const
 #pragma omp simd
     for (int64_t i = 0; i < count; i++) {
         float gradient = from[i];
-        to[i] = (outputs[i] > clamp.low) & (outputs[i] < clamp.high) ? gradient : 0;
+        to[i] = ((outputs[i] > clamp.low) & (outputs[i] < clamp.high)) ? gradient : 0;
     }
 }
 

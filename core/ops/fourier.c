@@ -74,7 +74,8 @@ static void load_line(const Transform *t, Line line, const float *window)
 {
     for (int64_t i = 0; i < MIN(line.count, t->length); i++) {
         const float *number = line.data + i * line.step;
-        t->signal[i] = CMPLX(number[0], line.parts == 2 ? number[1] : 0) * (window ? window[i] : 1);
+        t->signal[i] = (number[0] + (line.parts == 2 ? number[1] : 0) * (double complex)I) *
+                       (window ? window[i] : 1);
     }
 }
 
