@@ -36,7 +36,7 @@ def study(tmp_path):
 def offset_study(tmp_path):
     """Two layers in a row read a signal that rides on a large offset, so each ruins it alone."""
     graph = Graph()
-    x = graph.conv(graph.input("image", SHAPE), 3, 16, name="first")
+    x = graph.conv(graph.input("image", SHAPE), 3, 16, kernel=7, name="first")  # so int8 pays
     offset = np.float32(1000) * graph.random.choice(np.float32([-1, 1]), (1, 16, 16, 16))
     x = graph.node("Add", x, offset, name="up")
     identity = np.eye(16, dtype=np.float32)[:, :, None, None]
