@@ -84,6 +84,15 @@ static char **missed_gates(const Gates *gates, const QsResult *result, const QsD
                                       : qs_baseline_missed(baseline, gates->max_regression_db);
     g_autoptr(GStrvBuilder) missed = g_strv_builder_new();
     g_strv_builder_addv(missed, (const char **)goals);
+    /* The runtime gets our export of the other tool's scales, so its own file must pass too. */
+    if (gates->deployment.runtime && result->plan->config->against) {
+        QsGoals accuracy = gates->deployment.goals;
+        accuracy.min_speedup = accuracy.min_int8_share = NAN;
+        g_auto(GStrv) by_file = qs_goals_missed(&accuracy, result, error);
+        if (!by_file)
+            return NULL;
+        g_strv_builder_addv(missed, (const char **)by_file);
+    }
     g_strv_builder_add_many(missed, regression, NULL);
     return g_strv_builder_end(missed);
 }
@@ -174,6 +183,11 @@ static QsExit report_on(const QsSetup *setup, const Gates *gates, QsBaseline *ba
     g_autoptr(QsResult) result = measure(setup, &detail, error);
     if (!result)
         return QS_EXIT_FAILED;
+    if (gates->deployment.runtime && setup->config->against)
+        qs_result_add_note(result,
+                           "the runtime's figures are those of qscope's export with the scales of "
+                           "%s, not of that file itself",
+                           setup->config->against);
     const char *folder = qs_arguments_text(arguments, QS_OPTION_TENSORS);
     g_autoptr(QsResult) dumped = folder ? compare_dump(setup, folder, error) : NULL;
     if (folder && !dumped)

@@ -298,6 +298,9 @@ QsResult *qs_study_evaluate(QsStudy *study, const QsConfig *config, QsAnalysis a
     if (is_as_imported(study, config) &&
         !qs_measure_imported(study->engine->evaluator, study->imported, noted, progress, error))
         return NULL;
+    if (is_as_imported(study, config))
+        study->imported_differs =
+            noted->finding_count > 0 && g_str_equal(noted->findings[0].cause, "model_differs");
     return g_steal_pointer(&noted);
 }
 
@@ -312,6 +315,9 @@ GPtrArray *qs_study_sample_views(QsStudy *study, const QsConfig *config, const Q
                                  GError **error)
 {
     g_autoptr(QsPlan) plan = qs_study_plan(study, config, progress, error);
+    /* The views are of the simulation, which would not be that model's answers. */
+    if (plan && is_as_imported(study, config) && study->imported_differs)
+        return g_ptr_array_new();
     return plan ? qs_view_worst_samples(study->engine->evaluator, plan, progress, error) : NULL;
 }
 

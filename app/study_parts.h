@@ -17,6 +17,7 @@ struct QsStudy {
     QsEngine *engine;
     QsImported *imported;
     char *imported_path;
+    bool imported_differs; /* unedited, it computes something else than the plan taken from it */
 };
 
 /* Checks the config, and makes the inputs and the engine those that it asks for. */

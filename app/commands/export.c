@@ -29,7 +29,7 @@ static bool check_options(const QsArguments *arguments, GError **error)
     const QsFormat *format =
         qs_format_choose(qs_arguments_text(arguments, QS_OPTION_FORMAT), path, error);
     for (QsOptionId id = 0; id < QS_OPTION_COUNT; id++)
-        if ((QS_GOAL_OPTIONS & QS_OPTION_BIT(id)) &&
+        if (((QS_GOAL_OPTIONS | QS_ONE_OPTION(MIN_SPEEDUP)) & QS_OPTION_BIT(id)) &&
             !qs_arguments_need(arguments, id, qs_arguments_has(arguments, QS_OPTION_RUNTIME),
                                "--runtime NAME", error))
             return false;

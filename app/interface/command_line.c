@@ -14,6 +14,13 @@ static void add_each(GStrvBuilder *words, const char *option, char **values)
         g_strv_builder_add_many(words, option, *values, NULL);
 }
 
+/* lines may be NULL. */
+static void add_lines(GStrvBuilder *words, const char *option, const char *lines)
+{
+    g_auto(GStrv) values = g_strsplit(lines ? lines : "", "\n", -1);
+    add_each(words, option, values);
+}
+
 /* Also makes the edit, so that the next is spelled from where this one leads. */
 static void add_edit(GStrvBuilder *words, QsConfig *reached, const char *selector,
                      const QsSettings *from, const QsSettings *to)
@@ -37,6 +44,10 @@ static void add_config(GStrvBuilder *words, QsStudy *study, const QsConfig *conf
     }
     add_each(words, "--shape", config->shapes);
     add_each(words, "--skip", config->skipped);
+    add_lines(words, "--task", config->task.task);
+    add_lines(words, "--judge", config->task.judged);
+    add_lines(words, "--postprocess", config->task.postprocess);
+    add_lines(words, "--state", config->task.state);
     g_autoptr(QsConfig) reached = qs_config_new(model, config->target);
     if (config->against) {
         g_strv_builder_add_many(words, "--against", config->against, NULL);

@@ -128,6 +128,7 @@ QsResult *qs_judge_imported(const QsEvaluator *evaluator, const QsImported *impo
         .imported = imported, .plan = plan, .last_uses = evaluator->judge->last_uses};
     QsFileRun file = {.run = run_sample,
                       .user = &run,
+                      .feeds_back = true,
                       .samples.count = sample_count,
                       .stage = "running the quantized model",
                       .gaps = gaps};
@@ -145,6 +146,8 @@ static void take_figures(QsResult *result, QsResult *file)
     result->findings = planned.findings;
     result->finding_count = planned.finding_count;
     result->notes = planned.notes;
+    result->drift = planned.drift;
+    file->drift = ran.drift;
     file->layers = ran.layers;
     file->findings = NULL;
     file->finding_count = 0;

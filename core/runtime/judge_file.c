@@ -29,10 +29,11 @@ static bool run_file(FilePass *pass, QsTrace *reference, QsFileSample *sample, G
 static bool catch_up(FilePass *pass, int end, const QsExecution *execution, GError **error)
 {
     QsFeedback *feedback = &pass->feedback;
+    g_autofree QsLayerGap *unused = g_new0(QsLayerGap, pass->evaluator->model->layer_count);
     for (int step = qs_feedback_resume(feedback, end); step < end; step++) {
         g_autoptr(QsTrace) trace = qs_feedback_trace(feedback, step, error);
         g_autoptr(QsTrace) reference = trace ? qs_trace_new_sibling(trace) : NULL;
-        QsFileSample sample = {.trace = trace, .spec.execution = execution};
+        QsFileSample sample = {.trace = trace, .spec.execution = execution, .gaps = unused};
         if (!trace || !run_file(pass, reference, &sample, error) ||
             !qs_feedback_keep(feedback, step, trace, &sample.spec, error))
             return false;
@@ -101,7 +102,7 @@ QsResult *qs_judge_file(const QsEvaluator *evaluator, const QsPlan *plan, const 
                       .result = result};
     QsStreamPool pool = *evaluator->pool;
     /* A check of layers or of single samples needs the same inputs on both sides. */
-    if (!file->gaps && !file->sample_scores)
+    if (file->feeds_back || (!file->gaps && !file->sample_scores))
         state.feedback.steps = evaluator->dataset->steps;
     pool.count = file->is_outside || state.feedback.steps ? 1 : pool.count;
     QsPassSetup setup = {

@@ -24,6 +24,7 @@ typedef struct {
     /* It asks a runtime or reads a folder: one sample at a time, and no error is the sample's. */
     bool is_outside;
     bool keeps_reference; /* all of the fp32 run's values, not only what the judge needs */
+    bool feeds_back;      /* its own state, even though gaps or sample_scores are asked for */
     QsSamples samples;
     const char *stage;
     QsScore *sample_scores; /* NULL, or room for the judge's scores of each sample */

@@ -117,22 +117,35 @@ static int by_added_energy(const void *first, const void *second)
     return (lead > 0) - (lead < 0);
 }
 
+/* Whether --judge, if it was given, names this output or part. */
+static bool is_chosen(const QsResult *result, const char *name)
+{
+    const char *judged = result->plan->config->task.judged;
+    g_auto(GStrv) names = judged ? g_strsplit(judged, "\n", -1) : NULL;
+    return !names || g_strv_contains((const char **)names, name);
+}
+
 static void compare_outputs(QsBaseline *baseline, const cJSON *earlier, const QsResult *result)
 {
     const QsModel *model = result->plan->model;
     g_autoptr(GHashTable) outputs = index_by_name(member(earlier, "outputs"));
     for (int index = 0; index < model->measured_count; index++) {
         const QsOutputResult *output = &result->outputs[index];
-        const cJSON *before = look_up(outputs, model->measured[index].name);
-        if ((model->measured[index].in_headline && !qs_result_is_state(result, index)) ||
-            (index == result->worst_output && output->part_count == 0))
-            add_change(baseline->outputs, model->measured[index].name, NULL, before,
-                       qs_loss_sqnr_db(output->loss));
+        const char *name = model->measured[index].name;
+        const cJSON *before = look_up(outputs, name);
+        bool counts = is_chosen(result, name) && !qs_result_is_state(result, index);
+        bool is_worst = index == result->worst_output;
+        if ((counts && model->measured[index].in_headline) ||
+            (is_worst && result->worst_part == QS_NONE))
+            add_change(baseline->outputs, name, NULL, before, qs_loss_sqnr_db(output->loss));
         g_autoptr(GHashTable) parts = index_by_name(member(before, "parts"));
-        for (int part = 0; part < output->part_count; part++)
-            add_change(baseline->outputs, output->parts[part].name, NULL,
-                       look_up(parts, output->parts[part].name),
-                       qs_loss_sqnr_db(output->parts[part].loss));
+        for (int i = 0; i < output->part_count; i++) {
+            const QsPartResult *part = &output->parts[i];
+            if (counts || (is_worst && i == result->worst_part) ||
+                (result->plan->config->task.judged && is_chosen(result, part->name)))
+                add_change(baseline->outputs, part->name, NULL, look_up(parts, part->name),
+                           qs_loss_sqnr_db(part->loss));
+        }
     }
 }
 
