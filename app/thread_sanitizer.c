@@ -44,3 +44,16 @@ void g_mutex_unlock(GMutex *mutex)
     __tsan_release(mutex);
     IN_GLIB(g_mutex_unlock)(mutex);
 }
+
+void g_async_queue_push(GAsyncQueue *queue, gpointer data)
+{
+    __tsan_release(queue);
+    IN_GLIB(g_async_queue_push)(queue, data);
+}
+
+gpointer g_async_queue_pop(GAsyncQueue *queue)
+{
+    gpointer data = IN_GLIB(g_async_queue_pop)(queue);
+    __tsan_acquire(queue);
+    return data;
+}
