@@ -132,7 +132,8 @@ static void run_trial(Trial *trial, const char *scheme)
     g_autoptr(QsEngine) engine = checked(
         qs_engine_calibrate(&(QsEngineParts){pool, dataset, dataset}, trial->model, NULL, &error),
         &error);
-    g_autoptr(QsConfig) config = qs_config_new(trial->model, qs_target_find(NULL, NULL));
+    /* This target leaves the weights their full width, so that sums can be large. */
+    g_autoptr(QsConfig) config = qs_config_new(trial->model, qs_target_find("x86-vnni", NULL));
     assert_true(qs_config_set(config, scheme, NULL));
     trial->plan = checked(qs_engine_plan(engine, config, NULL, &error), &error);
     trial->trace = qs_trace_new(trial->model, &trial->sample);
