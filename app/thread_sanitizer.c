@@ -57,3 +57,16 @@ gpointer g_async_queue_pop(GAsyncQueue *queue)
     __tsan_acquire(queue);
     return data;
 }
+
+gboolean(g_once_init_enter)(volatile void *location)
+{
+    gboolean is_first = IN_GLIB(g_once_init_enter)(location);
+    __tsan_acquire((void *)location);
+    return is_first;
+}
+
+void(g_once_init_leave)(volatile void *location, gsize result)
+{
+    __tsan_release((void *)location);
+    IN_GLIB(g_once_init_leave)(location, result);
+}

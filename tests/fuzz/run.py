@@ -10,6 +10,7 @@ import random
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import seeds
@@ -35,7 +36,6 @@ def fuzz(build, target, seconds, seed):
         corpus,
         work,
     ]
-    print(f"Fuzzing {target} for {seconds} s with FUZZ_SEED={seed}", flush=True)
     # GLib's own allocator would hide faults from the sanitizer, and its warnings are faults too.
     settings = {"G_SLICE": "always-malloc", "G_DEBUG": "fatal-warnings"}
     done = subprocess.run(
@@ -43,7 +43,7 @@ def fuzz(build, target, seconds, seed):
     )
     lines = done.stderr.splitlines()
     shown = lines if done.returncode else [line for line in lines if line.startswith("stat::")]
-    print(*shown, sep="\n", flush=True)
+    print("\n".join([f"Fuzzed {target} for {seconds} s with FUZZ_SEED={seed}", *shown]), flush=True)
     return done.returncode == 0
 
 
@@ -55,7 +55,9 @@ def main():
     options = parser.parse_args()
     seed = int(os.environ.get("FUZZ_SEED", random.randrange(1, 2**31)))
     targets = [options.target] if options.target else seeds.MAKERS
-    failed = [name for name in targets if not fuzz(options.build, name, options.seconds, seed)]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        clean = pool.map(lambda name: fuzz(options.build, name, options.seconds, seed), targets)
+        failed = [name for name, is_clean in zip(targets, clean, strict=True) if not is_clean]
     if failed:
         sys.exit(f"Faults in {', '.join(failed)}: see {options.build}/faults")
 
