@@ -40,8 +40,10 @@ def l2(reference, actual):
     return np.linalg.norm(reference - np.ravel(actual)) / np.linalg.norm(reference)
 
 
-def resolved(qscope, model, calib, *options):
-    config = json.loads(qscope.export(model, calib, *options, to="config.json").read_text())
+def resolved(qscope, model, calib, *options, env=None):
+    """env matters, since the instruction set moves a calibrated range by its last bits."""
+    qscope("export", model, calib, *options, "-o", "config.json", env=env)
+    config = json.loads((qscope.folder / "config.json").read_text())
     return {name: layer["resolved"] for name, layer in config["layers"].items()}
 
 
@@ -151,7 +153,8 @@ class Product:
     def check(self, qscope, *options, env=None, **arithmetic):
         """Returns the layer's row of the report."""
         paths = self.model, self.calib
-        error, overflows = self.loop(resolved(qscope, *paths, *options)["layer"], **arithmetic)
+        grids = resolved(qscope, *paths, *options, env=env)["layer"]
+        error, overflows = self.loop(grids, **arithmetic)
         done = qscope("report", *paths, "--format=json", "--analysis=errors", *options, env=env)
         report = json.loads(done.stdout)
         assert report["outputs"][0]["l2"] == pytest.approx(error, rel=PRECISION)

@@ -237,7 +237,9 @@ def test_shared_weights_count_once_for_each_form(qscope, tmp_path, edit, size):
         graph.node("MatMul", graph.node("MatMul", x, weights), weights, name="last")
 
     model, calib, _ = square_case(tmp_path, tied)
-    report = qscope.report(model, calib, f"--set=last:{edit},equalize_strength=1")
+    # The default target narrows each layer's weights to suit its own input.
+    options = "--target=x86-vnni", f"--set=last:{edit},equalize_strength=1"
+    report = qscope.report(model, calib, *options)
     assert report["weight_bytes"] == size * CHANNELS**2
 
 

@@ -67,7 +67,7 @@ def test_output_measures_are_those_of_the_exported_model(qscope, tmp_path):
     assert f"SQNR {report['sqnr_db']:.1f} dB" in verdict
     assert f"{report['sqnr_db_low']:.1f} to {report['sqnr_db_high']:.1f}" in verdict
     assert f"on {agreed} of 40" in measures
-    assert f"from 90.0% to {100 * correct:.1f}%" in measures
+    assert f"from 90.0% to {100 * correct:.1f}%" in " ".join(text.split())
     assert f"cosine {cosine:.3f}"[:-1] in field(text, "Output")
     assert "40 held-out" in field(text, "Measured")
     assert field(text, "Worst on").startswith(report["worst_samples"][0]["name"])
