@@ -272,7 +272,8 @@ static void label_layers(QsModel *model)
         for (char **source = model->layers[i].sources; *source; source++)
             g_hash_table_insert(taken, g_strdup(*source), NULL);
     }
-    for (QsLayer *layer = model->layers; layer < model->layers + model->layer_count; layer++) {
+    for (int i = 0; i < model->layer_count; i++) {
+        QsLayer *layer = &model->layers[i];
         const char *scope = layer->role == QS_ROLE_NONE ? NULL : scope_of(model->graph, layer);
         layer->label = scope ? qs_names_claim(taken, scope) : g_strdup(layer->name);
     }
