@@ -337,7 +337,7 @@ bool qs_graph_fuse(QsGraph *graph, const int *ranks, const QsPatterns *patterns,
     for (int i = 0; i < graph->value_count; i++)
         g_free(qs_names_claim(names, graph->values[i].name));
     /* An expanded node, which has no operator, still needs its weights as they are. */
-    for (const QsNode *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+    for (const QsNode *node = graph->nodes; node && node < graph->nodes + graph->node_count; node++)
         for (int i = 0; !node->op && i < node->input_count; i++)
             if (qs_node_constant(graph, node, i))
                 usage[node->inputs[i]].reads++;

@@ -52,7 +52,8 @@ static void look_behind(const Chooser *chooser, bool by_shape, GPtrArray *notes)
     g_autoptr(GString) names = g_string_new(NULL);
     const QsNode *cause = NULL;
     enum { NAMED = 4 };
-    for (const QsPort *port = model->outputs; port < model->outputs + model->output_count; port++) {
+    for (const QsPort *port = model->outputs; port && port < model->outputs + model->output_count;
+         port++) {
         const QsSelection *trait = &chooser->traits[port->value];
         const QsNode *selector = by_shape ? trait->sizer : trait->sizer ? NULL : trait->ranker;
         if (!selector)
@@ -90,7 +91,8 @@ void qs_model_choose_measured(QsModel *model, GPtrArray *notes)
                        .visited = visited,
                        .listed = listed,
                        .measured = measured};
-    for (const QsPort *port = model->outputs; port < model->outputs + model->output_count; port++) {
+    for (const QsPort *port = model->outputs; port && port < model->outputs + model->output_count;
+         port++) {
         const QsSelection *trait = &traits[port->value];
         bool is_float = model->graph->values[port->value].type == QS_FLOAT32;
         bool in_headline = !trait->ranker && !trait->sizer && (trait->inexact || is_float);

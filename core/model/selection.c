@@ -59,7 +59,7 @@ QsSelection *qs_model_selections(const QsModel *model)
             int value = graph->blocks[i].inputs[k];
             known[value].inexact = graph->values[value].type == QS_FLOAT32;
         }
-    for (const QsLayer *layer = model->layers; layer < model->layers + model->layer_count;
+    for (const QsLayer *layer = model->layers; layer && layer < model->layers + model->layer_count;
          layer++) {
         QsSelection found = of_layer(model, known, layer);
         /* Floats are indices only as copies of them. */

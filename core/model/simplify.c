@@ -274,7 +274,7 @@ int *qs_graph_find_originals(const QsGraph *graph)
     int *originals = g_new(int, graph->value_count + 1);
     for (int i = 0; i < graph->value_count; i++)
         originals[i] = i;
-    for (const QsNode *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+    for (const QsNode *node = graph->nodes; node && node < graph->nodes + graph->node_count; node++)
         if (node->op && qs_node_is_any(node, QS_OPS("Dropout", "Identity", "Cast", "CastLike")) &&
             node->outputs[0] != QS_NONE && usage[node->outputs[0]].producer == QS_NONE)
             originals[node->outputs[0]] = node->inputs[0];

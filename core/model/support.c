@@ -28,7 +28,8 @@ static int compare_names(const void *a, const void *b, G_GNUC_UNUSED void *user)
 static bool is_classical(const QsGraph *graph)
 {
     bool has_ml = false;
-    for (const QsNode *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+    for (const QsNode *node = graph->nodes; node && node < graph->nodes + graph->node_count;
+         node++) {
         bool is_ml = g_str_equal(node->domain, "ai.onnx.ml");
         QsRole role = node->op ? node->op->role : QS_ROLE_NONE;
         if (role == QS_ROLE_MULTIPLY || role == QS_ROLE_RECURRENT ||
