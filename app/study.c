@@ -295,12 +295,12 @@ QsResult *qs_study_evaluate(QsStudy *study, const QsConfig *config, QsAnalysis a
     g_autoptr(QsResult) noted = with_notes(study, result);
     if (!qs_measure_drift(study->engine->evaluator, noted, progress, error))
         return NULL;
-    if (is_as_imported(study, config) &&
-        !qs_measure_imported(study->engine->evaluator, study->imported, noted, progress, error))
-        return NULL;
-    if (is_as_imported(study, config))
+    if (is_as_imported(study, config)) {
+        if (!qs_measure_imported(study->engine->evaluator, study->imported, noted, progress, error))
+            return NULL;
         study->imported_differs =
             noted->finding_count > 0 && g_str_equal(noted->findings[0].cause, "model_differs");
+    }
     return g_steal_pointer(&noted);
 }
 

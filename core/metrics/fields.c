@@ -1,5 +1,7 @@
 #include "core/metrics/fields.h"
 
+#include "core/metrics/tasks/metric.h"
+
 #include <math.h>
 
 enum {
@@ -34,7 +36,7 @@ static bool has_channels(const QsValueStats *stats)
 /* Probabilities share a unit, however rare a class is. */
 static bool holds_shares(const QsValueStats *stats)
 {
-    return stats->distribution.min >= 0 && stats->distribution.max <= 1.001F;
+    return stats->distribution.min >= 0 && stats->distribution.max <= QS_MOST_SHARE;
 }
 
 /* The layer that gave the channels their sizes. */
