@@ -29,7 +29,7 @@ def test_the_header_and_the_table_show_what_the_runtime_did(terminal, faulty, qs
     expected = qscope.report(*faulty, "--runtime=onnxruntime")["deployed"]["sqnr_db"]
     screen = terminal(*faulty, QSCOPE_PYTHON=sys.executable)
     screen.press("D")
-    shown = screen.wait(rf"deployed SQNR {expected:.1f} dB  top-1 \S+  speed-up \d").string
+    shown = screen.wait(rf"deployed SQNR {expected:.1f} dB  agreement \S+  speed-up \d").string
     assert re.search(r"stem .* \d\.\d{3}", shown)
     assert re.search(r"kernel +ms", shown)
     screen.press("G", "Space")

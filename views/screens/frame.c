@@ -55,8 +55,10 @@ static void draw_verdict(const QsScene *scene, QsCanvas *canvas, QsRect line)
     QsStyle style = stale ? QS_DIM : QS_PLAIN;
     double l2 = qs_l2_of_db(result->sqnr_db);
     const QsTaskResult *task = result->task;
+    bool is_wide = canvas->width >= 110;
     if (task && !isnan(task->agreement)) {
-        qs_canvas_write(canvas, &line, style, "%s ", task->measure);
+        qs_canvas_write(canvas, &line, style, "%s%sagreement ", is_wide ? task->measure : "",
+                        is_wide ? " " : "");
         qs_canvas_write(canvas, &line, stale ? QS_DIM : QS_BOLD, "%s%s  ", mark,
                         qs_figure_agreement(task->agreement).text);
     }
@@ -72,7 +74,6 @@ static void draw_verdict(const QsScene *scene, QsCanvas *canvas, QsRect line)
     qs_canvas_offer(canvas, &line, style, "  SQNR %s%s dB", mark,
                     qs_figure_db(result->sqnr_db).text);
 
-    bool is_wide = canvas->width >= 110;
     if (task && task->labelled > 0)
         qs_canvas_offer(canvas, &line, style, "  %s %s%s (fp32 %s)", task->accuracy_measure, mark,
                         qs_figure_percent(task->quantized_accuracy).text,
@@ -96,7 +97,7 @@ static void draw_deployed(const QsScene *scene, QsCanvas *canvas, QsRect line)
     qs_canvas_write(canvas, &line, style, "deployed SQNR %s%s dB", mark,
                     qs_figure_db(deployed->result->sqnr_db).text);
     if (!isnan(qs_result_agreement(deployed->result)))
-        qs_canvas_offer(canvas, &line, style, "  %s %s%s", deployed->result->task->measure, mark,
+        qs_canvas_offer(canvas, &line, style, "  agreement %s%s", mark,
                         qs_figure_agreement(deployed->result->task->agreement).text);
     double speedup = qs_deployed_speedup(deployed);
     if (!isnan(speedup))
@@ -106,6 +107,20 @@ static void draw_deployed(const QsScene *scene, QsCanvas *canvas, QsRect line)
         qs_canvas_offer(canvas, &line, style, "  integer kernels %s%s of MACs", mark,
                         qs_figure_percent(deployed->int8_mac_share).text);
     qs_canvas_write(canvas, &line, QS_DIM, "  %s %s", deployed->runtime, deployed->version);
+}
+
+static void draw_estimated_speed(const QsScene *scene, QsCanvas *canvas, QsRect line)
+{
+    if (!scene->latest.result)
+        return;
+    bool stale = qs_scene_is_stale(scene);
+    double speedup = 1 / scene->latest.result->plan->relative_time;
+    QsStyle style = speedup < 1 ? QS_WARN : QS_PLAIN;
+    if (isfinite(speedup))
+        qs_canvas_offer(canvas, &line, stale ? QS_DIM : style,
+                        "estimated speed-up over fp32 %s%.1fx  ", qs_stale_mark(stale), speedup);
+    qs_canvas_offer(canvas, &line, QS_ACCENT | QS_BOLD, "D");
+    qs_canvas_offer(canvas, &line, QS_DIM, " measures it in the real runtime");
 }
 
 static void draw_preprocessing(const QsScene *scene, QsCanvas *canvas, QsRect line)
@@ -173,6 +188,8 @@ QsRect qs_frame_draw(QsUi *ui, QsCanvas *canvas)
     draw_verdict(ui->scene, canvas, qs_rect_inset(qs_rect_take_top(&area, 1), 1));
     if (ui->scene->deployed && canvas->height >= 8)
         draw_deployed(ui->scene, canvas, qs_rect_inset(qs_rect_take_top(&area, 1), 1));
+    else if (canvas->height >= ROOMY_HEIGHT)
+        draw_estimated_speed(ui->scene, canvas, qs_rect_inset(qs_rect_take_top(&area, 1), 1));
     if (canvas->height >= ROOMY_HEIGHT)
         draw_preprocessing(ui->scene, canvas, qs_canvas_rule(canvas, &area));
     draw_status(ui, canvas, &area);
