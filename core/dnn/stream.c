@@ -7,13 +7,29 @@
 #define MAX_PRIMITIVES 1024
 #define ALIGNMENT 64
 
-/* Weak, so that it binds to whichever OpenMP runtime oneDNN brought, if any. */
+/* tbb::global_control, whose layout is part of oneTBB's binary interface. */
+typedef struct {
+    size_t value;
+    intptr_t reserved;
+    int parameter; /* 0 is max_allowed_parallelism */
+} TbbControl;
+
+/* Weak, so that they bind to whichever threading library oneDNN brought. oneTBB has no C names. */
 extern void omp_set_num_threads(int count) __attribute__((weak));
+extern void
+tbb_apply(TbbControl *control) __asm__("_ZN3tbb6detail2r16createERNS0_2d114global_controlE")
+    __attribute__((weak));
 
 void qs_dnn_stay_on_this_thread(void)
 {
     if (omp_set_num_threads)
         omp_set_num_threads(1);
+    static TbbControl no_workers = {.value = 1};
+    static gsize is_applied;
+    if (tbb_apply && g_once_init_enter(&is_applied)) {
+        tbb_apply(&no_workers);
+        g_once_init_leave(&is_applied, 1);
+    }
 }
 
 bool qs_dnn_check(dnnl_status_t status, const char *action, GError **error)
