@@ -3,7 +3,10 @@
 fuzzing = '-fsanitize=fuzzer-no-link' in get_option('c_args')
 
 fuzzers = []
-foreach name : ['config', 'labels', 'list', 'model', 'npy', 'pnm', 'polygraphy', 'safetensors', 'selector', 'table']
+foreach name : [
+  'annotations', 'audio', 'config', 'labels', 'list', 'model', 'npy', 'pnm', 'polygraphy',
+  'recipe', 'safetensors', 'selector', 'table',
+]
   fuzzers += executable(
     'fuzz_' + name,
     ['fuzz_' + name + '.c'] + (fuzzing ? [] : ['replay.c']),

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import random
+import wave
 from pathlib import Path
 
 import numpy as np
@@ -128,7 +129,38 @@ def tables(_):
     yield b"0\t1\t2\n3\t4\t5\n"
 
 
+def annotations(_):
+    coco = {
+        "images": [{"id": 1, "file_name": "a.pgm", "width": 2, "height": 1}],
+        "annotations": [{"image_id": 1, "category_id": 3, "bbox": [0.5, 0, 1, 1], "iscrowd": 0}],
+        "categories": [{"id": 3}, {"id": 7}],
+    }
+    yield from (json.dumps(coco).encode(), b'{"<pad>": 0, "|": 1, "E": 2}')
+    yield from (b"1 0.5 0.5 0.25 1\r\n\r\n0 .5 .1 1 1e-1", b"a.pgm\tsome words\n", b"a\n \nb\n")
+
+
+def recordings(_):
+    for channels, width in ((1, 2), (2, 1), (2, 3)):
+        file = io.BytesIO()
+        with wave.open(file, "wb") as sound:
+            sound.setparams((channels, width, 120, 0, "NONE", ""))
+            sound.writeframes(bytes(range(240)))
+        yield file.getvalue()
+
+
+def recipes(_):
+    numbers = {"image_mean": [0.5, 0.4, 0.3], "image_std": 0.25, "rescale_factor": 0.004}
+    steps = {"do_normalize": True, "do_center_crop": True, "rescale_offset": True}
+    for size in (224, {"height": 8, "width": 6}, {"shortest_edge": 9}):
+        kind = {"image_processor_type": "EfficientNetImageProcessor", "include_top": True}
+        yield json.dumps({**kind, **numbers, **steps, "size": size, "crop_size": size}).encode()
+    timm = {"input_size": [3, 8, 8], "mean": [0, 0, 0], "std": [1, 2, 3], "crop_mode": "squash"}
+    yield json.dumps({"pretrained_cfg": timm}).encode()
+
+
 MAKERS = {
+    "annotations": annotations,
+    "audio": recordings,
     "config": configs,
     "labels": labels,
     "list": lists,
@@ -136,6 +168,7 @@ MAKERS = {
     "npy": arrays,
     "pnm": pnms,
     "polygraphy": polygraphy_files,
+    "recipe": recipes,
     "safetensors": safetensors_files,
     "selector": selectors,
     "table": tables,
