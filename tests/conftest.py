@@ -1,6 +1,10 @@
 """Fixtures for every test."""
 
+import os
 import resource
+
+# Before ONNX Runtime is imported, or it reports each model that it loads to its makers.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import pytest
 import support

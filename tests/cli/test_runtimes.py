@@ -80,6 +80,13 @@ def test_onnxruntime_gives_its_own_error_kernels_and_share(qscope, cnn):
     assert deployed["speedup"] == pytest.approx(deployed["fp32_seconds"] / deployed["seconds"])
 
 
+def test_onnxruntime_starts_no_telemetry_session(qscope, cnn, tmp_path, monkeypatch):
+    """Such a session leaves a file in TMPDIR."""
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    qscope.report(*cnn, "--analysis=errors", ORT)
+    assert not list((tmp_path / "tmp").iterdir())
+
+
 def test_the_scores_ahead_of_an_argmax_are_what_is_judged(qscope, tmp_path):
     graph = Graph()
     graph.node("ArgMax", graph.dense(graph.input("x", (1, 8)), 8, 6, name="scores"), axis=1)
