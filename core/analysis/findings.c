@@ -41,6 +41,9 @@ static const double BREVITY_DB = 0.6;
 static const double FALLBACK_WEIGHT = 0.6;
 /* With less of the noise than this in the leading layers, no few fixes can gain 5 dB. */
 static const double CONCENTRATED_SHARE = 0.7;
+/* An agreement whose whole interval is under this is worth a search. Nearer to a good one, the
+ * answers that differ are mostly ties, which no fix settles. */
+static const double POOR_AGREEMENT = 0.98;
 
 typedef struct {
     QsEngine *engine;
@@ -61,6 +64,25 @@ typedef struct {
 static double headline_db(const FindingSearch *search)
 {
     return search->greedy->best->sqnr_db;
+}
+
+static QsAgreement agreement_of(const FindingSearch *search)
+{
+    return qs_judge_agreement(search->engine->evaluator->judge, search->greedy->best->scores);
+}
+
+/* Whether the SQNR looks healthy though the answers are poor. Gains are then the task's. */
+static bool goes_by_task(const FindingSearch *search)
+{
+    return headline_db(search) >= QS_HEALTHY_DB && agreement_of(search).high < POOR_AGREEMENT;
+}
+
+/* The headline; or where that misleads, an SQNR that is as far from healthy as the agreement. */
+static double health_db(const FindingSearch *search)
+{
+    return goes_by_task(search) ? QS_HEALTHY_DB - 10 * log10((1 - agreement_of(search).value) /
+                                                             (1 - QS_GOOD_AGREEMENT))
+                                : headline_db(search);
 }
 
 static bool can_confirm(const FindingSearch *search)
@@ -130,7 +152,7 @@ static bool screen(FindingSearch *search, Candidate *candidates, int count, QsSa
         configs[i] = candidates[i].proposal->config;
     if (!qs_greedy_screen(search->greedy, configs, count, few, gains_db, &search->spent, error))
         return false;
-    double now = headline_db(search);
+    double now = health_db(search);
     for (int i = 0; i < count; i++) {
         /* The noisiest samples were also unlucky, so any change tends to help them. */
         double bound = candidates[i].proposal->most_gain_db;
@@ -194,11 +216,15 @@ static bool measure_outdated(FindingSearch *search, bool with_splits, GError **e
 
 static bool confirm(FindingSearch *search, const QsProposal *proposal, bool *holds, GError **error)
 {
-    double before = headline_db(search);
-    double least_db = before < QS_HEALTHY_DB ? LEAST_GAIN_DB : 2 * LEAST_GAIN_DB;
+    double before = headline_db(search), health = health_db(search);
+    double agreement = agreement_of(search).value;
+    double least_db = health < QS_HEALTHY_DB ? LEAST_GAIN_DB : 2 * LEAST_GAIN_DB;
     /* One lucky sample can move the headline, so half of the gain must be robust. */
     QsLeastGain least = {.robust_db = least_db / 2,
-                         .sqnr_db = fmax(least_db, break_even_db(proposal, before))};
+                         .sqnr_db = fmax(least_db, break_even_db(proposal, health))};
+    if (goes_by_task(search))
+        least = (QsLeastGain){
+            .robust_db = least.sqnr_db, .sqnr_db = -LEAST_GAIN_DB, .keeps_agreement = true};
     if (!qs_greedy_step(search->greedy, proposal->config, least, holds, error))
         return false;
     search->spent += search->state->samples;
@@ -215,6 +241,10 @@ static bool confirm(FindingSearch *search, const QsProposal *proposal, bool *hol
         .samples = search->state->samples,
         .int8_mac_share = search->greedy->best->plans[0]->int8_mac_share,
     };
+    if (!isnan(agreement + agreement_of(search).value)) {
+        finding.agreement_before = agreement;
+        finding.agreement_after = agreement_of(search).value;
+    }
     qs_add_finding(search->result, &finding);
     mark_outdated(search, finding.sqnr_db_after - before);
     return true;
@@ -230,7 +260,7 @@ static bool run_round(FindingSearch *search, bool *found, GError **error)
     double screening = (search->budget - search->spent) / 2; /* the rest is for confirming */
     double most = fmax(screening / LEAST_SCREENING, LEAST_SCREENED);
     for (guint i = 0; i < proposals->len && candidates->len < most; i++)
-        if (suits(proposals->pdata[i], headline_db(search)))
+        if (suits(proposals->pdata[i], health_db(search)))
             g_array_append_vals(candidates, &(Candidate){.proposal = proposals->pdata[i]}, 1);
     *found = false;
     if (candidates->len == 0)
@@ -260,9 +290,9 @@ static void note_what_is_left(const FindingSearch *search)
     g_autoptr(GArray) ranked = qs_rank_by_impact(state);
     double leading = 0, total = 0;
     for (guint i = 0; i < ranked->len; i++) {
-        double l2 = qs_loss_l2(state->layers[g_array_index(ranked, int, i)].impact);
-        leading += i < QS_LEADING_LAYERS ? l2 * l2 : 0;
-        total += l2 * l2;
+        double impact = qs_ranked_impact(&state->layers[g_array_index(ranked, int, i)]);
+        leading += i < QS_LEADING_LAYERS ? impact : 0;
+        total += impact;
     }
     bool has_fixes = search->result->finding_count > 0;
     const char *advice = "`qscope tune` works on all layers at once";
@@ -271,6 +301,10 @@ static void note_what_is_left(const FindingSearch *search)
                            "the %s is spread thin: the worst %d of %u layers hold %.0f%% of it; %s",
                            has_fixes ? "error left after the fixes" : "error", QS_LEADING_LAYERS,
                            ranked->len, 100 * leading / total, advice);
+    else if (has_fixes && goes_by_task(search))
+        qs_result_add_note(search->result,
+                           "these fixes stop at an agreement of %.1f%%; to go further, %s",
+                           100 * agreement_of(search).value, advice);
     else if (has_fixes)
         qs_result_add_note(search->result, "these fixes stop at %.1f dB; to go further, %s",
                            headline_db(search), advice);
@@ -285,11 +319,11 @@ static bool run_rounds(FindingSearch *search, GError **error)
     const QsResult *result = search->result;
     for (bool goes_on = true; goes_on;) {
         qs_progress_advance(search->progress, "trying fixes", result->finding_count, MOST_FINDINGS);
-        double before = headline_db(search), spent = search->spent;
+        double before = health_db(search), spent = search->spent;
         bool found = false;
         if (!run_round(search, &found, error))
             return false;
-        double after = headline_db(search);
+        double after = health_db(search);
         if (after - before >= LARGE_GAIN_DB)
             search->spent = spent;
         goes_on = found && result->finding_count < MOST_FINDINGS && after < ENOUGH_DB &&
@@ -298,7 +332,7 @@ static bool run_rounds(FindingSearch *search, GError **error)
             !measure_outdated(search, goes_on, error))
             return false;
     }
-    if (headline_db(search) < QS_HEALTHY_DB)
+    if (health_db(search) < QS_HEALTHY_DB)
         note_what_is_left(search);
     return true;
 }
@@ -316,7 +350,8 @@ static double budget_of(const QsCalibration *calibration, double samples, bool q
 bool qs_find_causes(QsEngine *engine, QsResult *result, const QsResult *measured, bool quick,
                     const QsProgress *progress, GError **error)
 {
-    if (measured->sqnr_db >= QS_HEALTHY_DB)
+    if (measured->sqnr_db >= QS_HEALTHY_DB &&
+        !(measured->task && measured->task->agreement_high < POOR_AGREEMENT))
         return true;
     g_autoptr(QsValidation) validation = qs_validation_as_reported(engine, progress);
     g_auto(QsGreedy) greedy = {.validation = validation};

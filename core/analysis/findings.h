@@ -3,7 +3,8 @@
 
 #include "core/eval/engine.h"
 
-/* A model at or above this gets no findings: an error of 3% seldom changes its answers. */
+/* An error of 3% seldom changes a model's answers. At or above this it gets no findings, unless its
+ * agreement is surely poor. */
 #define QS_HEALTHY_DB 30.0
 
 /* Adds findings to a result that nobody else has yet. measured, which may be the same, has the plan

@@ -7,6 +7,7 @@
 #include "core/search/budget.h"
 #include "core/search/impact.h"
 #include "core/search/ranking.h"
+#include "core/search/task_probes.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -41,6 +42,7 @@ typedef struct {
     int *layers;        /* being measured; those still in the running come first */
     int count, active;
     int used; /* samples */
+    int loss; /* the task's score, by which layers are then ranked; or QS_NONE */
 } Ranking;
 
 static void extrapolate(const Ranking *ranking, int layer)
@@ -55,8 +57,11 @@ static void extrapolate(const Ranking *ranking, int layer)
                                       .signal = all.signal};
     }
     int worst = qs_judge_worst(judge, scaled);
+    if (ranking->loss != QS_NONE)
+        ranking->result->layers[layer].task_impact = scaled[ranking->loss].loss;
     ranking->margins_db[layer] =
-        fmax(2 * qs_score_error_db(&scores[worst]), ONE_SAMPLE_MARGIN_DB / sqrt(ranking->used));
+        fmax(2 * qs_score_error_db(&scores[ranking->loss == QS_NONE ? worst : ranking->loss]),
+             ONE_SAMPLE_MARGIN_DB / sqrt(ranking->used));
     ranking->result->layers[layer].impact = scaled[worst].loss;
     ranking->result->layers[layer].impact_samples = ranking->used;
     ranking->result->layers[layer].impact_is_estimate = false;
@@ -111,7 +116,7 @@ static bool run_round(Ranking *ranking, int until, GError **error)
 
 static double impact_db(const QsResult *result, int layer)
 {
-    return qs_loss_sqnr_db(result->layers[layer].impact);
+    return -10 * log10(qs_ranked_impact(&result->layers[layer]));
 }
 
 static int worse_first(const void *a, const void *b, void *result)
@@ -159,6 +164,14 @@ static bool run_rounds(Ranking *ranking, double inferences, GError **error)
     return true;
 }
 
+/* What takes a noise on the used samples to one on all. */
+static double scale_to_all(const Ranking *ranking, int score)
+{
+    double all = ranking->mixed_all[score].loss.noise, used = ranking->mixed_used[score].loss.noise;
+    return used > 0 && all < QS_TOTAL_LOSS ? all / used
+                                           : (double)ranking->result->samples / ranking->used;
+}
+
 /* Estimates the listed layers that have gradients, unless trying them costs no more, and leaves
  * only the others listed. */
 static bool estimate_layers(Ranking *ranking, int samples, GError **error)
@@ -166,7 +179,7 @@ static bool estimate_layers(Ranking *ranking, int samples, GError **error)
     const QsModel *model = ranking->engine->model;
     g_autofree bool *differentiable = qs_differentiable_layers(model);
     g_autofree int *layers = g_new(int, ranking->count);
-    g_autofree double *noises = g_new(double, model->layer_count);
+    g_autofree QsImpactEstimate *estimates = g_new(QsImpactEstimate, model->layer_count);
     QsImpactRequest request = {
         .engine = ranking->engine,
         .plan = ranking->result->plan,
@@ -183,20 +196,22 @@ static bool estimate_layers(Ranking *ranking, int samples, GError **error)
     }
     if (trials_cost <= CONFIRMED_COST)
         return true;
-    if (!qs_impact_estimate(ranking->engine->evaluator, &request, ranking->mixed_all, noises,
+    if (!qs_impact_estimate(ranking->engine->evaluator, &request, ranking->mixed_all, estimates,
                             ranking->progress, error))
         return false;
     use_samples(ranking, samples);
-    int worst = qs_judge_worst(ranking->judge, ranking->mixed_all);
-    double all = ranking->mixed_all[worst].loss.noise, used = ranking->mixed_used[worst].loss.noise;
-    double scale =
-        used > 0 && all < QS_TOTAL_LOSS ? all / used : (double)ranking->result->samples / samples;
+    double scale = scale_to_all(ranking, qs_judge_worst(ranking->judge, ranking->mixed_all));
     int left = 0;
     for (int i = 0; i < ranking->count; i++) {
         int layer = ranking->layers[i];
         QsLayerResult *figures = &ranking->result->layers[layer];
-        if (differentiable[layer] && isfinite(noises[layer])) {
-            figures->impact = (QsLoss){.noise = noises[layer] * scale, .signal = 1};
+        if (differentiable[layer] &&
+            isfinite(estimates[layer].noise + estimates[layer].task_loss)) {
+            figures->impact = (QsLoss){.noise = estimates[layer].noise * scale, .signal = 1};
+            if (ranking->loss != QS_NONE)
+                figures->task_impact = (QsLoss){.noise = estimates[layer].task_loss *
+                                                         scale_to_all(ranking, ranking->loss),
+                                                .signal = 1};
             figures->impact_samples = samples;
             figures->impact_is_estimate = true;
         } else {
@@ -255,7 +270,7 @@ static bool list_layers(Ranking *ranking, const bool *wanted, GError **error)
         if (exists) {
             ranking->layers[ranking->count++] = layer;
         } else {
-            result->layers[layer].impact = (QsLoss){0};
+            result->layers[layer].impact = result->layers[layer].task_impact = (QsLoss){0};
             result->layers[layer].impact_samples = result->samples;
             result->layers[layer].impact_is_estimate = false;
         }
@@ -300,6 +315,7 @@ bool qs_measure_impact(QsEngine *engine, QsResult *result, const QsImpactScope *
     };
     for (int i = 0; i < result->samples; i++)
         qs_scores_add(ranking.mixed_all, sample_scores + i * width, judge->count);
+    ranking.loss = qs_probed_loss(judge, ranking.mixed_all);
     return list_layers(&ranking, scope->wanted, error) && rank_layers(&ranking, scope, error);
 }
 

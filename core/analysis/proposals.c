@@ -21,7 +21,7 @@ typedef struct {
     const QsEvidence *known;
     QsEngine *engine;
     const QsProgress *progress;
-    double *blame; /* per layer: the relative noise that it alone puts on the output */
+    double *blame; /* per layer: its impact, as layers are ranked */
     double total_blame, total_macs;
     GArray *suspects; /* worst first */
     GPtrArray *proposals;
@@ -308,11 +308,9 @@ GPtrArray *qs_propose(const QsEvidence *known, QsEngine *engine, const QsProgres
         .proposals = g_ptr_array_new_with_free_func(proposal_free),
     };
     for (int i = 0; i < count; i++) {
-        QsLoss impact = known->layers[i].impact;
-        if (impact.noise > 0) {
-            blame[i] = fmin(pow(qs_loss_l2(impact), 2), RUINED);
+        blame[i] = fmin(qs_ranked_impact(&known->layers[i]), RUINED);
+        if (blame[i] > 0)
             g_array_append_val(suspects, i);
-        }
         proposer.total_blame += blame[i];
         proposer.total_macs += known->plan->calibration->macs[i];
     }

@@ -151,16 +151,26 @@ bool qs_chosen_is_derived(const QsChosen *chosen, int index)
     return chosen->postprocessor || chosen->list[index].slice_count > 0;
 }
 
-static GPtrArray *postprocess(const QsChosen *chosen, QsTensor *const *measured, GError **error)
+GPtrArray *qs_chosen_feed(const QsChosen *chosen, QsTensor *const *measured, GError **error)
 {
     const QsModel *post = chosen->postprocessor;
-    g_autoptr(GPtrArray) inputs = qs_tensor_list_new(), outputs = qs_tensor_list_new();
+    g_autoptr(GPtrArray) inputs = qs_tensor_list_new();
     for (int i = 0; i < post->input_count; i++) {
         QsType type = qs_type_is_float(post->inputs[i].type) ? QS_FLOAT32 : post->inputs[i].type;
         g_ptr_array_add(inputs, qs_tensor_cast(measured[chosen->feeds[i]], type, error));
         if (!inputs->pdata[i])
             return NULL;
     }
+    return g_steal_pointer(&inputs);
+}
+
+static GPtrArray *postprocess(const QsChosen *chosen, QsTensor *const *measured, GError **error)
+{
+    const QsModel *post = chosen->postprocessor;
+    g_autoptr(GPtrArray) inputs = qs_chosen_feed(chosen, measured, error),
+                         outputs = qs_tensor_list_new();
+    if (!inputs)
+        return NULL;
     g_ptr_array_set_size(outputs, post->output_count);
     if (qs_model_run(post, (QsTensor **)inputs->pdata, (QsTensor **)outputs->pdata, NULL, NULL,
                      error))
@@ -174,6 +184,28 @@ static int64_t place_bound(int64_t bound, int64_t length)
     return bound < 0 ? MAX(bound + length, 0) : MIN(bound, length);
 }
 
+/* Narrows box from the whole's shape to the slice's, and returns the slice's first element. */
+static int64_t place_slice(const QsChosenOutput *output, const QsTensor *whole, QsShape *box)
+{
+    int64_t first = 0;
+    for (int i = 0; i < output->slice_count; i++) {
+        int axis = i < output->ellipsis ? i : box->rank - output->slice_count + i;
+        int64_t start = place_bound(output->slices[i].start, box->dims[axis]);
+        box->dims[axis] = MAX(place_bound(output->slices[i].stop, box->dims[axis]) - start, 0);
+        first += start * whole->strides[axis];
+    }
+    return first;
+}
+
+void qs_chosen_put(const QsChosenOutput *output, const QsTensor *part, QsTensor *whole)
+{
+    QsShape box = whole->shape;
+    int64_t first = place_slice(output, whole, &box);
+    if (part->count > 0)
+        qs_copy_strided((float *)whole->data + first, whole->strides, part->data, part->strides,
+                        &box, sizeof(float));
+}
+
 static QsTensor *slice(const QsChosenOutput *output, const QsTensor *whole, GError **error)
 {
     if (output->slice_count == 0)
@@ -184,13 +216,7 @@ static QsTensor *slice(const QsChosenOutput *output, const QsTensor *whole, GErr
                      output->name, box.rank);
         return NULL;
     }
-    int64_t first = 0;
-    for (int i = 0; i < output->slice_count; i++) {
-        int axis = i < output->ellipsis ? i : box.rank - output->slice_count + i;
-        int64_t start = place_bound(output->slices[i].start, box.dims[axis]);
-        box.dims[axis] = MAX(place_bound(output->slices[i].stop, box.dims[axis]) - start, 0);
-        first += start * whole->strides[axis];
-    }
+    int64_t first = place_slice(output, whole, &box);
     QsTensor *part = qs_tensor_new(QS_FLOAT32, &box, error);
     if (part && part->count > 0)
         qs_copy_strided(part->data, part->strides, (const float *)whole->data + first,

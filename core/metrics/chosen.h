@@ -38,6 +38,11 @@ bool qs_chosen_is_derived(const QsChosen *chosen, int index);
 
 /* One tensor per chosen output, from one per measured tensor. All are row-major floats. */
 GPtrArray *qs_chosen_take(const QsChosen *chosen, QsTensor *const *measured, GError **error);
+/* Its first step: the postprocessor's inputs. */
+GPtrArray *qs_chosen_feed(const QsChosen *chosen, QsTensor *const *measured, GError **error);
+/* The reverse of its last: writes a tensor shaped like the chosen output into one like its source.
+ */
+void qs_chosen_put(const QsChosenOutput *output, const QsTensor *part, QsTensor *whole);
 
 /* An empty list that owns its tensors. */
 GPtrArray *qs_tensor_list_new(void);

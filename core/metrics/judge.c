@@ -396,6 +396,23 @@ double qs_judge_sqnr_db(const QsJudge *judge, const QsScore *scores)
     return qs_loss_sqnr_db(scores[qs_judge_worst(judge, scores)].loss);
 }
 
+QsAgreement qs_judge_agreement(const QsJudge *judge, const QsScore *scores)
+{
+    const QsTask *task = judge->task;
+    scores += judge->first_of_task;
+    double value = task && task->metric->value ? task->metric->value(task, scores) : NAN;
+    QsInterval interval =
+        isnan(value) ? (QsInterval){NAN, NAN} : task->metric->interval(task, scores);
+    return (QsAgreement){.value = value, .low = interval.low, .high = interval.high};
+}
+
+int qs_judge_steering(const QsJudge *judge, const QsScore *scores)
+{
+    int loss = judge->first_of_task + QS_SCORE_LOSS;
+    return loss < judge->count && judge->task->steers && scores[loss].loss.signal > 0 ? loss
+                                                                                      : QS_NONE;
+}
+
 void qs_judge_report(const QsJudge *judge, const QsScore *scores, QsResult *result)
 {
     int worst = qs_judge_worst(judge, scores);

@@ -53,6 +53,13 @@ bool qs_judge_score(const QsJudge *judge, const QsReferenceOutputs *fp32_outputs
 /* The score that makes the headline, and its figure. */
 int qs_judge_worst(const QsJudge *judge, const QsScore *scores);
 double qs_judge_sqnr_db(const QsJudge *judge, const QsScore *scores);
+/* The task's agreement and its 95% interval; NaN where the scores give none. */
+typedef struct {
+    double value, low, high;
+} QsAgreement;
+QsAgreement qs_judge_agreement(const QsJudge *judge, const QsScore *scores);
+/* The score of the task's smooth loss; QS_NONE where it has none, or is not to steer. */
+int qs_judge_steering(const QsJudge *judge, const QsScore *scores);
 
 /* Sets the result's headline and outputs, which were empty. */
 void qs_judge_report(const QsJudge *judge, const QsScore *scores, QsResult *result);

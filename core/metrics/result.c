@@ -103,6 +103,13 @@ void qs_result_add_note(QsResult *result, const char *format, ...)
     result->notes[count + 1] = NULL;
 }
 
+double qs_ranked_impact(const QsLayerResult *layer)
+{
+    double noise = layer->impact.noise > 0 ? pow(qs_loss_l2(layer->impact), 2) : 0;
+    QsLoss task = layer->task_impact;
+    return task.signal > 0 ? task.noise / task.signal + QS_NOISE_BESIDE_TASK * noise : noise;
+}
+
 double qs_result_agreement(const QsResult *result)
 {
     return result->task ? result->task->agreement : NAN;

@@ -29,12 +29,21 @@ typedef struct {
     int impact_samples;      /* with 0, impact is unknown */
     QsLoss impact;           /* on the output, or part of one, that suffers most */
     bool impact_is_estimate; /* from gradients, and not from a trial */
+    QsLoss task_impact;      /* the task's smooth loss, likewise; with no signal there is none */
     bool has_split;
     double split[QS_SOURCE_COUNT]; /* shares of the own error's energy; they sum to 1 */
     bool has_stray;
     QsLoss stray;      /* native or saturating kernels against exact sums, on the same inputs */
     int64_t overflows; /* of fp16's range or a 16-bit accumulator, in the mixed run */
 } QsLayerResult;
+
+/* Where the samples leave a task's loss at 0, as pictures of nothing do, the outputs' noise still
+ * orders trials and layers. 30 dB down, it decides nothing else. */
+#define QS_NOISE_BESIDE_TASK 1e-3
+
+/* What layers are ranked by: the impact on the task where there is one, else the outputs' relative
+ * noise. 0 if the layer has no impact, or if that is unknown. */
+double qs_ranked_impact(const QsLayerResult *layer);
 
 /* One of the unlike things that an output joins. */
 typedef struct {
@@ -66,9 +75,15 @@ typedef struct {
     char **fix;     /* arguments to add; NULL-terminated, and empty for a note on the data */
     /* The headline figure with the earlier findings' fixes, and then with this one too. */
     double sqnr_db_before, sqnr_db_after;
-    int samples;           /* that those two rest on */
-    double int8_mac_share; /* after */
+    double agreement_before, agreement_after; /* likewise; both 0 where it was not measured */
+    int samples;                              /* that those rest on */
+    double int8_mac_share;                    /* after */
 } QsFinding;
+
+static inline bool qs_finding_has_agreement(const QsFinding *finding)
+{
+    return finding->agreement_before > 0 || finding->agreement_after > 0;
+}
 
 enum { QS_DRIFT_SPANS = 10 };
 

@@ -293,6 +293,20 @@ bool qs_task_score(const QsTask *task, const QsOutputPair *pair, QsScore *scores
            (!set || metric->set.add(task, set, &fitted, index, error));
 }
 
+GPtrArray *qs_task_probe(const QsTask *task, const QsOutputPair *pair, QsKey key, GError **error)
+{
+    g_autoptr(GPtrArray) probes = qs_tensor_list_new();
+    for (int i = 0; i < task->output_count; i++) {
+        g_ptr_array_add(probes,
+                        qs_tensor_from_data(QS_FLOAT32, &pair->expected[i]->shape, NULL, error));
+        if (!probes->pdata[i])
+            return NULL;
+    }
+    if (has_usual_ranks(task, pair->expected))
+        task->metric->probe(task, pair, &key, (QsTensor **)probes->pdata);
+    return g_steal_pointer(&probes);
+}
+
 QsTaskResult *qs_task_report(const QsTask *task, const QsScore *scores)
 {
     const QsMetric *metric = task->metric;

@@ -75,6 +75,8 @@ typedef struct {
  */
 bool qs_task_score(const QsTask *task, const QsOutputPair *pair, QsScore *scores, void *set,
                    int index, GError **error);
+/* Per chosen output, the metric's probe for this key; see QsMetric. */
+GPtrArray *qs_task_probe(const QsTask *task, const QsOutputPair *pair, QsKey key, GError **error);
 /* From scores that have been summed over samples. */
 QsTaskResult *qs_task_report(const QsTask *task, const QsScore *scores);
 

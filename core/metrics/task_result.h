@@ -5,6 +5,9 @@
 
 #include <stdint.h>
 
+/* Below this, more than one answer in a hundred differs from fp32's. */
+#define QS_GOOD_AGREEMENT 0.99
+
 typedef struct {
     char *name; /* a key of the JSON, such as "boxes_lost"; "iou/3" is entry 3 of "iou" */
     double value;

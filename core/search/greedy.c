@@ -17,6 +17,10 @@ bool qs_greedy_step(QsGreedy *search, const QsConfig *config, QsLeastGain least,
     const QsEvaluation *best = search->best;
     *adopted = !best || (tried->robust_db >= best->robust_db + least.robust_db &&
                          tried->sqnr_db >= best->sqnr_db + least.sqnr_db);
+    const QsJudge *judge = search->validation->engine->evaluator->judge;
+    if (best && least.keeps_agreement)
+        *adopted &= qs_judge_agreement(judge, tried->scores).value >=
+                    qs_judge_agreement(judge, best->scores).value;
     if (*adopted) {
         qs_greedy_clear(search);
         search->best = g_steal_pointer(&tried);

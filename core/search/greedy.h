@@ -14,8 +14,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(QsGreedy, qs_greedy_clear)
 
 /* What a config must gain to be adopted. Either may be negative, or -INFINITY for no demand. */
 typedef struct {
-    double robust_db; /* see qs_robust_sqnr_db */
-    double sqnr_db;   /* the headline figure */
+    double robust_db;     /* see qs_robust_sqnr_db */
+    double sqnr_db;       /* the headline figure */
+    bool keeps_agreement; /* the task's must not fall */
 } QsLeastGain;
 
 /* Judges the config on all of the validation's samples. The first one is always adopted. */

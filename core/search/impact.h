@@ -19,16 +19,22 @@ typedef struct {
 bool qs_impact_measure(QsEvaluator *evaluator, const QsImpactRequest *request, QsScore *scores,
                        const QsProgress *progress, GError **error);
 
-/* On each sample. One probe's square is off by about 5 dB, and the mean of so many by about 3. */
-enum { QS_IMPACT_PROBES = 4 };
+/* On each sample. One probe's square is off by about 5 dB, and the mean of so many by about 3.
+ * Beside a task's probes the outputs' get fewer, since they no longer rank the layers. */
+enum { QS_IMPACT_PROBES = 4, QS_PROBES_BESIDE_TASK = 2 };
+
+/* Of a layer: its noise, and the task's loss, on some samples over their scales on all. */
+typedef struct {
+    double noise, task_loss; /* the latter is 0 where qs_probed_loss names none */
+} QsImpactEstimate;
 
 /* Estimates the same from gradients, for layers that qs_differentiable_layers names, at a cost
- * that does not grow with their number. scores are the judge's of the plan on all samples. noises
- * is per layer of the model. Each requested layer's is set to its noise on the requested samples,
- * over the signal on all; it is not finite where a slope or an error was not. */
+ * that does not grow with their number. scores are the judge's of the plan on all samples.
+ * estimates is per layer of the model. Each requested layer's is set, and is not finite where a
+ * slope or an error was not. */
 bool qs_impact_estimate(QsEvaluator *evaluator, const QsImpactRequest *request,
-                        const QsScore *scores, double *noises, const QsProgress *progress,
-                        GError **error);
+                        const QsScore *scores, QsImpactEstimate *estimates,
+                        const QsProgress *progress, GError **error);
 
 /* Whether the layer, quantized alone, differs from the float one at all. */
 bool qs_impact_exists(QsEngine *engine, const QsPlan *plan, int layer, bool *exists,

@@ -3,6 +3,7 @@
 #include "core/gradient/backward.h"
 #include "core/search/impact.h"
 #include "core/search/probes.h"
+#include "core/search/task_probes.h"
 
 #include <math.h>
 
@@ -11,16 +12,27 @@ typedef struct {
     const QsScore *scores;
     const QsLayerPlan *alone; /* per layer of the model */
     const bool *wanted;       /* likewise */
-    double *noises;           /* likewise; of one sample, in the copy that works on it */
+    QsImpactEstimate *sums;   /* likewise; of one sample, in the copy that works on it */
+    int of_outputs, probes;   /* the outputs' probes come first, and then the task's */
 
     const QsSampleRun *run;
     const QsTrace *trace;
     QsTensor *weights; /* of the measured tensor whose probes are being made */
+    GPtrArray *of_task[QS_IMPACT_PROBES];
 } Estimation;
 
 static QsTensor *make_probe(void *user, int measured, int probe, GError **error)
 {
     Estimation *estimation = user;
+    if (probe >= estimation->of_outputs) {
+        GPtrArray **made = &estimation->of_task[probe - estimation->of_outputs];
+        if (!*made)
+            *made =
+                qs_task_probe_new(estimation->evaluator->judge, estimation->scores,
+                                  estimation->trace, &estimation->run->execution,
+                                  qs_key_mix(qs_key_mix(1, estimation->run->sample), probe), error);
+        return *made ? g_steal_pointer(&(*made)->pdata[measured]) : NULL;
+    }
     if (probe == 0) {
         qs_tensor_unref(estimation->weights);
         estimation->weights =
@@ -32,15 +44,15 @@ static QsTensor *make_probe(void *user, int measured, int probe, GError **error)
 }
 
 static bool add_errors_along(const QsActivation *made, bool rounded, const QsTensor *expected,
-                             QsTensor *const *gradients, int spacing, double *dots, GError **error)
+                             QsTensor *const *gradients, int spacing, int probes, double *dots,
+                             GError **error)
 {
     if (!qs_shape_equal(&qs_activation_any(made)->shape, &expected->shape)) {
         dots[0] = NAN;
         return true;
     }
     g_autoptr(QsTensor) actual = qs_activation_real(made, rounded, error);
-    return actual &&
-           qs_gradients_along(gradients, spacing, QS_IMPACT_PROBES, actual, expected, dots, error);
+    return actual && qs_gradients_along(gradients, spacing, probes, actual, expected, dots, error);
 }
 
 static bool estimate_layer(void *user, const QsLayerRun *reference, QsTensor *const *gradients,
@@ -52,17 +64,20 @@ static bool estimate_layer(void *user, const QsLayerRun *reference, QsTensor *co
     QsLayerRun run = *reference;
     run.plan = &estimation->alone[run.layer];
     run.outputs = outputs;
-    double dots[QS_IMPACT_PROBES] = {0};
+    double dots[QS_MAX_PROBES] = {0};
     bool done = qs_layer_run(&run, error);
     for (int i = 0; i < count; i++) {
         if (done && gradients[i])
             done = add_errors_along(&outputs[i], run.plan->outputs[i].ships_rounded,
-                                    reference->outputs[i].unrounded, gradients + i, count, dots,
-                                    error);
+                                    reference->outputs[i].unrounded, gradients + i, count,
+                                    estimation->probes, dots, error);
         qs_activation_clear(&outputs[i]);
     }
-    for (int probe = 0; probe < QS_IMPACT_PROBES; probe++)
-        estimation->noises[run.layer] += dots[probe] * dots[probe] / QS_IMPACT_PROBES;
+    QsImpactEstimate *sum = &estimation->sums[run.layer];
+    for (int probe = 0; probe < estimation->of_outputs; probe++)
+        sum->noise += dots[probe] * dots[probe] / estimation->of_outputs;
+    for (int probe = estimation->of_outputs; probe < estimation->probes; probe++)
+        sum->task_loss += dots[probe] * dots[probe] / QS_IMPACT_PROBES;
     return done;
 }
 
@@ -70,7 +85,7 @@ static bool estimate_sample(void *user, const QsSampleRun *run, GError **error)
 {
     g_autoptr(QsTrace) trace = qs_trace_new_sibling(run->inputs);
     Estimation estimation = *(const Estimation *)user;
-    estimation.noises = run->record;
+    estimation.sums = run->record;
     estimation.run = run;
     estimation.trace = trace;
     QsActivationCache *cache = estimation.evaluator->cache;
@@ -79,13 +94,15 @@ static bool estimate_sample(void *user, const QsSampleRun *run, GError **error)
     QsBackwardPass pass = {
         .execution = &run->execution,
         .wanted = estimation.wanted,
-        .probes = QS_IMPACT_PROBES,
+        .probes = estimation.probes,
         .seed = make_probe,
         .visit = estimate_layer,
         .user = &estimation,
     };
     bool done = qs_trace_run(trace, &spec, NULL, error) && qs_trace_backward(trace, &pass, error);
     qs_tensor_unref(estimation.weights);
+    for (int i = 0; i < QS_IMPACT_PROBES; i++)
+        g_clear_pointer(&estimation.of_task[i], g_ptr_array_unref);
     qs_activation_cache_trim(cache, run->sample);
     return done;
 }
@@ -93,8 +110,10 @@ static bool estimate_sample(void *user, const QsSampleRun *run, GError **error)
 static void add_noises(void *user, G_GNUC_UNUSED int sample, const void *record)
 {
     const Estimation *estimation = user;
-    for (int i = 0; i < estimation->evaluator->model->layer_count; i++)
-        estimation->noises[i] += ((const double *)record)[i];
+    for (int i = 0; i < estimation->evaluator->model->layer_count; i++) {
+        estimation->sums[i].noise += ((const QsImpactEstimate *)record)[i].noise;
+        estimation->sums[i].task_loss += ((const QsImpactEstimate *)record)[i].task_loss;
+    }
 }
 
 /* A backward pass holds every value of its sample, so only a few run at once. */
@@ -106,7 +125,7 @@ static bool estimate_samples(Estimation *estimation, const QsImpactRequest *requ
     QsPass pass = {
         .samples = {indices},
         .run = estimate_sample,
-        .record_size = sizeof(double) * (size_t)evaluator->model->layer_count,
+        .record_size = sizeof(QsImpactEstimate) * (size_t)evaluator->model->layer_count,
         .merge = add_noises,
         .user = estimation,
     };
@@ -123,14 +142,14 @@ static bool estimate_samples(Estimation *estimation, const QsImpactRequest *requ
 }
 
 bool qs_impact_estimate(QsEvaluator *evaluator, const QsImpactRequest *request,
-                        const QsScore *scores, double *noises, const QsProgress *progress,
-                        GError **error)
+                        const QsScore *scores, QsImpactEstimate *estimates,
+                        const QsProgress *progress, GError **error)
 {
     const QsEngine *engine = request->engine;
     const QsModel *model = engine->model;
     g_autofree QsLayerPlan *alone = g_new0(QsLayerPlan, model->layer_count);
     g_autofree bool *wanted = g_new0(bool, model->layer_count);
-    g_autofree double *sums = g_new0(double, model->layer_count);
+    g_autofree QsImpactEstimate *sums = g_new0(QsImpactEstimate, model->layer_count);
     bool done = true;
     for (int i = 0; done && i < request->layer_count; i++) {
         int layer = request->layers[i];
@@ -138,14 +157,23 @@ bool qs_impact_estimate(QsEvaluator *evaluator, const QsImpactRequest *request,
         done = qs_planner_alone(engine->planner, request->plan, engine->parts.imported, layer,
                                 &alone[layer], error);
     }
+    bool has_task = qs_probed_loss(evaluator->judge, scores) != QS_NONE;
     Estimation estimation = {
-        .evaluator = evaluator, .scores = scores, .alone = alone, .wanted = wanted, .noises = sums};
+        .evaluator = evaluator,
+        .scores = scores,
+        .alone = alone,
+        .wanted = wanted,
+        .sums = sums,
+        .of_outputs = has_task ? QS_PROBES_BESIDE_TASK : QS_IMPACT_PROBES,
+        .probes = QS_IMPACT_PROBES + (has_task ? QS_PROBES_BESIDE_TASK : 0),
+    };
     done = done && estimate_samples(&estimation, request, progress, error);
     g_autofree double *shares = qs_worst_output_shares(evaluator->judge, scores);
     for (int layer = 0; layer < model->layer_count; layer++) {
         if (!wanted[layer])
             continue;
-        noises[layer] = sums[layer] * shares[layer];
+        estimates[layer] = sums[layer];
+        estimates[layer].noise *= shares[layer];
         qs_layer_plan_clear(&alone[layer], &model->layers[layer]);
     }
     return done;

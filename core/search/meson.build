@@ -5,5 +5,6 @@ core_sources += files(
   'impact_estimate.c',
   'probes.c',
   'ranking.c',
+  'task_probes.c',
   'validation.c',
 )

@@ -1,16 +1,6 @@
 #include "core/search/ranking.h"
 
-#include "core/metrics/tasks/metric.h"
-
 #include <math.h>
-
-/* The score of the task's smooth loss; QS_NONE where it has none, or is not to steer. */
-static int steering_score(const QsJudge *judge, const QsScore *scores)
-{
-    int loss = judge->first_of_task + QS_SCORE_LOSS;
-    return loss < judge->count && judge->task->steers && scores[loss].loss.signal > 0 ? loss
-                                                                                      : QS_NONE;
-}
 
 static double robust_noise(const QsScore *score)
 {
@@ -21,16 +11,14 @@ static double robust_noise(const QsScore *score)
 
 double qs_robust_noise(const QsJudge *judge, const QsScore *scores)
 {
-    int steering = steering_score(judge, scores);
+    int steering = qs_judge_steering(judge, scores);
     bool any_in_headline = judge->judged[qs_judge_worst(judge, scores)].in_headline;
     double noise = 0;
     for (int i = 0; i < judge->first_of_task; i++)
         if (judge->judged[i].in_headline == any_in_headline)
             noise += robust_noise(&scores[i]);
-    /* Where the samples leave the task's loss at 0, as pictures of nothing do, the outputs' noise
-     * still orders the trials. 30 dB down, it decides nothing else. */
-    const double tie_break = 1e-3;
-    return steering == QS_NONE ? noise : robust_noise(&scores[steering]) + tie_break * noise;
+    return steering == QS_NONE ? noise
+                               : robust_noise(&scores[steering]) + QS_NOISE_BESIDE_TASK * noise;
 }
 
 double qs_robust_sqnr_db(const QsJudge *judge, const QsScore *scores)
@@ -38,17 +26,10 @@ double qs_robust_sqnr_db(const QsJudge *judge, const QsScore *scores)
     return qs_loss_sqnr_db((QsLoss){qs_robust_noise(judge, scores), 1});
 }
 
-typedef struct {
-    const QsScore *sample_scores;
-    int width, judged;
-} Noise;
-
-static int noisier_first(const void *a, const void *b, void *user)
+static int larger_first(const void *a, const void *b, void *shares)
 {
-    const Noise *noise = user;
     int first = *(const int *)a, second = *(const int *)b;
-    double x = noise->sample_scores[(int64_t)first * noise->width + noise->judged].loss.noise;
-    double y = noise->sample_scores[(int64_t)second * noise->width + noise->judged].loss.noise;
+    double x = ((const double *)shares)[first], y = ((const double *)shares)[second];
     return x == y ? first - second : (x < y) - (x > y);
 }
 
@@ -60,10 +41,14 @@ int *qs_noisiest_first(const QsJudge *judge, const QsScore *sample_scores, int c
         order[i] = i;
         qs_scores_add(pooled, sample_scores + (int64_t)i * judge->count, judge->count);
     }
-    Noise noise = {.sample_scores = sample_scores,
-                   .width = judge->count,
-                   .judged = qs_judge_worst(judge, pooled)};
-    qsort_r(order, (size_t)count, sizeof *order, noisier_first, &noise);
+    g_autofree double *shares = g_new0(double, count);
+    int counted[] = {qs_judge_worst(judge, pooled), qs_judge_steering(judge, pooled)};
+    for (size_t k = 0; k < G_N_ELEMENTS(counted) && counted[k] != QS_NONE; k++) {
+        double all = pooled[counted[k]].loss.noise;
+        for (int i = 0; all > 0 && i < count; i++)
+            shares[i] += sample_scores[(int64_t)i * judge->count + counted[k]].loss.noise / all;
+    }
+    qsort_r(order, (size_t)count, sizeof *order, larger_first, shares);
     return order;
 }
 

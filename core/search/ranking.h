@@ -10,8 +10,8 @@ double qs_robust_noise(const QsJudge *judge, const QsScore *scores);
 /* The same as an SQNR. */
 double qs_robust_sqnr_db(const QsJudge *judge, const QsScore *scores);
 
-/* The positions of these samples' scores, those with most noise in the headline's output first. The
- * caller frees it. */
+/* The positions of these samples' scores, first those that hold most of the headline's noise and
+ * of the task's loss. The caller frees it. */
 int *qs_noisiest_first(const QsJudge *judge, const QsScore *sample_scores, int count);
 
 /* The indices of the samples in that order, under a plan. The caller frees it. */

@@ -132,11 +132,16 @@ static QsKey mix_member(QsKey key, QsColumnType type, const void *member)
     return mix_bytes(key, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
 }
 
+static bool is_set(const QsSqlColumn *column, const void *member)
+{
+    return column->type == QS_COLUMN_BOOL ? *(const bool *)member : *(const double *)member != 0;
+}
+
 static int64_t checksum(const QsSqlTable *table, const char *row, int position)
 {
     QsKey key = qs_key_mix(0, position);
     for (const QsSqlColumn *column = table->columns; column->name; column++)
-        if (!column->shown_only && (!column->added || *(const bool *)(row + column->offset)))
+        if (!column->shown_only && (!column->added || is_set(column, row + column->offset)))
             key = mix_member(key, column->type, row + column->offset);
     return (int64_t)key;
 }

@@ -23,7 +23,7 @@ typedef struct {
     size_t offset;
     QsColumnType type;
     bool shown_only; /* derived for people's queries, and not loaded */
-    bool added;      /* a flag that older rows lack, so the checksum has it only when it is set */
+    bool added;      /* older rows lack it, so the checksum has it only when it is not 0 */
 } QsSqlColumn;
 
 // clang-format off
@@ -39,6 +39,10 @@ typedef struct {
 #define QS_ADDED_FLAG(Row, member, name)                                                           \
     {                                                                                              \
         name, offsetof(Row, member), QS_COLUMN_BOOL, .added = true                                 \
+    }
+#define QS_ADDED_REAL(Row, member, name)                                                           \
+    {                                                                                              \
+        name, offsetof(Row, member), QS_COLUMN_DOUBLE, .added = true                               \
     }
 #define QS_SHOWN_COLUMN(Row, member, name) QS_COLUMN_OF(Row, member, name, true)
 

@@ -80,7 +80,7 @@ def deep_with_heads(folder, heads):
 
 @pytest.mark.parametrize("heads", [1, 4])
 def test_estimates_are_marked_and_close_to_trials(qscope, heads):
-    files = deep_with_heads(qscope.folder, heads)
+    files = *deep_with_heads(qscope.folder, heads), "--task=sqnr"
     full = qscope.report(*files, "--db=:memory:", analysis="full")
     quick = qscope.report(*files, "--threads=1", analysis="quick")
     assert not any(row["impact"]["estimate"] for row in full["layers"] + leaders(quick))

@@ -19,9 +19,12 @@ ROWS = 64
 
 
 class Case:
-    """A model whose outputs are planted in its samples, so that only their rounding differs."""
+    """A model whose outputs are planted in its samples, so that only their rounding differs.
 
-    def __init__(self, qscope, samples, endings=None):
+    Each of the turns rotates them and back, which adds layers whose errors are independent.
+    """
+
+    def __init__(self, qscope, samples, endings=None, turns=0):
         self.qscope = qscope
         graph, outputs = Graph(), []
         for name, array in samples[0].items():
@@ -30,7 +33,13 @@ class Case:
                 outputs.append(name.removeprefix("raw_"))
                 identity = np.eye(array.shape[-1], dtype=np.float32)
                 ending = (endings or {}).get(outputs[-1])
-                made = graph.node("MatMul", name, identity, name=None if ending else outputs[-1])
+                made = name
+                for turn in range(turns):
+                    mix = np.linalg.qr(np.random.default_rng(turn).normal(size=identity.shape))[0]
+                    made = graph.node(
+                        "MatMul", graph.node("MatMul", made, floats(mix)), floats(mix.T)
+                    )
+                made = graph.node("MatMul", made, identity, name=None if ending else outputs[-1])
                 if ending:
                     graph.node(ending, made, name=outputs[-1])
         self.model = graph.save(qscope.folder / "model.onnx", *outputs)
@@ -529,3 +538,66 @@ def test_a_command_gives_the_agreement_for_gates_and_goals(qscope):
     assert qscope.report(model, calib, metric, "--set=*:precision=fp32")["agreement"] == 1
     qscope("tune", model, calib, metric, "--min-agreement=1", "-o", "tuned.json")
     assert qscope.report(model, calib, metric, "--config=tuned.json")["agreement"] == 1
+
+
+def planted_boxes(pack):
+    def sample(random):
+        rows = pack(*candidates(random, 0.05))
+        return {"image": picture(random), **{k: floats(v[None]) for k, v in rows.items()}}
+
+    return sample
+
+
+def planted_logits(*shape, **others):
+    return lambda random: {**others, "raw_logits": floats(random.normal(0, 2, shape))}
+
+
+SHAPED = {
+    "ssd": (planted_boxes(pack_ssd), ["--task=detect:layout=ssd"]),
+    "yolov5": (planted_boxes(pack_v5), ["--task=detect:layout=yolov5"]),
+    "detr": (planted_boxes(pack_detr), ["--task=detect:layout=detr"]),
+    "classify": (planted_logits(8, 20), ["--task=classify"]),
+    "slice": (planted_logits(8, 20), ["--task=classify", "--judge=logits[2:,3:9]"]),
+    "softmax": (planted_logits(8, 20), ["--task=classify", "--postprocess=post.onnx"]),
+    "ctc": (planted_logits(1, 16, 12), ["--task=ctc"]),
+    "tokens": (planted_logits(1, 12, 70, attention_mask=padding(3)), ["--task=tokens"]),
+    "embed": (planted_logits(1, 12, 64, attention_mask=padding(3)), ["--task=embed"]),
+    "classes": (planted_logits(1, 4, 16, 16), ["--task=segment"]),
+    "masks": (planted_logits(1, 4, 16, 16), ["--task=segment:threshold=1"]),
+}
+
+
+@pytest.mark.parametrize("name", SHAPED)
+def test_gradients_estimate_the_loss_that_trials_measure(qscope, random, name):
+    make, options = SHAPED[name]
+    # Copies, so that the few samples of the estimate stand for all.
+    case = Case(qscope, [make(random)] * 8, turns=30)
+    graph = Graph()
+    graph.input("logits", (8, 20))
+    graph.node("Softmax", "logits", name="shares")
+    graph.save(qscope.folder / "post.onnx")
+    quick, full = (
+        [row["impact"] for row in case.report(*options, "--db=:memory:", analysis=x)["layers"]]
+        for x in ("quick", "full")
+    )
+    pairs = [(a, b) for a, b in zip(quick, full, strict=True) if a["estimate"]]
+    assert len(pairs) > 30
+    estimated, measured = (sum(pair[i]["task_loss"] for pair in pairs) for i in (0, 1))
+    assert abs(10 * np.log10(estimated / measured)) < 1
+
+
+def test_a_detector_is_diagnosed_by_its_boxes_though_its_sqnr_is_high(qscope, shared):
+    recipe = "--color=rgb", "--resize=stretch", "--pixel-scale=1", "--mean=127", "--std=128"
+    files = (
+        shared / "zoo/ultraface_rfb/model.onnx",
+        shared / "images/photos",
+        "--samples=32",
+        *recipe,
+    )
+    report = qscope.report(*files, analysis="quick")
+    first, last = report["findings"][0], report["findings"][-1]
+    assert report["sqnr_db"] > 30
+    assert report["agreement"] == first["agreement_before"] < last["agreement_after"]
+    fixes = [word for finding in report["findings"] for word in finding["fix"]]
+    assert qscope.report(*files, *fixes)["agreement"] == last["agreement_after"]
+    assert qscope.report(*files, analysis="quick")["findings"] == report["findings"]

@@ -101,8 +101,7 @@ static int compare_rows(const void *first, const void *second, void *user)
     const int *rows = result->plan->model->rows;
     const QsLayerResult *a = &result->layers[rows[*(const int *)first]];
     const QsLayerResult *b = &result->layers[rows[*(const int *)second]];
-    double lead =
-        l2_or_zero(b->impact_samples, b->impact) - l2_or_zero(a->impact_samples, a->impact);
+    double lead = qs_ranked_impact(b) - qs_ranked_impact(a);
     if (lead == 0)
         lead = l2_or_zero(b->samples, b->own) - l2_or_zero(a->samples, a->own);
     return (lead > 0) - (lead < 0);

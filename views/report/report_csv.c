@@ -37,7 +37,7 @@ char *qs_report_csv(const QsReport *report)
         "impact_samples,impact_l2,impact_sqnr_db,stray_l2,stray_sqnr_db,overflows,clipped_share");
     for (QsErrorSource source = 0; source < QS_SOURCE_COUNT; source++)
         g_string_append_printf(text, ",%s_share", qs_error_source_name(source));
-    g_string_append(text, ",impact_is_estimate");
+    g_string_append(text, ",impact_is_estimate,impact_task_loss");
     for (int row = 0; row < plan->model->row_count; row++) {
         int layer = plan->model->rows[row];
         const QsLayerResult *figures = &report->result->layers[layer];
@@ -58,6 +58,8 @@ char *qs_report_csv(const QsReport *report)
         for (QsErrorSource source = 0; source < QS_SOURCE_COUNT; source++)
             add_number(text, figures->has_split ? figures->split[source] : NAN);
         add_number(text, figures->impact_samples > 0 ? (double)figures->impact_is_estimate : NAN);
+        QsLoss task = figures->task_impact;
+        add_number(text, task.signal > 0 ? task.noise / task.signal : NAN);
     }
     return g_string_free(g_string_append_c(text, '\n'), false);
 }

@@ -119,6 +119,10 @@ void qs_json_findings(cJSON *parent, const QsResult *result)
         qs_json_strings(object, "fix", finding->fix);
         qs_json_number(object, "sqnr_db_before", finding->sqnr_db_before);
         qs_json_number(object, "sqnr_db_after", finding->sqnr_db_after);
+        if (qs_finding_has_agreement(finding)) {
+            qs_json_number(object, "agreement_before", finding->agreement_before);
+            qs_json_number(object, "agreement_after", finding->agreement_after);
+        }
         qs_json_integer(object, "samples", finding->samples);
         qs_json_number(object, "int8_mac_share_after", finding->int8_mac_share);
     }

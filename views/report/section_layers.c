@@ -22,7 +22,14 @@ void qs_sheet_l2(QsSheet *table, bool known, QsLoss loss)
 /* The columns that only some results have. */
 typedef struct {
     bool impact, estimates, split, stray, overflows, settings;
+    double task_loss; /* the sum of all layers' */
 } Columns;
+
+static double task_loss_of(const QsLayerResult *figures)
+{
+    QsLoss loss = figures->task_impact;
+    return loss.signal > 0 ? loss.noise / loss.signal : 0;
+}
 
 static Columns columns_for(const QsResult *result, const GArray *rows)
 {
@@ -35,6 +42,8 @@ static Columns columns_for(const QsResult *result, const GArray *rows)
         columns.stray |= figures->has_stray;
         columns.overflows |= figures->overflows > 0;
     }
+    for (int layer = 0; layer < result->plan->model->layer_count; layer++)
+        columns.task_loss += task_loss_of(&result->layers[layer]);
     return columns;
 }
 
@@ -57,6 +66,9 @@ static void add_row(QsSheet *table, const QsResult *result, int row, const Colum
     g_autofree char *precision = g_strconcat(qs_precision_name(plan->layers[layer].precision),
                                              plan->layers[layer].fallback ? "*" : "", NULL);
     qs_sheet_text(table, precision);
+    if (columns->task_loss > 0)
+        qs_sheet_percent(
+            table, figures->impact_samples > 0 ? task_loss_of(figures) / columns->task_loss : NAN);
     if (columns->impact) {
         qs_sheet_l2(table, figures->impact_samples > 0, figures->impact);
         g_autofree char *estimate = g_strdup_printf("est. %d", figures->impact_samples);
@@ -84,11 +96,14 @@ static void add_row(QsSheet *table, const QsResult *result, int row, const Colum
 static void add_table(QsDocument *document, const QsResult *result, const GArray *rows,
                       const Columns *columns)
 {
-    g_autofree char *titles = g_strconcat(
-        ">#|~layer|<op|<prec", columns->impact ? "|#impact|>n|>own" : "|#own", "|>total",
-        columns->stray ? "|>stray" : "", columns->overflows ? "|>overflows" : "",
-        columns->split ? "|<own error from" : "", columns->settings ? "|>clipped|<settings" : "",
-        NULL);
+    g_autofree char *titles = g_strconcat(">#|~layer|<op|<prec",
+                                          columns->task_loss > 0 ? "|#task|>impact|>n|>own"
+                                          : columns->impact      ? "|#impact|>n|>own"
+                                                                 : "|#own",
+                                          "|>total", columns->stray ? "|>stray" : "",
+                                          columns->overflows ? "|>overflows" : "",
+                                          columns->split ? "|<own error from" : "",
+                                          columns->settings ? "|>clipped|<settings" : "", NULL);
     QsSheet *table = qs_document_table(document, titles);
     for (guint index = 0; index < rows->len; index++)
         add_row(table, result, g_array_index(rows, int, index), columns);
@@ -104,10 +119,12 @@ void qs_section_worst_layers(QsDocument *document, const QsResult *result, int m
         return;
     g_array_set_size(rows, MIN(rows->len, (guint)most));
     Columns columns = columns_for(result, rows);
-    qs_document_add(document, QS_PART_HEADING, "Worst layers (%s)",
-                    columns.impact
-                        ? "impact: the output's error with only this layer quantized, on n samples"
-                        : "by own error; --analysis quick measures which of them matter");
+    qs_document_add(
+        document, QS_PART_HEADING, "Worst layers (%s)",
+        columns.task_loss > 0
+            ? "quantized alone, on n samples: its share of the task's loss, and the output's error"
+        : columns.impact ? "impact: the output's error with only this layer quantized, on n samples"
+                         : "by own error; --analysis quick measures which of them matter");
     add_table(document, result, rows, &columns);
 }
 

@@ -20,7 +20,7 @@ static void add_headline(QsDocument *document, const QsResult *result)
     const QsModel *model = result->plan->model;
     g_autoptr(GString) line = g_string_new(NULL);
     /* A high SQNR must not read as reassurance where more than one answer in a hundred differs. */
-    bool misleads = result->sqnr_db >= 30 && qs_result_agreement(result) < 0.99;
+    bool misleads = result->sqnr_db >= 30 && qs_result_agreement(result) < QS_GOOD_AGREEMENT;
     g_string_printf(line, "%s: ", misleads ? "In the numbers" : grade(result->sqnr_db));
     if (result->worst_part != QS_NONE)
         g_string_append_printf(
@@ -120,8 +120,12 @@ static void add_finding(QsDocument *document, const QsResult *result, int index,
     if (!*finding->fix)
         return;
     g_autoptr(GString) effect = g_string_new(NULL);
-    g_string_printf(effect, "%s -> %s dB", qs_figure_db(finding->sqnr_db_before).text,
-                    qs_figure_db(finding->sqnr_db_after).text);
+    if (qs_finding_has_agreement(finding))
+        g_string_printf(effect, "agreement %s -> %s, ",
+                        qs_figure_agreement(finding->agreement_before).text,
+                        qs_figure_agreement(finding->agreement_after).text);
+    g_string_append_printf(effect, "%s -> %s dB", qs_figure_db(finding->sqnr_db_before).text,
+                           qs_figure_db(finding->sqnr_db_after).text);
     if (finding->samples != result->samples)
         g_string_append_printf(effect, " on %d sample%s", finding->samples,
                                qs_text_plural(finding->samples));

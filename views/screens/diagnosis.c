@@ -9,6 +9,10 @@
 char *qs_findings_gain(const QsFinding *first, const QsFinding *last, bool stale)
 {
     const char *mark = qs_stale_mark(stale);
+    if (qs_finding_has_agreement(first) && first->agreement_before < last->agreement_after)
+        return g_strdup_printf("agreement %s%s → %s%s", mark,
+                               qs_figure_agreement(first->agreement_before).text, mark,
+                               qs_figure_agreement(last->agreement_after).text);
     return g_strdup_printf("output L2 %s%s → %s%s", mark,
                            qs_figure_percent(qs_l2_of_db(first->sqnr_db_before)).text, mark,
                            qs_figure_percent(qs_l2_of_db(last->sqnr_db_after)).text);

@@ -69,6 +69,20 @@ static bool accumulate(const QsTask *task, const QsOutputPair *pair, QsScore *sc
     return true;
 }
 
+static void probe(const QsTask *task, const QsOutputPair *pair, QsKey *random,
+                  QsTensor *const *probes)
+{
+    for (int i = 0; i < task->output_count; i++) {
+        if (axis_of(task, i) == QS_NONE)
+            continue;
+        QsChannels classes = qs_channels_of(pair->expected[i], axis_of(task, i));
+        for (int64_t at = 0; classes.inner == 1 && at < probes[i]->count; at += classes.count)
+            qs_divergence_probe(qs_floats(pair->expected[i]) + at, classes.count,
+                                qs_output_holds_shares(&task->outputs[i]), random,
+                                (float *)probes[i]->data + at);
+    }
+}
+
 static const QsScore *head_at(const QsScore *scores, int output)
 {
     return scores + QS_SCORE_MISSED + (ptrdiff_t)PER_HEAD * output;
@@ -126,6 +140,7 @@ const QsMetric qs_metric_classify = {
     .state_size = sizeof(bool),
     .applies = applies,
     .accumulate = accumulate,
+    .probe = probe,
     .value = value,
     .interval = interval,
     .describe = describe,

@@ -190,6 +190,18 @@ static bool accumulate(const QsTask *task, const QsOutputPair *pair, QsScore *sc
     return true;
 }
 
+static void probe(const QsTask *task, const QsOutputPair *pair, QsKey *random,
+                  QsTensor *const *probes)
+{
+    const Transcriber *state = task->state;
+    const QsTensor *expected = pair->expected[state->output];
+    for (int64_t at = 0; count_items(state, expected) > 0 && at < expected->count;
+         at += state->classes)
+        qs_divergence_probe(qs_floats(expected) + at, state->classes,
+                            qs_output_holds_shares(&task->outputs[state->output]), random,
+                            (float *)probes[state->output]->data + at);
+}
+
 static void describe(G_GNUC_UNUSED const QsTask *task, const QsScore *scores, QsTaskResult *result)
 {
     QsLoss edits = scores[QS_SCORE_MISSED].loss, changed = scores[CHANGED].loss;
@@ -239,6 +251,7 @@ const QsMetric qs_metric_ctc = {
     .score_count = SCORE_COUNT,
     .applies = applies,
     .accumulate = accumulate,
+    .probe = probe,
     .value = qs_kept_value,
     .interval = qs_kept_count_interval,
     .describe = describe,

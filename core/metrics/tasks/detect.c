@@ -107,6 +107,34 @@ static bool accumulate(const QsTask *task, const QsOutputPair *pair, QsScore *sc
     return true;
 }
 
+static void probe(const QsTask *task, const QsOutputPair *pair, QsKey *random,
+                  QsTensor *const *probes)
+{
+    const QsBoxLayout *layout = task->state;
+    g_autofree float *scores = g_new0(float, layout->classes);
+    g_autofree float *of_scores = g_new0(float, layout->classes);
+    for (int64_t item = 0; item < qs_box_items(layout, pair->expected); item++) {
+        QsBoxRows rows = qs_box_rows(layout, pair->expected, item);
+        for (int64_t row = 0; row < rows.count; row++) {
+            float best = qs_box_scores(&rows, row, scores);
+            if (best < layout->least_score / 10)
+                continue;
+            for (int i = 0; i < layout->classes; i++)
+                of_scores[i] =
+                    qs_random_sign(random) * (float)sqrt(relevance(scores[i], layout->least_score));
+            QsBox box = qs_box_at(&rows, row), of_edges = {0};
+            if (qs_box_area(&box) > 0) {
+                float weight = (float)sqrt(relevance(best, layout->least_score)) * best;
+                of_edges.left = qs_random_sign(random) * weight / (box.right - box.left);
+                of_edges.right = qs_random_sign(random) * weight / (box.right - box.left);
+                of_edges.top = qs_random_sign(random) * weight / (box.bottom - box.top);
+                of_edges.bottom = qs_random_sign(random) * weight / (box.bottom - box.top);
+            }
+            qs_box_backward(&rows, row, scores, of_scores, of_edges, probes);
+        }
+    }
+}
+
 /* A box that both runs find is in the F1's sum twice, but is one piece of evidence. */
 static QsInterval interval(G_GNUC_UNUSED const QsTask *task, const QsScore *scores)
 {
@@ -225,6 +253,7 @@ const QsMetric qs_metric_detect = {
     .bears_other_lengths = true,
     .applies = applies,
     .accumulate = accumulate,
+    .probe = probe,
     .value = qs_kept_value,
     .interval = interval,
     .describe = describe,

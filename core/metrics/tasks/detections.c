@@ -101,6 +101,49 @@ float qs_box_scores(const QsBoxRows *rows, int64_t row, float *scores)
     return best;
 }
 
+void qs_box_backward(const QsBoxRows *rows, int64_t row, const float *scores,
+                     const float *of_scores, QsBox of_edges, QsTensor *const *gradients)
+{
+    const QsBoxLayout *layout = rows->layout;
+    QsBoxRows into = *rows;
+    into.outputs = gradients;
+    int64_t step;
+    float *at = (float *)fields_at(&into, &layout->box, row, &step);
+    int64_t x = layout->is_y_first ? step : 0, y = step - x;
+    if (layout->is_centred)
+        of_edges = (QsBox){.left = of_edges.left + of_edges.right,
+                           .top = of_edges.top + of_edges.bottom,
+                           .right = (of_edges.right - of_edges.left) / 2,
+                           .bottom = (of_edges.bottom - of_edges.top) / 2};
+    at[x] += of_edges.left * layout->x_scale;
+    at[y] += of_edges.top * layout->y_scale;
+    at[x + 2 * step] += of_edges.right * layout->x_scale;
+    at[y + 2 * step] += of_edges.bottom * layout->y_scale;
+
+    float factor = 1, along = 0;
+    for (int i = 0; i < layout->classes; i++)
+        along += of_scores[i] * scores[i];
+    if (layout->objectness.output != QS_NONE) {
+        factor = field_at(rows, &layout->objectness, row);
+        *(float *)fields_at(&into, &layout->objectness, row, &step) += along / factor;
+    }
+    at = (float *)fields_at(&into, &layout->scores, row, &step);
+    for (int i = 0; i < layout->classes; i++)
+        at[i * step] += of_scores[i] * (layout->form == QS_SCORES_AS_GIVEN ? factor
+                                        : layout->form == QS_SCORES_SIGMOID
+                                            ? scores[i] * (1 - scores[i] / factor)
+                                            : scores[i]);
+    if (layout->form != QS_SCORES_SOFTMAX)
+        return;
+    /* Every logit, the background's too, lowers all the scores by its own probability. */
+    const float *all = fields_at(rows, &layout->scores, row, &step) - layout->scores.first * step;
+    float peak = all[qs_argmax(all, layout->scores.width, step) * step], sum = 0;
+    for (int64_t i = 0; i < layout->scores.width; i++)
+        sum += expf(all[i * step] - peak);
+    for (int64_t i = 0; i < layout->scores.width; i++)
+        at[(i - layout->scores.first) * step] -= along * expf(all[i * step] - peak) / sum;
+}
+
 double qs_box_area(const QsBox *box)
 {
     return ((double)box->right - box->left) * ((double)box->bottom - box->top);

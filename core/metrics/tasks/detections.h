@@ -45,6 +45,10 @@ QsBoxRows qs_box_rows(const QsBoxLayout *layout, QsTensor *const *outputs, int64
 QsBox qs_box_at(const QsBoxRows *rows, int64_t row);
 /* Fills one probability per class, and returns the largest. */
 float qs_box_scores(const QsBoxRows *rows, int64_t row, float *scores);
+/* The reverse of those two. It takes a gradient of the row's scores and edges back to the outputs,
+ * and adds it to tensors that are shaped like them. */
+void qs_box_backward(const QsBoxRows *rows, int64_t row, const float *scores,
+                     const float *of_scores, QsBox of_edges, QsTensor *const *gradients);
 
 /* Of QsBox, best first: at most so many of those that score at least this. */
 GArray *qs_boxes_decode(const QsBoxRows *rows, float least_score, bool suppresses, guint most);

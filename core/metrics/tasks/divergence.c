@@ -25,18 +25,29 @@ static double divergence_term(double p, double q)
     return p == q ? 0 : p * log(p / q) - p + q;
 }
 
+int64_t qs_runner_up(const float *scores, int64_t count, int64_t stride, int64_t top)
+{
+    int64_t second = top == 0 && count > 1;
+    for (int64_t i = 0; i < count; i++)
+        second = i != top && scores[i * stride] > scores[second * stride] ? i : second;
+    return second;
+}
+
 /* KL all but vanishes where a model is sure, and would leave a search to go by its few unsure
  * samples. The change in the lead of the top class, as a share of that lead, still tells there. At
  * a tie this is a tenth of twice the KL. */
+static double lead_weight(double lead)
+{
+    return 0.1 / (4 + lead * lead);
+}
+
 static double lead_error(const float *expected, const float *actual, int64_t count, int64_t stride,
                          int64_t top)
 {
-    int64_t second = top == 0 && count > 1 ? stride : 0;
-    for (int64_t i = 0; i < count * stride; i += stride)
-        second = i != top * stride && expected[i] > expected[second] ? i : second;
+    int64_t second = qs_runner_up(expected, count, stride, top) * stride;
     double lead = (double)expected[top * stride] - expected[second];
     double change = (double)actual[top * stride] - actual[second] - lead;
-    return isfinite(change) ? 0.1 * change * change / (4 + lead * lead) : 0;
+    return isfinite(change) ? lead_weight(lead) * change * change : 0;
 }
 
 QsDivergence qs_divergence(const float *expected, const float *actual, int64_t count,
@@ -72,4 +83,30 @@ QsDivergence qs_divergence(const float *expected, const float *actual, int64_t c
     found.kl = isfinite(kl) ? fmax(kl, 0) : -log(LEAST_SHARE);
     found.loss = 2 * found.kl + lead_error(expected, actual, count, stride, found.expected_top);
     return found;
+}
+
+/* Twice the KL is, to second order, the variance of the logits' errors under fp32's probabilities.
+ */
+void qs_divergence_probe(const float *expected, int64_t count, bool are_shares, QsKey *random,
+                         float *probe)
+{
+    if (are_shares) {
+        for (int64_t i = 0; i < count; i++)
+            probe[i] = qs_random_sign(random) / sqrtf(fmaxf(expected[i], 0) + (float)SMOOTHING);
+        return;
+    }
+    int64_t top = qs_argmax(expected, count, 1), second = qs_runner_up(expected, count, 1, top);
+    double sum = 0, mean = 0;
+    for (int64_t i = 0; i < count; i++)
+        if (expected[i] - expected[top] >= NEGLIGIBLE_LOGIT) {
+            probe[i] = qs_random_sign(random) * expf((expected[i] - expected[top]) / 2);
+            sum += probe[i] * probe[i];
+            mean += probe[i];
+        }
+    for (int64_t i = 0; sum > 0 && i < count; i++)
+        probe[i] = (float)((probe[i] - probe[i] * probe[i] * mean / sum) / sqrt(sum));
+    float lead =
+        qs_random_sign(random) * (float)sqrt(lead_weight(expected[top] - expected[second]));
+    probe[top] += lead;
+    probe[second] -= lead;
 }

@@ -77,28 +77,37 @@ static int64_t count_items(const Embedding *state, const QsTensor *output)
     return output->count ? output->count / count_tokens(output) / state->width : 0;
 }
 
-/* A vector of length 1, or of zeros. The caller frees it. */
-static float *pool(const Embedding *state, const QsOutputPair *pair, const QsTensor *output,
-                   int64_t item)
+/* Per token of an item: whether it goes into the embedding. The caller frees them. */
+static bool *pooled_tokens(const Embedding *state, const QsOutputPair *pair, const QsTensor *output,
+                           int64_t item)
 {
-    int64_t tokens = count_tokens(output), width = state->width, kept = 0, place = 0;
+    int64_t tokens = count_tokens(output), kept = 0, place = 0;
     const QsTensor *mask = state->mask == QS_NONE ? NULL : pair->inputs[state->mask];
-    const float *weights = mask && output->shape.rank == 3 && mask->count * width == output->count
-                               ? qs_floats(mask) + item * tokens
-                               : NULL;
+    bool has_mask = mask && output->shape.rank == 3 && mask->count * state->width == output->count;
+    bool *pooled = g_new(bool, tokens);
     for (int64_t token = 0; token < tokens; token++)
-        kept += !weights || weights[token] != 0;
+        kept += pooled[token] = !has_mask || qs_floats(mask)[item * tokens + token] != 0;
     int64_t chosen = state->token < 0 ? kept + state->token : state->token;
+    for (int64_t token = 0; state->at_token && token < tokens; token++)
+        pooled[token] = pooled[token] && place++ == chosen;
+    return pooled;
+}
+
+/* A vector of length 1, or of zeros. The caller frees it. length, unless NULL, gets what it had. */
+static float *pool(const Embedding *state, const QsOutputPair *pair, const QsTensor *output,
+                   int64_t item, double *length)
+{
+    int64_t tokens = count_tokens(output), width = state->width;
+    g_autofree bool *pooled = pooled_tokens(state, pair, output, item);
     float *sum = g_new0(float, width);
-    for (int64_t token = 0; token < tokens; token++) {
-        if ((weights && weights[token] == 0) || (state->at_token && place++ != chosen))
-            continue;
-        for (int64_t i = 0; i < width; i++)
+    for (int64_t token = 0; token < tokens; token++)
+        for (int64_t i = 0; pooled[token] && i < width; i++)
             sum[i] += qs_floats(output)[(item * tokens + token) * width + i];
-    }
-    double length = sqrt(dot(sum, sum, width));
+    double norm = sqrt(dot(sum, sum, width));
     for (int64_t i = 0; i < width; i++)
-        sum[i] = length > 0 && isfinite(length) ? (float)(sum[i] / length) : 0;
+        sum[i] = norm > 0 && isfinite(norm) ? (float)(sum[i] / norm) : 0;
+    if (length)
+        *length = norm;
     return sum;
 }
 
@@ -107,8 +116,8 @@ static bool accumulate(const QsTask *task, const QsOutputPair *pair, QsScore *sc
 {
     const Embedding *state = task->state;
     for (int64_t item = 0; item < count_items(state, pair->expected[state->output]); item++) {
-        g_autofree float *wanted = pool(state, pair, pair->expected[state->output], item);
-        g_autofree float *got = pool(state, pair, pair->actual[state->output], item);
+        g_autofree float *wanted = pool(state, pair, pair->expected[state->output], item, NULL);
+        g_autofree float *got = pool(state, pair, pair->actual[state->output], item, NULL);
         if (dot(wanted, wanted, state->width) == 0)
             continue;
         /* Twice one less the cosine, which this way keeps its digits near 1. */
@@ -119,6 +128,28 @@ static bool accumulate(const QsTask *task, const QsOutputPair *pair, QsScore *sc
         qs_tally(&scores[QS_SCORE_MISSED], distance / 2, 1);
     }
     return true;
+}
+
+/* Only the part of an error that is across the embedding turns it. */
+static void probe(const QsTask *task, const QsOutputPair *pair, QsKey *random,
+                  QsTensor *const *probes)
+{
+    const Embedding *state = task->state;
+    const QsTensor *expected = pair->expected[state->output];
+    int64_t tokens = count_tokens(expected), width = state->width;
+    g_autofree float *signs = g_new(float, width);
+    for (int64_t item = 0; item < count_items(state, expected); item++) {
+        double length;
+        g_autofree float *unit = pool(state, pair, expected, item, &length);
+        g_autofree bool *pooled = pooled_tokens(state, pair, expected, item);
+        for (int64_t i = 0; i < width; i++)
+            signs[i] = qs_random_sign(random);
+        double along = dot(signs, unit, width);
+        float *rows = (float *)probes[state->output]->data + item * tokens * width;
+        for (int64_t token = 0; length > 0 && token < tokens; token++)
+            for (int64_t i = 0; pooled[token] && i < width; i++)
+                rows[token * width + i] = (float)((signs[i] - along * unit[i]) / length);
+    }
 }
 
 static void describe(G_GNUC_UNUSED const QsTask *task, const QsScore *scores, QsTaskResult *result)
@@ -146,7 +177,8 @@ static bool add_to_gallery(const QsTask *task, void *set, const QsOutputPair *pa
         for (int run = 0; run < 2; run++) {
             float **place = &((Gallery *)set)->runs[run][index * room + item];
             g_free(*place);
-            *place = pool(state, pair, (run ? pair->actual : pair->expected)[state->output], item);
+            *place =
+                pool(state, pair, (run ? pair->actual : pair->expected)[state->output], item, NULL);
         }
     return true;
 }
@@ -199,6 +231,7 @@ const QsMetric qs_metric_embed = {
     .reads_inputs = true,
     .applies = applies,
     .accumulate = accumulate,
+    .probe = probe,
     .value = qs_kept_value,
     .interval = qs_kept_mean_interval,
     .describe = describe,

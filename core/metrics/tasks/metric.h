@@ -72,6 +72,11 @@ struct QsMetric {
                                   GError **error);
     bool (*decode)(const QsTask *task, QsTensor *const *outputs, int64_t item, QsAnswer *answer,
                    GError **error);
+    /* Fills zeroed tensors, shaped like pair->expected, with random signs times the square root of
+     * the loss's curvature at fp32's outputs. Their dot product with a small error of the outputs
+     * then has that error's loss as its mean square. pair->actual is NULL. */
+    void (*probe)(const QsTask *task, const QsOutputPair *pair, QsKey *random,
+                  QsTensor *const *probes);
     QsSetMeasure set;
 };
 
@@ -101,6 +106,13 @@ static inline const float *qs_floats(const QsTensor *tensor)
 static inline int64_t qs_length_from_end(const QsTensor *tensor, int axis)
 {
     return axis <= tensor->shape.rank ? tensor->shape.dims[tensor->shape.rank - axis] : 1;
+}
+
+/* 1 or -1. */
+static inline float qs_random_sign(QsKey *random)
+{
+    *random = qs_key_mix(*random, 0);
+    return *random >> 63 ? 1 : -1;
 }
 
 /* The first of the largest. */

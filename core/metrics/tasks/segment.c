@@ -191,6 +191,36 @@ static bool accumulate(const QsTask *task, const QsOutputPair *pair, QsScore *sc
     return !pair->truth || shape.items == 0 || compare_truth(state, pair, shape, scores, error);
 }
 
+/* Of share_of. */
+static float slope_of(const Segmentation *state, float score)
+{
+    double share = share_of(state, score);
+    return state->are_shares ? 1 : (float)(share * (1 - share));
+}
+
+static void probe(const QsTask *task, const QsOutputPair *pair, QsKey *random,
+                  QsTensor *const *probes)
+{
+    const Segmentation *state = task->state;
+    MaskShape shape = shape_of(state, pair->expected[state->output]);
+    for (int64_t pixel = 0, step = shape.class_step; pixel < shape.items * shape.pixels; pixel++) {
+        int64_t at = pixel / shape.pixels * shape.pixels * state->classes +
+                     pixel % shape.pixels * shape.pixel_step;
+        const float *scores = qs_floats(pair->expected[state->output]) + at;
+        float *signs = (float *)probes[state->output]->data + at;
+        if (state->by_threshold) {
+            for (int64_t i = 0; i < state->classes * step; i += step)
+                signs[i] = qs_random_sign(random) * slope_of(state, scores[i]);
+            continue;
+        }
+        int64_t top = qs_argmax(scores, state->classes, step);
+        int64_t rival = qs_runner_up(scores, state->classes, step, top) * step;
+        signs[top * step] = qs_random_sign(random) *
+                            slope_of(state, state->threshold + scores[top * step] - scores[rival]);
+        signs[rival] = -signs[top * step];
+    }
+}
+
 /* Over the classes that either mask has. */
 static double mean_of(const QsTask *task, const QsScore *scores, int which,
                       double (*figure)(const QsScore *score))
@@ -271,6 +301,7 @@ const QsMetric qs_metric_segment = {
     .state_size = sizeof(Segmentation),
     .applies = applies,
     .accumulate = accumulate,
+    .probe = probe,
     .value = value,
     .interval = interval,
     .describe = describe,

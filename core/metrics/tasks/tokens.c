@@ -90,6 +90,19 @@ static bool is_real(const Sequences *text, int64_t place)
            !(text->ids && text->ids[place] == text->pad);
 }
 
+static Sequences sequences_of(const Language *state, const QsOutputPair *pair, int64_t places)
+{
+    Sequences text = {.length = qs_length_from_end(pair->expected[state->output], 2),
+                      .pad = state->pad};
+    if (state->ids != QS_NONE && pair->inputs[state->ids]->count == places)
+        text.ids = qs_floats(pair->inputs[state->ids]);
+    const QsTensor *mask = state->mask == QS_NONE ? NULL : pair->inputs[state->mask];
+    if (mask && qs_length_from_end(mask, 1) >= text.length &&
+        mask->count == places / text.length * qs_length_from_end(mask, 1))
+        text.mask = mask;
+    return text;
+}
+
 static bool accumulate(const QsTask *task, const QsOutputPair *pair, QsScore *scores,
                        G_GNUC_UNUSED GError **error)
 {
@@ -98,13 +111,7 @@ static bool accumulate(const QsTask *task, const QsOutputPair *pair, QsScore *sc
     if (expected->count == 0)
         return true;
     int64_t width = qs_length_from_end(expected, 1), places = expected->count / width;
-    Sequences text = {.length = qs_length_from_end(expected, 2), .pad = state->pad};
-    if (state->ids != QS_NONE && pair->inputs[state->ids]->count == places)
-        text.ids = qs_floats(pair->inputs[state->ids]);
-    const QsTensor *mask = state->mask == QS_NONE ? NULL : pair->inputs[state->mask];
-    if (mask && qs_length_from_end(mask, 1) >= text.length &&
-        mask->count == places / text.length * qs_length_from_end(mask, 1))
-        text.mask = mask;
+    Sequences text = sequences_of(state, pair, places);
     bool are_shares = qs_output_holds_shares(&task->outputs[state->output]);
     for (int64_t place = 0; place < places; place++) {
         if (!is_real(&text, place))
@@ -126,6 +133,22 @@ static bool accumulate(const QsTask *task, const QsOutputPair *pair, QsScore *sc
         qs_tally(&scores[QUANTIZED_SURPRISE], isfinite(surprise) ? surprise : found.kl, 1);
     }
     return true;
+}
+
+static void probe(const QsTask *task, const QsOutputPair *pair, QsKey *random,
+                  QsTensor *const *probes)
+{
+    const Language *state = task->state;
+    const QsTensor *expected = pair->expected[state->output];
+    if (expected->count == 0)
+        return;
+    int64_t width = qs_length_from_end(expected, 1), places = expected->count / width;
+    Sequences text = sequences_of(state, pair, places);
+    for (int64_t place = 0; place < places; place++)
+        if (is_real(&text, place))
+            qs_divergence_probe(qs_floats(expected) + place * width, width,
+                                qs_output_holds_shares(&task->outputs[state->output]), random,
+                                (float *)probes[state->output]->data + place * width);
 }
 
 static void describe(G_GNUC_UNUSED const QsTask *task, const QsScore *scores, QsTaskResult *result)
@@ -168,6 +191,7 @@ const QsMetric qs_metric_tokens = {
     .reads_inputs = true,
     .applies = applies,
     .accumulate = accumulate,
+    .probe = probe,
     .value = qs_kept_value,
     .interval = qs_kept_count_interval,
     .describe = describe,
