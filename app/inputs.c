@@ -62,7 +62,7 @@ QsInputs *qs_inputs_open(const QsStudyOptions *options, const QsConfig *config, 
         .sample_limit = options->sample_limit,
         .labels = options->evaluation ? NULL : classes,
         .threads = options->threads,
-        .sample_rate = options->sample_rate,
+        .sample_rate = config->sample_rate,
     };
     inputs->calibration =
         qs_steps_open(options->calibration, config->model, config->task.state, &wanted, error);
@@ -110,6 +110,7 @@ bool qs_inputs_suit(const QsInputs *inputs, const QsConfig *config)
 {
     const QsConfig *known = inputs->config;
     return qs_preprocess_equal(&known->preprocess, &config->preprocess) &&
+           known->sample_rate == config->sample_rate &&
            qs_task_choice_equal(&known->task, &config->task) &&
            g_strv_equal((const char **)known->shapes, (const char **)config->shapes) &&
            g_strv_equal((const char **)known->skipped, (const char **)config->skipped);

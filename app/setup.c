@@ -33,8 +33,6 @@ static bool read_study_options(const QsArguments *arguments, QsStudyOptions *opt
     return qs_read_count(arguments, QS_OPTION_SAMPLES, G_MAXINT, &options->sample_limit, error) &&
            qs_read_count(arguments, QS_OPTION_MIN_SAMPLES, G_MAXINT, &options->min_samples,
                          error) &&
-           qs_read_count(arguments, QS_OPTION_SAMPLE_RATE, QS_MAX_SAMPLE_RATE,
-                         &options->sample_rate, error) &&
            qs_read_count(arguments, QS_OPTION_THREADS, MOST_THREADS, &options->threads, error) &&
            qs_read_size(arguments, QS_OPTION_MEMORY, &options->memory, error);
 }
@@ -114,6 +112,9 @@ static bool edit_config(QsSetup *setup, GError **error)
         g_strfreev(config->shapes);
         config->shapes = g_strdupv(arguments->values[QS_OPTION_SHAPE]);
     }
+    if (!qs_read_count(arguments, QS_OPTION_SAMPLE_RATE, QS_MAX_SAMPLE_RATE, &config->sample_rate,
+                       error))
+        return false;
     if (arguments->values[QS_OPTION_TASK])
         qs_task_choice_name(&config->task, qs_arguments_text(arguments, QS_OPTION_TASK));
     if (arguments->values[QS_OPTION_JUDGE])

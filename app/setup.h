@@ -26,8 +26,7 @@ void qs_say_store_notes(QsStore *store);
 char **qs_setup_arguments(const QsSetup *setup, QsOptionSet options);
 /* The options that say what is measured, and with which config. */
 #define QS_SAMPLE_OPTIONS                                                                          \
-    (QS_ONE_OPTION(SAMPLES) | QS_OPTION_RANGE(EVAL, LABELS) | QS_ONE_OPTION(KERNELS) |             \
-     QS_ONE_OPTION(SAMPLE_RATE))
+    (QS_ONE_OPTION(SAMPLES) | QS_OPTION_RANGE(EVAL, LABELS) | QS_ONE_OPTION(KERNELS))
 #define QS_CONFIG_OPTIONS                                                                          \
     (QS_OPTION_RANGE(CONFIG, METRIC) | QS_ONE_OPTION(SKIP) | QS_OPTION_RANGE(SHAPE, STD))
 

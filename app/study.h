@@ -17,9 +17,8 @@ typedef struct {
     char **skipped;   /* --skip: these must exist, whereas a config's others need not; or NULL */
     int sample_limit; /* 0 for all */
     int min_samples;
-    int sample_rate; /* of audio, in Hz; 0 keeps the files' own */
-    int threads;     /* 0 for the cores that this process may use */
-    int64_t memory;  /* --memory in bytes, or QS_DEFAULT_MEMORY */
+    int threads;    /* 0 for the cores that this process may use */
+    int64_t memory; /* --memory in bytes, or QS_DEFAULT_MEMORY */
     bool native_kernels;
     bool interactive; /* keep activations between evaluations, and send partial results */
 } QsStudyOptions;

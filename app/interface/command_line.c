@@ -43,6 +43,9 @@ static void add_config(GStrvBuilder *words, QsStudy *study, const QsConfig *conf
         g_strv_builder_addv(words, (const char **)recipe);
     }
     add_each(words, "--shape", config->shapes);
+    g_autofree char *rate = g_strdup_printf("%d", config->sample_rate);
+    if (config->sample_rate)
+        g_strv_builder_add_many(words, "--sample-rate", rate, NULL);
     add_each(words, "--skip", config->skipped);
     add_lines(words, "--task", config->task.task);
     add_lines(words, "--judge", config->task.judged);

@@ -4,8 +4,6 @@
 #include "core/data/preprocess.h"
 #include "core/model/model.h"
 
-#define QS_MAX_SAMPLE_RATE 768000 /* in Hz; the highest that audio hardware offers */
-
 typedef struct {
     QsPreprocess preprocess;
     char **shapes;      /* "NAME=1x3x224x224"; NULL-terminated, or NULL */

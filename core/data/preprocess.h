@@ -3,6 +3,8 @@
 
 #include "core/base/error.h"
 
+#define QS_MAX_SAMPLE_RATE 768000 /* in Hz; the highest that audio hardware offers */
+
 typedef enum { QS_COLOR_AUTO, QS_COLOR_RGB, QS_COLOR_BGR, QS_COLOR_GRAY } QsColor;
 typedef enum { QS_RESIZE_STRETCH, QS_RESIZE_CROP, QS_RESIZE_LETTERBOX } QsResize;
 

@@ -73,11 +73,12 @@ static bool same_strings(char **a, char **b)
 
 bool qs_config_equal(const QsConfig *a, const QsConfig *b)
 {
-    bool same =
-        a->model->layer_count == b->model->layer_count && a->target == b->target &&
-        qs_preprocess_equal(&a->preprocess, &b->preprocess) && same_strings(a->shapes, b->shapes) &&
-        same_strings(a->skipped, b->skipped) && g_strcmp0(a->against, b->against) == 0 &&
-        qs_task_choice_equal(&a->task, &b->task) && qs_settings_equal(&a->defaults, &b->defaults);
+    bool same = a->model->layer_count == b->model->layer_count && a->target == b->target &&
+                qs_preprocess_equal(&a->preprocess, &b->preprocess) &&
+                same_strings(a->shapes, b->shapes) && same_strings(a->skipped, b->skipped) &&
+                g_strcmp0(a->against, b->against) == 0 && a->sample_rate == b->sample_rate &&
+                qs_task_choice_equal(&a->task, &b->task) &&
+                qs_settings_equal(&a->defaults, &b->defaults);
     for (int i = 0; same && i < a->model->layer_count; i++)
         same = qs_settings_equal(&a->layers[i], &b->layers[i]);
     return same;
@@ -102,6 +103,9 @@ char *qs_config_digest(const QsConfig *config)
         digest_entry(checksum, "shape", *shape);
     for (char **sample = config->skipped; *sample; sample++)
         digest_entry(checksum, "skip", *sample);
+    g_autofree char *rate = g_strdup_printf("%d", config->sample_rate);
+    if (config->sample_rate)
+        digest_entry(checksum, "sample_rate", rate);
     if (config->against)
         digest_entry(checksum, "against", config->against);
     if (config->task.task)

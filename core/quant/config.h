@@ -26,6 +26,7 @@ typedef struct {
     char **shapes;  /* as --shape takes them; NULL-terminated, never NULL */
     char **skipped; /* as --skip takes them; likewise */
     char *against;  /* the quantized model whose scales and weights untouched layers use, or NULL */
+    int sample_rate; /* of audio, in Hz; 0 keeps the files' own */
     QsTaskChoice task;
 
     /* What the selector "*" has set. Where neighbours disagree about a tensor that they share, the

@@ -154,6 +154,16 @@ static bool read_strings(char ***strings, const cJSON *array, GError **error)
     return true;
 }
 
+static bool read_sample_rate(QsConfig *config, const cJSON *item, GError **error)
+{
+    double rate = cJSON_GetNumberValue(item);
+    if (!(rate >= 1 && rate <= QS_MAX_SAMPLE_RATE && rate == item->valueint))
+        return qs_fail(error, QS_ERROR_INVALID, "it must be a whole number of Hz, up to %d",
+                       QS_MAX_SAMPLE_RATE);
+    config->sample_rate = item->valueint;
+    return true;
+}
+
 static bool read_shapes(QsConfig *config, const cJSON *item, GError **error)
 {
     return read_strings(&config->shapes, item, error);
@@ -222,7 +232,7 @@ static const struct {
     {"against", read_against}, {"defaults", read_defaults},
     {"layers", read_layers},   {"task", read_task},
     {"judge", read_judged},    {"postprocess", read_postprocess},
-    {"state", read_state},
+    {"state", read_state},     {"sample_rate", read_sample_rate},
 };
 
 /* The format comes first, since a later one may have keys that this version does not know. */

@@ -162,6 +162,8 @@ char *qs_config_to_json(const QsConfig *config, const QsPlan *plan)
         add_preprocess(root, &config->preprocess);
     if (config->shapes[0])
         add_strings(root, "shapes", config->shapes);
+    if (config->sample_rate)
+        cJSON_AddNumberToObject(root, "sample_rate", config->sample_rate);
     if (config->skipped[0])
         add_strings(root, "skip", config->skipped);
     if (config->against)

@@ -53,12 +53,12 @@ def test_export_refuses_a_speed_gate_that_it_would_not_check(qscope, two_heads):
     assert "--runtime" in qscope.refuses("export", *two_heads, "--min-speedup=9", "-o", "q.onnx")
 
 
-def test_the_printed_export_command_keeps_the_sample_rate(qscope):
+def test_a_config_keeps_the_sample_rate(qscope):
     graph = Graph()
     graph.dense(graph.input("x", (1, 400)), 400, 4, name="y")
     model = graph.save(qscope.folder / "model.onnx")
     with wave.open(str(qscope.folder / "noise.wav"), "wb") as file:
         file.setparams((1, 2, 48000, 0, "NONE", ""))
         file.writeframes(np.random.default_rng(0).integers(-9000, 9000, 14400, np.int16).tobytes())
-    printed = qscope("tune", model, "noise.wav", "--sample-rate=16000", "-o", "tuned.json").stdout
-    assert "--sample-rate 16000" in printed[printed.index("qscope export") :]
+    qscope("tune", model, "noise.wav", "--sample-rate=16000", "-o", "tuned.json")
+    assert qscope.report(model, "noise.wav", "--config=tuned.json")["samples"] == 14400 / 3 / 400
