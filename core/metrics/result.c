@@ -92,6 +92,15 @@ void qs_result_unref(QsResult *result)
         g_atomic_rc_box_release_full(result, clear_result);
 }
 
+QsFinding *qs_result_insert_finding(QsResult *result, int place, const QsFinding *finding)
+{
+    result->findings = g_renew(QsFinding, result->findings, result->finding_count + 1);
+    QsFinding *added = &result->findings[place];
+    memmove(added + 1, added, sizeof *added * (size_t)(result->finding_count++ - place));
+    *added = *finding;
+    return added;
+}
+
 void qs_result_add_note(QsResult *result, const char *format, ...)
 {
     guint count = g_strv_length(result->notes);

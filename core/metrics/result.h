@@ -132,6 +132,8 @@ QsResult *qs_result_ref(const QsResult *result);
 void qs_result_unref(QsResult *result);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsResult, qs_result_unref)
 
+/* Takes over what the finding holds, and returns where it now is: at this place in the list. */
+QsFinding *qs_result_insert_finding(QsResult *result, int place, const QsFinding *finding);
 void qs_result_add_note(QsResult *result, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* Of QsStatePair: the state under the result's config. The caller frees them. */

@@ -139,6 +139,7 @@ static bool activation_run(const QsCall *call, GError **error)
                                  .min_inputs = 1,                                                  \
                                  .max_inputs = 1,                                                  \
                                  .role = QS_ROLE_##op_role,                                        \
+                                 .mixed_axes = qs_mixes_nothing,                                   \
                                  .any_layout = true,                                               \
                                  .variant = FUNCTION_##onnx_name,                                  \
                                  .check = activation_check,                                        \

@@ -153,7 +153,7 @@ static bool check_broadcast(const QsGraph *graph G_GNUC_UNUSED, const QsNode *no
 #define ELEMENTWISE(text, types, fewest, most, ...)                                                \
     {                                                                                              \
         .name = (text), .min_inputs = (fewest), .max_inputs = (most), .input_types = (types),      \
-        .any_layout = true, .check = check_broadcast, __VA_ARGS__                                  \
+        .mixed_axes = qs_mixes_nothing, .any_layout = true, .check = check_broadcast, __VA_ARGS__  \
     }
 #define ARITHMETIC(text, fewest, most, kind, operation)                                            \
     ELEMENTWISE(text, "N", fewest, most, .role = (kind), .data_inputs = QS_ALL_INPUTS,             \

@@ -114,6 +114,17 @@ static QsProduct conv_product(const QsNode *node)
     };
 }
 
+/* A pointwise convolution mixes only the channels. */
+static uint32_t conv_axes(const QsGraph *graph, const QsNode *node, int rank)
+{
+    const QsTensor *weights = qs_node_constant(graph, node, 1);
+    bool is_pointwise = weights && weights->shape.rank == rank && rank > 2 &&
+                        weights->count == weights->shape.dims[0] * weights->shape.dims[1] &&
+                        !qs_window_lists_other_than(node, "strides", 1) &&
+                        !qs_window_lists_other_than(node, "pads", 0);
+    return is_pointwise ? 1U << 1 : UINT32_MAX << 1;
+}
+
 const QsOp qs_op_conv = {
     .name = "Conv",
     .min_inputs = 2,
@@ -122,6 +133,7 @@ const QsOp qs_op_conv = {
     .role = QS_ROLE_MULTIPLY,
     .data_inputs = 0x3,
     .product = conv_product,
+    .mixed_axes = conv_axes,
     .any_layout = true,
     .fuses_clamp = true,
     .check = qs_conv_check,

@@ -123,6 +123,15 @@ static QsProduct matrix_product(const QsNode *node)
     };
 }
 
+/* Rows are apart where all meet the same matrix, and the bias adds no axes. */
+static uint32_t matmul_axes(const QsGraph *graph, const QsNode *node, int rank)
+{
+    const QsTensor *weights = qs_node_constant(graph, node, 1);
+    bool by_rows = weights && weights->shape.rank == 2 && rank > 0 &&
+                   (!node->bias || node->bias->shape.rank <= rank);
+    return by_rows ? 1U << (rank - 1) : UINT32_MAX;
+}
+
 const QsOp qs_op_matmul = {
     .name = "MatMul",
     .min_inputs = 2,
@@ -130,6 +139,7 @@ const QsOp qs_op_matmul = {
     .role = QS_ROLE_MULTIPLY,
     .data_inputs = 0x3,
     .product = matrix_product,
+    .mixed_axes = matmul_axes,
     .any_layout = true,
     .fuses_clamp = true,
     .variant = MATMUL,

@@ -103,6 +103,18 @@ QsProduct qs_node_product(const QsNode *node)
                                                  : (QsProduct){.alpha = 1, .beta = 1};
 }
 
+uint32_t qs_mixes_nothing(G_GNUC_UNUSED const QsGraph *graph, G_GNUC_UNUSED const QsNode *node,
+                          G_GNUC_UNUSED int rank)
+{
+    return 0;
+}
+
+uint32_t qs_mixes_inner_axes(G_GNUC_UNUSED const QsGraph *graph, const QsNode *node, int rank)
+{
+    int64_t axis = qs_node_int(node, "axis", -1);
+    return UINT32_MAX << CLAMP(axis < 0 ? axis + rank : axis, 0, rank);
+}
+
 bool qs_product_has_window(QsProduct product)
 {
     return product.form == QS_PRODUCT_CONVOLUTION ||

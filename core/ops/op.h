@@ -83,6 +83,9 @@ typedef struct QsOp {
     uint32_t data_inputs;
 
     QsProduct (*product)(const QsNode *node); /* for a convolution or a matrix product */
+    /* Optional. Bit i: along axis i, of so many, it joins, moves or combines elements. Along the
+     * others, a slice of its data gives that slice of the result. */
+    uint32_t (*mixed_axes)(const QsGraph *graph, const QsNode *node, int rank);
 
     bool any_layout;  /* takes inputs in any memory order; otherwise they arrive row-major */
     bool fuses_clamp; /* applies call->clamp itself; otherwise qs_call_run does */
@@ -115,6 +118,11 @@ QsProduct qs_node_product(const QsNode *node);
 bool qs_product_has_window(QsProduct product);
 /* The output channels that weights of this shape give; 0 if they have too few axes. */
 int64_t qs_product_channels(QsProduct product, const QsShape *weights);
+
+/* For QsOp's mixed_axes: of an elementwise operator, and of one that works from its "axis"
+ * attribute inwards, by default along the last. */
+uint32_t qs_mixes_nothing(const QsGraph *graph, const QsNode *node, int rank);
+uint32_t qs_mixes_inner_axes(const QsGraph *graph, const QsNode *node, int rank);
 
 /* Runs call->node. Errors name the node, and leave every output NULL. */
 bool qs_call_run(const QsCall *call, GError **error);

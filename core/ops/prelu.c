@@ -52,6 +52,7 @@ const QsOp qs_op_prelu = {
     .min_inputs = 2,
     .max_inputs = 2,
     .role = QS_ROLE_STANDARD,
+    .mixed_axes = qs_mixes_nothing,
     .any_layout = true,
     .input_types = "F",
     .run = prelu_run,

@@ -100,11 +100,18 @@ static bool softmax_run(const QsCall *call, GError **error)
     return true;
 }
 
+static uint32_t softmax_axes(const QsGraph *graph, const QsNode *node, int rank)
+{
+    bool from_second = node->opset < 13 && qs_node_int(node, "axis", 1) == 1;
+    return from_second ? UINT32_MAX << 1 : qs_mixes_inner_axes(graph, node, rank);
+}
+
 const QsOp qs_op_softmax = {
     .name = "Softmax",
     .min_inputs = 1,
     .max_inputs = 1,
     .role = QS_ROLE_STANDARD,
+    .mixed_axes = softmax_axes,
     .any_layout = true,
     .variant = PLAIN,
     .input_types = "F",
@@ -116,6 +123,7 @@ const QsOp qs_op_log_softmax = {
     .min_inputs = 1,
     .max_inputs = 1,
     .role = QS_ROLE_SCALAR,
+    .mixed_axes = softmax_axes,
     .any_layout = true,
     .variant = LOGARITHM,
     .input_types = "F",

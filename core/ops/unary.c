@@ -90,7 +90,8 @@ static bool run_classify(const QsCall *call, GError **error)
 #define UNARY(text, types, function, ...)                                                          \
     {                                                                                              \
         .name = (text), .min_inputs = 1, .max_inputs = 1, .input_types = (types),                  \
-        .role = QS_ROLE_SCALAR, .any_layout = true, .variant = (function), __VA_ARGS__             \
+        .role = QS_ROLE_SCALAR, .mixed_axes = qs_mixes_nothing, .any_layout = true,                \
+        .variant = (function), __VA_ARGS__                                                         \
     }
 
 const QsOp qs_op_abs = UNARY("Abs", "N", ABS, .run = run_unary);

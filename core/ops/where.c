@@ -43,6 +43,7 @@ const QsOp qs_op_where = {
     .input_types = "BT",
     .role = QS_ROLE_SCALAR,
     .data_inputs = 1U << 1 | 1U << 2,
+    .mixed_axes = qs_mixes_nothing,
     .any_layout = true,
     .output_type = qs_output_like_last_input,
     .run = run_where,

@@ -71,13 +71,28 @@ static bool find_reach(const QsLayerRun *run, const QsCall *call, const QsGrid *
     return true;
 }
 
-QS_VECTORIZED static double norm_of(const QsTensor *steps)
+/* The largest norm of any run of this length. */
+QS_VECTORIZED static double largest_norm(const float *steps, int64_t count, int64_t length)
 {
-    const float *values = steps->data;
-    int64_t squares = 0;
-    for (int64_t i = 0; i < steps->count; i++)
-        squares += (int32_t)(values[i] * values[i]);
-    return sqrt((double)squares);
+    int64_t largest = 0;
+    for (const float *run = steps; run < steps + count; run += length) {
+        int64_t squares = 0;
+        for (int64_t i = 0; i < length; i++)
+            squares += (int32_t)(run[i] * run[i]);
+        largest = MAX(largest, squares);
+    }
+    return sqrt((double)largest);
+}
+
+/* No sum takes terms of a larger norm from the first factor. One of a matrix takes a row. */
+static double norm_of_terms(const QsCall *call)
+{
+    const QsTensor *steps = call->inputs[0];
+    QsProduct product = qs_node_product(call->node);
+    int axis = steps->shape.rank + product.data_axis;
+    bool by_rows = product.form == QS_PRODUCT_MATRIX && axis >= 0 && steps->strides[axis] == 1;
+    return largest_norm(steps->data, steps->count,
+                        by_rows ? steps->shape.dims[axis] : steps->count);
 }
 
 QS_VECTORIZED static void take_digits(float *digits, const float *steps, int64_t count, int shift,
@@ -123,7 +138,7 @@ bool qs_exact_sums(const QsLayerRun *run, const QsCall *call, const QsGrid *firs
     if (!find_reach(run, call, first, second, &reach, error))
         return false;
     if (reach.one_sided * span_of(first) < EXACT_LIMIT ||
-        reach.norm * norm_of(call->inputs[0]) < EXACT_LIMIT)
+        reach.norm * norm_of_terms(call) < EXACT_LIMIT)
         return qs_call_run(call, error);
 
     /* A digit of either sign spans twice its base. */

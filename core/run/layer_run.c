@@ -1,6 +1,7 @@
 #include "core/run/layer_run.h"
 
 #include "core/base/copies.h"
+#include "core/run/bands.h"
 #include "core/run/fixed_point.h"
 #include "core/run/look_up.h"
 #include "core/run/multiply.h"
@@ -249,13 +250,12 @@ static bool restore_output(QsLayerRun *run, GError **error)
            (run->outputs->unrounded = qs_tensor_over(real, run->plan->outputs[0].carried, error));
 }
 
-bool qs_layer_run(QsLayerRun *run, GError **error)
+static bool run_whole(QsLayerRun *run, GError **error)
 {
     const QsLayer *layer = layer_of(run);
     g_autofree QsActivation *operands = qs_new_slots(QsActivation, MAX(1, layer->operand_count));
     bool on_integers = qs_layer_multiplies_integers(run), on_codes = qs_layer_looks_up_codes(run);
     bool done = true;
-    run->overflows += run->plan ? run->plan->overflowed_constants : 0;
     for (int i = 0; done && i < layer->operand_count; i++)
         if (!(on_integers || on_codes) || !run->plan->operands[i].weights)
             done = qs_layer_operand(run, i, &operands[i], error);
@@ -276,4 +276,12 @@ bool qs_layer_run(QsLayerRun *run, GError **error)
     for (int i = 0; i < layer->operand_count; i++)
         qs_activation_clear(&operands[i]);
     return done;
+}
+
+bool qs_layer_run(QsLayerRun *run, GError **error)
+{
+    QsBands bands;
+    run->overflows += run->plan ? run->plan->overflowed_constants : 0;
+    return qs_bands_find(run, &bands) ? qs_bands_run(run, &bands, run_whole, error)
+                                      : run_whole(run, error);
 }

@@ -1,5 +1,6 @@
 core_sources += files(
   'activation.c',
+  'bands.c',
   'epilogue.c',
   'exact_sums.c',
   'feedback.c',

@@ -219,9 +219,7 @@ bool qs_departure_in_dump(const char *folder, const QsEvaluator *evaluator, cons
 QsFinding *qs_departure_add_finding(const QsDeparture *departure, const char *where,
                                     QsResult *result)
 {
-    result->findings = g_renew(QsFinding, result->findings, result->finding_count + 1);
-    QsFinding *finding = &result->findings[result->finding_count++];
-    *finding = (QsFinding){
+    QsFinding finding = {
         .cause = g_strdup("runtime_departure"),
         .layer = departure->layer,
         .message = g_strdup_printf("the first layer that does worse %s than simulated", where),
@@ -235,5 +233,5 @@ QsFinding *qs_departure_add_finding(const QsDeparture *departure, const char *wh
         .samples = result->samples,
         .int8_mac_share = result->plan->int8_mac_share,
     };
-    return finding;
+    return qs_result_insert_finding(result, result->finding_count, &finding);
 }

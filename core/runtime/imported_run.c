@@ -195,9 +195,7 @@ bool qs_measure_imported(const QsEvaluator *evaluator, const QsImported *importe
     if (!departs)
         return true;
     g_autofree char *places = list_departures(model, gaps);
-    result->findings = g_renew(QsFinding, result->findings, result->finding_count + 1);
-    memmove(result->findings + 1, result->findings, result->finding_count++ * sizeof(QsFinding));
-    result->findings[0] = (QsFinding){
+    QsFinding finding = {
         .cause = g_strdup("model_differs"),
         .layer = layer,
         .message = g_strdup_printf("%s differs from the float model, by more than the roundings "
@@ -213,5 +211,6 @@ bool qs_measure_imported(const QsEvaluator *evaluator, const QsImported *importe
         .samples = result->samples,
         .int8_mac_share = result->plan->int8_mac_share,
     };
+    qs_result_insert_finding(result, 0, &finding);
     return true;
 }
