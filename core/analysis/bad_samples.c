@@ -145,7 +145,7 @@ bool qs_try_skipping(const QsEngine *engine, QsResult *result, QsSkipping *skipp
     finding.sqnr_db_after = after;
     finding.samples = all.count;
     finding.int8_mac_share = plan->int8_mac_share;
-    qs_add_finding(result, &finding);
+    qs_result_insert_finding(result, result->finding_count, &finding);
     skipping->helped = true;
     return true;
 }

@@ -178,12 +178,6 @@ static bool shorten(FindingSearch *search, Candidate *candidate, QsSamples few, 
     return true;
 }
 
-void qs_add_finding(QsResult *result, const QsFinding *finding)
-{
-    result->findings = g_renew(QsFinding, result->findings, result->finding_count + 1);
-    result->findings[result->finding_count++] = *finding;
-}
-
 /* What was measured of a layer no longer holds once a fix has changed its plan. A large gain also
  * changes which samples are the noisiest, and so which ones the other impacts should rest on. */
 static void mark_outdated(FindingSearch *search, double gain_db)
@@ -245,7 +239,7 @@ static bool confirm(FindingSearch *search, const QsProposal *proposal, bool *hol
         finding.agreement_before = agreement;
         finding.agreement_after = agreement_of(search).value;
     }
-    qs_add_finding(search->result, &finding);
+    qs_result_insert_finding(search->result, search->result->finding_count, &finding);
     mark_outdated(search, finding.sqnr_db_after - before);
     return true;
 }

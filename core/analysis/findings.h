@@ -11,6 +11,3 @@
  * to start from and its layers' impacts. */
 bool qs_find_causes(QsEngine *engine, QsResult *result, const QsResult *measured, bool quick,
                     const QsProgress *progress, GError **error);
-
-/* Takes over what the finding holds. */
-void qs_add_finding(QsResult *result, const QsFinding *finding);
