@@ -154,6 +154,9 @@ static QsTask *open_task(const QsStudy *study, const QsCalibration *calibration,
 {
     const QsInputs *inputs = study->inputs;
     const char *labels = study->options.labels;
+    g_autofree char *key = g_strjoin(" ", "example", study->model->digest,
+                                     inputs->calibration->digest, study->versions, NULL);
+    g_autoptr(GBytes) stored = qs_store_load_trial(study->store, key);
     QsTaskRequest request = {
         .choice = &inputs->config->task,
         .command = study->options.metric,
@@ -161,8 +164,12 @@ static QsTask *open_task(const QsStudy *study, const QsCalibration *calibration,
         .labelled = qs_inputs_measured(inputs),
         .calibration = calibration,
         .setup = {study->pool, study->model, inputs->calibration, progress},
+        .stored = stored,
     };
-    return qs_task_new(&request, error);
+    QsTask *task = qs_task_new(&request, error);
+    if (task && task->to_store)
+        qs_store_save_trial(study->store, key, task->to_store);
+    return task;
 }
 
 static QsEngine *open_engine(QsStudy *study, const QsInputs *inputs, const QsProgress *progress,

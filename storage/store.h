@@ -55,7 +55,8 @@ void qs_store_save_deployed(QsStore *store, const QsDeployed *deployed);
 QsTuning *qs_store_load_tuning(QsStore *store, const char *key, const QsModel *model);
 void qs_store_save_tuning(QsStore *store, const char *key, const QsTuning *tuning);
 
-/* The measurements of a search under way, so that it can resume. The caller unrefs the bytes. */
+/* Measurements that only their maker reads, such as those of a search under way, so that it can
+ * resume. Only the latest few are kept. The caller unrefs the bytes. */
 GBytes *qs_store_load_trial(QsStore *store, const char *key);
 void qs_store_save_trial(QsStore *store, const char *key, GBytes *figures);
 

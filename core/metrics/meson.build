@@ -4,6 +4,7 @@ core_sources += files(
   'fields.c',
   'history.c',
   'judge.c',
+  'judge_sample.c',
   'parts.c',
   'result.c',
   'rows.c',

@@ -59,6 +59,7 @@ static bool parse_choice(QsTask *task, const char *text, GError **error)
     return true;
 }
 
+/* As qs_value_origin, but a Resize counts, since it is a sign of a mask. */
 static const char *ending_of(const QsModel *model, int value)
 {
     int producer = model->links[value].producer;
@@ -134,16 +135,60 @@ static void find_image(QsTask *task)
     }
 }
 
+/* Each tensor's shape, then its floats. */
+static GBytes *pack_examples(const GPtrArray *examples)
+{
+    /* Larger ones, such as a language model's logits, would swell the database. */
+    const size_t most_bytes = 4 << 20;
+    g_autoptr(GByteArray) bytes = g_byte_array_new();
+    for (guint i = 0; i < examples->len; i++) {
+        const QsTensor *tensor = examples->pdata[i];
+        if (bytes->len + qs_tensor_bytes(tensor) > most_bytes)
+            return NULL;
+        g_byte_array_append(bytes, (const guint8 *)&tensor->shape, sizeof tensor->shape);
+        g_byte_array_append(bytes, tensor->data, (guint)qs_tensor_bytes(tensor));
+    }
+    return g_byte_array_free_to_bytes(g_steal_pointer(&bytes));
+}
+
+/* NULL unless the bytes hold so many. */
+static GPtrArray *unpack_examples(GBytes *bytes, int count)
+{
+    g_autoptr(GPtrArray) examples = qs_tensor_list_new();
+    for (size_t at = 0; (int)examples->len < count;) {
+        QsShape shape;
+        const void *stored = g_bytes_get_region(bytes, sizeof shape, at, 1);
+        if (!stored)
+            return NULL;
+        memcpy(&shape, stored, sizeof shape);
+        QsTensor *tensor = shape.rank >= 0 && shape.rank <= QS_MAX_RANK
+                               ? qs_tensor_new(QS_FLOAT32, &shape, NULL)
+                               : NULL;
+        g_ptr_array_add(examples, tensor);
+        at += sizeof shape;
+        if (!tensor || !(stored = g_bytes_get_region(bytes, 1, at, qs_tensor_bytes(tensor))))
+            return NULL;
+        memcpy(tensor->data, stored, qs_tensor_bytes(tensor));
+        at += qs_tensor_bytes(tensor);
+    }
+    return g_steal_pointer(&examples);
+}
+
 static bool run_example(void *user, const QsSampleRun *run, GError **error)
 {
     QsTask *task = user;
     QsRunSpec spec = {.execution = &run->execution};
     g_autofree int *last_uses = qs_last_uses(task->model);
     g_autoptr(QsTrace) trace = qs_trace_new_sibling(run->inputs);
-    if (!(task->example_inputs = qs_input_floats(trace, error)) ||
-        !qs_trace_run(trace, &spec, last_uses, error))
+    if (!(task->example_inputs = qs_input_floats(trace, error)))
         return false;
-    return (task->examples = qs_measured_floats(trace, &spec, error)) != NULL;
+    if (task->examples)
+        return true;
+    if (!qs_trace_run(trace, &spec, last_uses, error) ||
+        !(task->examples = qs_measured_floats(trace, &spec, error)))
+        return false;
+    task->to_store = pack_examples(task->examples);
+    return true;
 }
 
 static bool check_slices(const QsTask *task, GError **error)
@@ -222,6 +267,8 @@ QsTask *qs_task_new(const QsTaskRequest *request, GError **error)
         g_prefix_error(error, "--task %s: ", choice->task);
         return NULL;
     }
+    if (request->stored)
+        task->examples = unpack_examples(request->stored, task->model->measured_count);
     QsPass first = {.samples = {.count = 1}, .run = run_example, .user = task};
     if (!(task->chosen = qs_chosen_new(task->model, choice, error)) ||
         !qs_pass_run(&request->setup, &first, error))
@@ -252,6 +299,7 @@ void qs_task_free(QsTask *task)
     qs_annotations_free(task->labels);
     g_clear_pointer(&task->examples, g_ptr_array_unref);
     g_clear_pointer(&task->example_inputs, g_ptr_array_unref);
+    g_bytes_unref(task->to_store);
     g_hash_table_unref(task->options);
     g_free(task->outputs);
     g_free(task->digest);

@@ -30,6 +30,7 @@ typedef struct {
     QsTaskOutput *outputs; /* per chosen output */
     int output_count;
     GPtrArray *examples, *example_inputs;
+    GBytes *to_store; /* or NULL; spares a later request its run of the model */
     struct {
         int64_t channels, height, width; /* 0 unless an input is shaped like an image */
     } image;
@@ -53,6 +54,7 @@ typedef struct {
     const QsDataset *labelled; /* the samples that those are for */
     const QsCalibration *calibration;
     QsPassSetup setup; /* its first sample is run once, to see what the outputs look like */
+    GBytes *stored;    /* or NULL: an earlier task's to_store, for this model and these samples */
 } QsTaskRequest;
 
 QsTask *qs_task_new(const QsTaskRequest *request, GError **error);

@@ -59,6 +59,15 @@ int qs_model_find_layer(const QsModel *model, const char *name)
     return layer ? (int)(layer - model->layers) : QS_NONE;
 }
 
+int qs_value_origin(const QsModel *model, int value)
+{
+    int layer = model->links[value].producer;
+    while (layer != QS_NONE && model->layers[layer].role == QS_ROLE_MOVER &&
+           model->layers[layer].operand_count > 0)
+        layer = model->links[model->layers[layer].operands[0].value].producer;
+    return layer;
+}
+
 const QsNode *qs_layer_node(const QsModel *model, const QsLayer *layer)
 {
     return layer->kernel == QS_NONE ? NULL : &model->graph->nodes[layer->kernel];

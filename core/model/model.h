@@ -108,6 +108,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsModel, qs_model_free)
  */
 int qs_model_find_layer(const QsModel *model, const char *name);
 
+/* The layer that made the value, looking through movers; or QS_NONE. */
+int qs_value_origin(const QsModel *model, int value);
+
 /* The layer's kernel node, or NULL. */
 const QsNode *qs_layer_node(const QsModel *model, const QsLayer *layer);
 

@@ -1,7 +1,9 @@
 """Each task's measures against a reference implementation, on the export in ONNX Runtime."""
 
+import contextlib
 import json
 import shlex
+import sqlite3
 
 import jiwer
 import numpy as np
@@ -601,3 +603,12 @@ def test_a_detector_is_diagnosed_by_its_boxes_though_its_sqnr_is_high(qscope, sh
     fixes = [word for finding in report["findings"] for word in finding["fix"]]
     assert qscope.report(*files, *fixes)["agreement"] == last["agreement_after"]
     assert qscope.report(*files, analysis="quick")["findings"] == report["findings"]
+
+
+def test_a_repeated_report_recognises_the_task_from_the_database(qscope, random):
+    case, _, _ = detector(qscope, random, "boxes with scores")
+    case.report()
+    with contextlib.closing(sqlite3.connect(qscope.folder / "model.qscope.db")) as database:
+        assert database.execute("SELECT count(*) FROM trials").fetchone() == (1,)
+    other = "--set=*:per_channel=false"
+    assert case.report(other)["task"] == case.report(other, "--db=:memory:")["task"]

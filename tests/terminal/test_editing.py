@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 
+import onnx
 import pytest
 import support
 
@@ -175,6 +176,24 @@ def test_filtering_folding_and_following_the_graph(terminal, faulty):
     screen.wait("No layer matches")
     screen.press("Escape")
     assert len(edited(screen.settle("1-9 of 9"))) == 4
+
+
+def test_search_and_folds_go_by_the_scopes_that_dynamo_records(terminal, faulty, tmp_path):
+    model = onnx.load(tmp_path / "net.onnx")
+    for index, node in enumerate(model.graph.node):
+        if node.name.startswith("body."):
+            scopes = ["", node.name.rsplit(".", 1)[0], node.name, node.op_type.lower()]
+            node.metadata_props.add(key="pkg.torch.onnx.name_scopes", value=repr(scopes))
+            node.name = f"node_{index}"
+    onnx.save(model, tmp_path / "net.onnx")
+    screen = terminal(*faulty)
+    screen.settle()
+    screen.press("/", *"depthw", "Enter")
+    screen.settle(r"▶.*body\.1\.depthwise/conv")
+    screen.press("Left")
+    screen.settle(r"▶.*▸ body\.1\. \(2\)")
+    screen.press("z", "&", *"node_4", "Enter")
+    screen.settle(r"▶.*body\.0\.project/conv[\s\S]*1-1 of 1")
 
 
 def test_a_fix_and_a_point_of_the_curve_repair_the_model(terminal, faulty):

@@ -136,14 +136,6 @@ float qs_value_reach(const QsPlan *plan, int value)
     return fmaxf(fabsf(seen->min), fabsf(seen->max));
 }
 
-int qs_value_origin(const QsModel *model, int value)
-{
-    int layer = model->links[value].producer;
-    while (layer != QS_NONE && model->layers[layer].role == QS_ROLE_MOVER)
-        layer = model->links[model->layers[layer].operands[0].value].producer;
-    return layer;
-}
-
 bool qs_layer_is_quantized(const QsPlan *plan, int layer)
 {
     QsPrecision precision = plan->layers[layer].precision;

@@ -100,8 +100,6 @@ char *qs_impact_evidence(const QsEvidence *known, int layer);
 
 /* The largest magnitude that calibration saw. */
 float qs_value_reach(const QsPlan *plan, int value);
-/* The layer that made the value, looking through movers; or QS_NONE. */
-int qs_value_origin(const QsModel *model, int value);
 /* Whether the layer rounds activations to integers of its own accord. */
 bool qs_layer_is_quantized(const QsPlan *plan, int layer);
 /* Whether it has weights or multiplies matrices. */
