@@ -23,22 +23,35 @@ typedef struct {
     float drift;            /* of each weight once rounded, in steps */
 } TermPair;
 
-bool qs_constants_need_narrowing(const QsConstants *constants)
+static bool has_saturating_types(const QsConstants *constants)
 {
     const QsTarget *target = constants->draft->config->target;
+    QsGridRule rule = qs_target_weight_rule(target, constants->settings);
+    int data_bits = qs_operand_bits(&constants->plan->operands[0]);
+    return target->avoids_saturation && rule.bits == 8 && rule.is_signed && data_bits > 0 &&
+           data_bits <= 8;
+}
+
+bool qs_constants_need_seven_bits(const QsConstants *constants, int operand)
+{
+    const QsLayer *layer = constants->layer;
+    return !constants->is_matrix && layer->product.form == QS_PRODUCT_MATRIX && operand == 1 &&
+           layer->operands[0].use != QS_USE_WEIGHTS && has_saturating_types(constants);
+}
+
+bool qs_constants_need_narrowing(const QsConstants *constants)
+{
     const QsWeightMatrix *matrix = &constants->matrix;
-    if (!target->avoids_saturation || !constants->is_matrix || matrix->transposed_convolution)
+    if (!constants->is_matrix || matrix->transposed_convolution)
         return false;
     const QsOperandPlan *data = &constants->plan->operands[0];
-    QsGridRule rule = qs_target_weight_rule(target, constants->settings);
     /* Depthwise kernels widen their factors first, and a dynamic convolution with a bias runs
      * in float. */
     bool is_depthwise = matrix->rows == 1 && matrix->channels == 1;
     bool is_spared =
         qs_product_has_window(constants->layer->product) &&
         (is_depthwise || (data->effective.form != QS_ROUND_STATIC && constants->plan->bias));
-    int data_bits = qs_operand_bits(data);
-    return !is_spared && rule.bits == 8 && rule.is_signed && data_bits > 0 && data_bits <= 8;
+    return !is_spared && has_saturating_types(constants);
 }
 
 /* The pairs of one group whose codes are large enough for some weights to saturate. ONNX Runtime

@@ -7,6 +7,9 @@
 
 /* Whether the target asks for that, and the layer's sums could saturate at all. */
 bool qs_constants_need_narrowing(const QsConstants *constants);
+/* The same for a vector or a batch of matrices, whose pairs are not followed. No pair of 7-bit
+ * weights saturates. */
+bool qs_constants_need_seven_bits(const QsConstants *constants, int operand);
 
 /* Per grid, the least scale that will do, or 0 where the grid's own does. floats are the weights
  * about to be rounded. The caller frees the result. */

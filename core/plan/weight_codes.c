@@ -170,6 +170,8 @@ QsWeights *qs_constants_weights(const QsConstants *constants, int operand, GErro
         .output_factors = constants->factors.output,
         .moments = compensated ? draft->planner->fit->moments[constants->index] : NULL,
     };
+    if (qs_constants_need_seven_bits(constants, operand))
+        recipe.rule.bits = 7;
     /* With a free scale per output channel, that channel's factor changes no code. */
     const QsTensor *later_factors = NULL;
     if (recipe.output_factors && !recipe.rule.power_of_two &&

@@ -159,6 +159,17 @@ def test_the_default_export_does_not_saturate(qscope, form, edit):
     assert by_name(claimed["layers"])["layer"]["narrowed_channels"] > 0
 
 
+@pytest.mark.parametrize("shape", [(8,), (1, 8, 8), (2, 8, 8)])
+def test_weights_that_are_no_matrix_do_not_saturate(qscope, shape):
+    graph = Graph()
+    weights = graph.random.uniform(0.5, 1, shape).astype(F)
+    graph.node("MatMul", graph.input("x", (2, 16, 8)), weights, name="layer")
+    samples = [np.tanh(3 * sample) for sample in random_samples((2, 16, 8), 4)]
+    study = Study(qscope, graph.save(qscope.folder / "model.onnx"), samples)
+    assert on_avx2(study, "--target=x86-vnni")[1] > 0
+    assert on_avx2(study) == (pytest.approx(study.report(*QUICK)["sqnr_db"], abs=0.1), 0)
+
+
 @pytest.mark.parametrize("edit", ["equalize=true", "equalize=true,weight_rounding=compensated"])
 def test_remedies_do_not_bring_saturation_back(qscope, edit):
     """The quiet channels are mostly near their top, which the loud ones' histogram hides."""
