@@ -122,7 +122,7 @@ def group_query(t):
         add(np.concatenate(qkv, 2), "", "", *state, *angles(t, 9, 8), do_rotary=1)
         add(*qkv, *state, "", "", "", t.array([batch, 1, tokens, total]), t.weights(4))
         if min(last) + 1 >= tokens:
-            ids = np.arange(tokens) + np.full((batch, 1), 2)
+            ids = np.arange(tokens) * (1 + (room == 0)) + np.full((batch, 1), 2)
             add(*qkv, *state, *angles(t, 9, 8), ids, do_rotary=1, rotary_interleaved=1)
             add(*qkv, *state, local_window_size=2)
 
@@ -160,6 +160,16 @@ FAMILIES = [standard_attention, rotary, multi_head, group_query, norms_and_activ
 def test_an_expansion_gives_what_the_fused_kernel_gives(qscope, family):
     t = Trials(24, qscope)
     family(t)
+    t.check()
+
+
+def test_windows_and_tokens_that_see_no_key(qscope):
+    t = Trials(25, qscope)
+    qkv, padded = [t.array([1, 2, 6, 8]) for _ in range(3)], np.tile(np.arange(6) > 1, (6, 1))
+    t.add("Attention", *qkv, left_window_size=1, is_causal=1)
+    t.add("Attention", *qkv, left_window_size=0, right_window_size=2)
+    t.add("Attention", *qkv, padded, is_causal=1)
+    t.add("Attention", *qkv, np.where(padded.T, 0, -np.inf).astype(np.float32))
     t.check()
 
 

@@ -5,10 +5,21 @@
 static void apply_mask(QsScript *s)
 {
     qs_script(s, "missing = Concat([0], Sub(Shape(key), Shape(mask, start=-1)), axis=0);");
-    if (qs_script_type(s, "mask") == QS_BOOL)
+    if (qs_script_type(s, "mask") == QS_BOOL) {
         qs_heads_allow(s, "Greater(Pad-18(Cast(mask, to=6), missing, _, [-1]), Cast(0, to=6))");
-    else
+    } else {
         qs_script(s, "score_bias = Pad-18(Cast(mask, to=1), missing, -inf, [-1]);");
+        qs_heads_allow(s, "Greater(score_bias, -inf)");
+    }
+}
+
+/* A size below 0 is no bound. */
+static void apply_window(QsScript *s, const char *attribute, const char *distance)
+{
+    int64_t size = qs_node_int(&s->node, attribute, -1);
+    g_autofree char *within = g_strdup_printf("LessOrEqual(%s, %" PRId64 ")", distance, size);
+    if (size >= 0)
+        qs_heads_allow(s, within);
 }
 
 static void write_attention(QsScript *s)
@@ -36,7 +47,13 @@ static void write_attention(QsScript *s)
     }
     if (qs_node_int(&s->node, "is_causal", 0))
         qs_heads_allow(s, "LessOrEqual(key, Add(token, earlier))");
+    apply_window(s, "left_window_size", "Sub(Add(token, earlier), key)");
+    apply_window(s, "right_window_size", "Sub(key, Add(token, earlier))");
     qs_heads_attend(s, heads == 0 || heads != qs_node_int(&s->node, "kv_num_heads", 0));
+    /* A token that may see no key gets zeros. */
+    if (qs_script_has(s, "mask") || qs_script_has(s, "lengths"))
+        qs_script(s, "seen = Where(Greater(ReduceMax(Cast(allowed, to=7), axes=[-1]), 0), y, 0.0);"
+                     "y = seen;");
     if (is_flat)
         qs_heads_merge(s, "y");
     int64_t stage = qs_node_int(&s->node, "qk_matmul_output_mode", 0);

@@ -28,6 +28,9 @@ static void rotate(QsScript *s)
 {
     if (!qs_script_has(s, "positions"))
         qs_script(s, "positions = Add(earlier, token);");
+    else /* On a first prompt the kernel counts on from the very first position. */
+        qs_script(s, "positions = Where(Equal(total, Size(token)),"
+                     "    Add(Gather(Reshape(positions, [-1]), 0), Transpose(token)), positions);");
     qs_rotary_look_up(s, "q", qs_node_int(&s->node, "rotary_interleaved", 0));
     qs_rotary_apply(s, "q");
     qs_rotary_apply(s, "k");

@@ -62,6 +62,11 @@ static void write_standard(QsScript *s)
 static void write_microsoft(QsScript *s)
 {
     qs_script_forbid(s, "is_packed_batching");
+    const QsTensor *table = qs_script_constant(s, "cos");
+    int64_t turned = qs_node_int(&s->node, "rotary_embedding_dim", 0);
+    qs_script_require(
+        s, turned == 0 || !table || (table->shape.rank == 2 && 2 * table->shape.dims[1] == turned),
+        "its tables must have half of rotary_embedding_dim columns");
     bool is_flat = qs_script_rank(s, "x") != 4;
     if (is_flat && qs_node_int(&s->node, "num_heads", 0))
         qs_heads_split(s, "x", qs_script_count(s, "num_heads", 0));
