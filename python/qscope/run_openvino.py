@@ -11,6 +11,7 @@ from typing import Any
 sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
 
 import openvino  # noqa: E402
+import openvino.frontend  # noqa: E402
 
 from qscope.protocol import Kernel, serve  # noqa: E402
 
@@ -20,15 +21,34 @@ PRODUCTS = {"Convolution", "Deconvolution", "FullyConnected", "MatMul", "RNNCell
 
 class Request:
     def __init__(self, path: str, device: str, profiled: bool = False) -> None:
-        settings: dict[str, object] = {"PERF_COUNT": profiled}
+        self.settings: dict[str, object] = {"PERF_COUNT": profiled}
         if device == "CPU":
             # Left alone, a CPU with bfloat16 would run the float model and float layers in that.
-            settings |= {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
+            self.settings |= {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
         self.path, self.device = path, device
-        self.model = openvino.Core().compile_model(path, device, settings)
+        # Those that the model is compiled for, or None if it takes any.
+        self.shapes: list[Any] | None = None
+        try:
+            self.compile(path)
+        except RuntimeError:  # Some models convert only once the shapes of their inputs are known.
+            self.shapes = []
+
+    def compile(self, model: Any) -> None:
+        self.model = openvino.Core().compile_model(model, self.device, self.settings)
         self.request = self.model.create_infer_request()
 
+    def fix_shapes(self, shapes: list[Any]) -> None:
+        reader = openvino.frontend.FrontEndManager().load_by_model(self.path)
+        unconverted = reader.load(self.path)
+        for port, shape in zip(unconverted.get_inputs(), shapes, strict=True):
+            unconverted.set_partial_shape(port, openvino.PartialShape(shape))
+        self.compile(reader.convert(unconverted))
+        self.shapes = shapes
+
     def run(self, inputs: list[Any]) -> list[Any]:
+        shapes = [list(values.shape) for values in inputs]
+        if self.shapes not in (None, shapes):
+            self.fix_shapes(shapes)
         self.request.infer(inputs, share_outputs=True)
         return [tensor.data for tensor in self.request.output_tensors]
 

@@ -48,6 +48,15 @@ def test_openvino_runs_recurrent_layers(qscope):
 
 
 @needs("openvino")
+def test_openvino_gets_fixed_shapes_where_it_needs_them(qscope, shared):
+    chunks = np.random.default_rng(0).normal(0, 0.1, (4, 1, 576)).astype(np.float32)
+    np.savez(qscope.folder / "steps.npz", input=chunks, sr=16000)
+    model = next((shared / "zoo" / "silero_vad").glob("*.onnx"))
+    options = "--runtime=openvino", "--set=*:precision=fp32", "--shape=state=2x1x128"
+    assert qscope.report(model, "steps.npz", *options)["deployed"]["sqnr_db"] > 60
+
+
+@needs("openvino")
 def test_openvino_pads_one_tensor_in_several_ways(qscope):
     graph = Graph()
     x = graph.conv(graph.input("x", (1, 3, 8, 8)), 3, 4)
