@@ -30,6 +30,7 @@ static bool may_write(const Export *export, const char *path, GError **error)
     return qs_output_check(path, error) &&
            qs_output_spares_model(path, export->config->model, error) &&
            qs_output_spares_model_file(path, export->config->against, error) &&
+           qs_output_spares_model_file(path, export->config->task.postprocess, error) &&
            qs_output_spares(path, qs_store_path(qs_study_store(export->study)), "the database",
                             error);
 }
@@ -164,8 +165,8 @@ bool qs_export(QsStudy *study, const QsConfig *config, const char *format, const
     if (export.format->text ? !write_text(&export, error)
                             : !write_model(&export, path, !*losses, NULL, error))
         return false;
-    if (config->target->caveat)
-        add_note(&export, "%s", config->target->caveat);
+    g_auto(GStrv) on_files = qs_study_notes(study, config);
+    g_strv_builder_addv(gathered, (const char **)on_files);
     if (export.format->usage)
         add_note(&export, "%s", export.format->usage);
     *notes = g_strv_builder_end(gathered);

@@ -1,6 +1,7 @@
 #include "app/inputs.h"
 
 #include "core/base/file.h"
+#include "core/data/source.h"
 #include "core/metrics/task.h"
 #include "core/run/steps.h"
 
@@ -37,6 +38,16 @@ static bool check_skips(const QsInputs *inputs, const QsStudyOptions *options, G
                            options->calibration, options->evaluation ? " or " : "",
                            options->evaluation ? options->evaluation : "");
     return true;
+}
+
+static bool check_columns(const QsInputs *inputs, GError **error)
+{
+    const QsDataset *first = inputs->calibration, *second = qs_inputs_measured(inputs);
+    QsTitles ours = first->source->titles, theirs = second->source->titles;
+    return ours.set != theirs.set || ours.order == theirs.order ||
+           qs_fail(error, QS_ERROR_INVALID,
+                   "%s and %s have the same columns in another order; put both in the model's",
+                   first->path, second->path);
 }
 
 static bool check_rates(const QsInputs *inputs, GError **error)
@@ -85,7 +96,8 @@ QsInputs *qs_inputs_open(const QsStudyOptions *options, const QsConfig *config, 
         return NULL;
     if (inputs->evaluation)
         qs_dataset_hold_out(inputs->evaluation, inputs->calibration);
-    return check_rates(inputs, error) && check_skips(inputs, options, error)
+    return check_rates(inputs, error) && check_columns(inputs, error) &&
+                   check_skips(inputs, options, error)
                ? g_steal_pointer(&inputs)
                : NULL;
 }

@@ -37,16 +37,24 @@ static bool read_study_options(const QsArguments *arguments, QsStudyOptions *opt
            qs_read_size(arguments, QS_OPTION_MEMORY, &options->memory, error);
 }
 
+/* The file of the task's vocab=, or NULL. The caller frees it. */
+static char *vocabulary_of(const QsConfig *config)
+{
+    const char *option = config->task.task ? strstr(config->task.task, "vocab=") : NULL;
+    const char *path = option ? strchr(option, '=') + 1 : NULL;
+    return path ? g_strndup(path, strcspn(path, ",")) : NULL;
+}
+
 /* A config may replace the config that it started from, and a report that passes its baseline. */
 static bool check_output(const QsSetup *setup, const char *path, GError **error)
 {
     const QsStudyOptions *options = &setup->options;
     g_autofree char *database = qs_name_after_model(options->model, QS_DATABASE_SUFFIX);
+    g_autofree char *vocabulary = vocabulary_of(setup->config);
     return qs_output_check(path, error) &&
+           qs_output_spares(path, vocabulary, "the vocabulary", error) &&
            qs_output_spares_model(path, qs_study_model(setup->study), error) &&
            qs_output_spares_model_file(path, options->against, error) &&
-           qs_output_spares_model_file(
-               path, qs_arguments_text(setup->arguments, QS_OPTION_POSTPROCESS), error) &&
            qs_output_spares_model_file(path, setup->config->task.postprocess, error) &&
            qs_output_spares_samples(path, options->calibration, error) &&
            qs_output_spares_samples(path, options->evaluation, error) &&
@@ -215,10 +223,9 @@ QsSetup *qs_setup_open(const QsArguments *arguments, bool interactive, GError **
     if (!setup->study)
         return NULL;
     setup->config = starting_config(setup, error);
-    bool ready = setup->config && reopen_against(setup, error) &&
+    bool ready = setup->config && reopen_against(setup, error) && edit_config(setup, error) &&
                  check_output(setup, qs_arguments_text(arguments, QS_OPTION_OUTPUT), error) &&
                  check_output(setup, qs_arguments_text(arguments, QS_OPTION_REPORT), error) &&
-                 edit_config(setup, error) &&
                  (!setup->options.calibration || settle_recipe(setup, error)) &&
                  apply_fixes(setup, error);
     return ready ? g_steal_pointer(&setup) : NULL;

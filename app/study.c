@@ -4,6 +4,7 @@
 #include "core/analysis/analysis.h"
 #include "core/base/file.h"
 #include "core/base/parallel.h"
+#include "core/calibrate/usable.h"
 #include "core/dnn/stream.h"
 #include "core/eval/sequences.h"
 #include "core/eval/worst_samples.h"
@@ -176,6 +177,10 @@ static QsEngine *open_engine(QsStudy *study, const QsInputs *inputs, const QsPro
                              GError **error)
 {
     g_autoptr(QsCalibration) calibration = calibrate(study, inputs->calibration, progress, error);
+    if (calibration && !qs_calibration_check_usable(calibration, error)) {
+        g_prefix_error(error, "%s: ", inputs->calibration->path);
+        return NULL;
+    }
     if (!calibration || !(study->task = open_task(study, calibration, progress, error)))
         return NULL;
     study->task->steers = !study->options.sqnr_steers;
@@ -257,21 +262,59 @@ static void save_result(void *user, const QsResult *result)
     qs_store_save_result(study->store, key, result);
 }
 
+char **qs_study_notes(const QsStudy *study, const QsConfig *config)
+{
+    const QsInputs *inputs = study->inputs;
+    char **lists[] = {study->model->notes, inputs ? inputs->calibration->notes : NULL,
+                      inputs && inputs->evaluation ? inputs->evaluation->notes : NULL,
+                      config->against ? study->imported->notes : NULL,
+                      (char *[]){(char *)config->target->caveat, NULL}};
+    g_autoptr(GPtrArray) notes = g_ptr_array_new();
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+        for (char **note = lists[i]; note && *note; note++)
+            if (!g_ptr_array_find_with_equal_func(notes, *note, g_str_equal, NULL))
+                g_ptr_array_add(notes, *note);
+    g_ptr_array_add(notes, NULL);
+    return g_strdupv((char **)notes->pdata);
+}
+
 /* Notes on the files are not stored, since a stray file changes them and no digest. */
 static QsResult *with_notes(const QsStudy *study, const QsResult *bare)
 {
     QsResult *result = qs_result_copy(bare);
-    const QsDataset *evaluation = study->inputs->evaluation;
-    char **lists[] = {study->model->notes, study->inputs->calibration->notes,
-                      evaluation ? evaluation->notes : NULL,
-                      result->plan->config->against ? study->imported->notes : NULL};
-    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
-        for (char **note = lists[i]; note && *note; note++)
-            if (!g_strv_contains((const char **)result->notes, *note))
-                qs_result_add_note(result, "%s", *note);
-    if (result->plan->config->target->caveat)
-        qs_result_add_note(result, "%s", result->plan->config->target->caveat);
+    g_auto(GStrv) notes = qs_study_notes(study, result->plan->config);
+    for (char **note = notes; *note; note++)
+        qs_result_add_note(result, "%s", *note);
     return result;
+}
+
+/* Layers that hand each other rescaled channels hold other numbers than fp32's on purpose. */
+static void hide_rescaled_layers(const QsImported *imported, QsResult *result)
+{
+    const QsConfig *config = result->plan->config;
+    for (int index = 0; index < config->model->layer_count; index++) {
+        bool is_rescaled = imported->layers[index].tie != index;
+        int layer = index;
+        do {
+            is_rescaled &=
+                qs_settings_equal(&config->layers[layer], &imported->layers[layer].settings);
+            layer = imported->layers[layer].tie;
+        } while (layer != index);
+        if (is_rescaled)
+            result->layers[index] = (QsLayerResult){0};
+    }
+}
+
+/* Values that are not finite are left out, and without any others every config would be perfect. */
+static bool check_signal(const QsStudy *study, const QsResult *result, GError **error)
+{
+    bool any = false;
+    for (int i = 0; i < study->model->measured_count; i++)
+        any |= result->outputs[i].loss.signal > 0 || result->outputs[i].loss.noise > 0;
+    return any || qs_fail(error, QS_ERROR_INVALID,
+                          "%s: in fp32 the outputs are NaN, infinite or zero on every sample, so "
+                          "no error can be measured; look for missing values in the samples",
+                          qs_inputs_measured(study->inputs)->path);
 }
 
 static bool is_as_imported(const QsStudy *study, const QsConfig *config)
@@ -299,7 +342,11 @@ QsResult *qs_study_evaluate(QsStudy *study, const QsConfig *config, QsAnalysis a
             return NULL;
         save_result(study, result);
     }
+    if (!check_signal(study, result, error))
+        return NULL;
     g_autoptr(QsResult) noted = with_notes(study, result);
+    if (config->against)
+        hide_rescaled_layers(study->imported, noted);
     if (!qs_measure_drift(study->engine->evaluator, noted, progress, error))
         return NULL;
     if (is_as_imported(study, config)) {

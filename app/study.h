@@ -36,6 +36,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsStudy, qs_study_free)
 
 const QsModel *qs_study_model(const QsStudy *study);
 QsStore *qs_study_store(const QsStudy *study);
+/* On the files and the target, once the config has been planned. The caller frees them. */
+char **qs_study_notes(const QsStudy *study, const QsConfig *config);
 
 /* Gives the config the settings of a quantized model, and makes it use that model's figures. */
 bool qs_study_adopt(QsStudy *study, QsConfig *config, const char *quantized_path, GError **error);

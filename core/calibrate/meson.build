@@ -3,4 +3,5 @@ core_sources += files(
   'collector.c',
   'moments.c',
   'profiles.c',
+  'usable.c',
 )

@@ -44,26 +44,43 @@ static bool find_size(const QsDatasetSource *source, const QsSample *sample, QsS
     return true;
 }
 
+/* The least box around the points of an outline. */
+static QsBox box_around(const double *points, guint count)
+{
+    QsBox box = {.left = 1, .top = 1};
+    for (const double *point = points; point < points + 2 * (size_t)count; point += 2)
+        box = (QsBox){.left = fminf(box.left, (float)point[0]),
+                      .top = fminf(box.top, (float)point[1]),
+                      .right = fmaxf(box.right, (float)point[0]),
+                      .bottom = fmaxf(box.bottom, (float)point[1])};
+    return box;
+}
+
 static bool parse_yolo_line(const char *line, int classes, QsBox *box, GError **error)
 {
     /* Tools round a box's edge to just past the image's. */
     const double most_share = 1.01;
-    double fields[5];
-    char *end = (char *)line;
-    for (int i = 0; i < 5; i++) {
+    g_autoptr(GArray) numbers = g_array_new(false, false, sizeof(double));
+    bool valid = true;
+    for (char *end = (char *)line; valid && *end;) {
         const char *start = end;
-        fields[i] = g_ascii_strtod(start, &end);
-        if (end == start || !(fields[i] >= 0 && fields[i] <= (i ? most_share : G_MAXINT)) ||
-            (i == 4 && *end) || fields[0] != floor(fields[0]))
-            return qs_fail(error, QS_ERROR_INVALID,
-                           "it must be a class, and a box's centre and size as four shares of the "
-                           "image");
+        double number = g_ascii_strtod(start, &end);
+        valid =
+            end != start && number >= 0 &&
+            (numbers->len ? number <= most_share : number <= G_MAXINT && number == floor(number));
+        g_array_append_val(numbers, number);
     }
-    *box = (QsBox){.left = (float)(fields[1] - fields[3] / 2),
-                   .top = (float)(fields[2] - fields[4] / 2),
-                   .right = (float)(fields[1] + fields[3] / 2),
-                   .bottom = (float)(fields[2] + fields[4] / 2),
-                   .class = (int)fields[0]};
+    if (!valid || numbers->len < 5 || numbers->len % 2 == 0)
+        return qs_fail(error, QS_ERROR_INVALID,
+                       "it must be a class, and a box's centre and size as four shares of the "
+                       "image, or the points of an outline");
+    const double *fields = (double *)numbers->data;
+    *box = numbers->len > 5 ? box_around(fields + 1, numbers->len / 2)
+                            : (QsBox){.left = (float)(fields[1] - fields[3] / 2),
+                                      .top = (float)(fields[2] - fields[4] / 2),
+                                      .right = (float)(fields[1] + fields[3] / 2),
+                                      .bottom = (float)(fields[2] + fields[4] / 2)};
+    box->class = (int)fields[0];
     return classes == 0 || box->class < classes ||
            qs_fail(error, QS_ERROR_INVALID, "class %d is none of the model's %d; they count from 0",
                    box->class, classes);
@@ -152,6 +169,10 @@ static QsTensor *read_mask(const QsAnnotation *annotation, int64_t height, int64
         return NULL;
     const int64_t *dims = image->shape.dims;
     QsImageFit fit = qs_image_input_fit(&annotation->source->image, dims[0], dims[1]);
+    /* Of two classes, the second may be saved as white. */
+    bool is_black_and_white = most == 1;
+    for (int64_t at = 0; is_black_and_white && at < image->count; at++)
+        is_black_and_white = qs_tensor_int_at(image, at) != 1;
     for (int64_t i = 0; i < mask->count; i++) {
         int64_t y = nearest_pixel(i / width, height, fit.top, fit.height, dims[0]);
         int64_t x = nearest_pixel(i % width, width, fit.left, fit.width, dims[1]);
@@ -163,6 +184,8 @@ static QsTensor *read_mask(const QsAnnotation *annotation, int64_t height, int64
                              "it is in colour; save the classes as gray levels or palette indices");
                 return NULL;
             }
+        if (class == IGNORED && is_black_and_white)
+            class = 1;
         if (class > most && class != IGNORED) {
             qs_error_set(error, QS_ERROR_INVALID, "it has class %d, but the model's last is %d",
                          (int)class, most);
@@ -196,6 +219,32 @@ static char *unquoted(char *field)
     return field;
 }
 
+/* How many cells stand between the name and the text: as many as in a header that names the text,
+ * or else all but the last, where the separator is none that a text would hold. */
+static int cells_before_text(char **lines, char separator)
+{
+    while (*lines && !strchr(*lines, separator))
+        lines++;
+    g_auto(GStrv) cells = g_strsplit(*lines ? *lines : "", (char[]){separator, '\0'}, -1);
+    int count = (int)g_strv_length(cells);
+    for (int i = 1; separator != ' ' && i < count; i++)
+        if (g_regex_match_simple("^(text|sentence|transcript(ion)?)$", unquoted(cells[i]),
+                                 G_REGEX_CASELESS, 0))
+            return i - 1;
+    return strchr("\t|", separator) ? MAX(count - 2, 0) : 0;
+}
+
+/* rest is what follows the name. */
+static char *text_in(char *rest, char separator, int skipped)
+{
+    for (; skipped > 0 && strchr(rest, separator); skipped--)
+        rest = strchr(rest, separator) + 1;
+    char *end = strchr("\t|", separator) ? strchr(rest, separator) : NULL;
+    if (end)
+        *end = '\0';
+    return unquoted(rest);
+}
+
 /* Each line is a name, a separator and the text. The separator is the first that fits all samples.
  */
 QsAnnotations *qs_annotations_of_transcripts(const char *path, const QsDataset *dataset,
@@ -206,13 +255,15 @@ QsAnnotations *qs_annotations_of_transcripts(const char *path, const QsDataset *
     for (const char *separator = "\t|,; "; lines && *separator; separator++) {
         g_auto(GStrv) cut = g_strdupv(lines);
         g_autoptr(GHashTable) texts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+        int skipped = cells_before_text(lines, *separator);
         for (char **line = cut; *line; line++) {
             char *end = strchr(*line, *separator);
             if (end)
                 *end = '\0';
             /* A bare name has an empty text, unless the line is only cut at the wrong place. */
             if (end || !strpbrk(*line, "\t|,; "))
-                qs_annotation_enter(texts, unquoted(*line), end ? unquoted(end + 1) : "");
+                qs_annotation_enter(texts, unquoted(*line),
+                                    end ? text_in(end + 1, *separator, skipped) : "");
         }
         int found = 0;
         while (found < dataset->count && qs_annotation_look_up(texts, &dataset->samples[found]))

@@ -26,7 +26,7 @@ typedef struct {
 } QsAnnotations;
 
 typedef enum {
-    QS_COCO_BY_COUNT,    /* by id if the model has more classes than the file, and than any id */
+    QS_COCO_BY_COUNT,    /* by id if the model has a class for each id up to the last */
     QS_COCO_BY_POSITION, /* class 0 is the category with the least id */
     QS_COCO_BY_ID,
 } QsCocoNumbering;
@@ -51,7 +51,8 @@ const QsAnnotation *qs_annotations_find(const QsAnnotations *annotations, const 
 QsTensor *qs_annotation_mask(const QsAnnotation *annotation, int64_t height, int64_t width,
                              int most, GError **error);
 
-/* The text of each class: a line each, or a JSON object of texts and their numbers. */
+/* The text of each class: a line each, or a JSON object of texts and their numbers. It is empty
+ * for a special token. */
 char **qs_vocabulary_read(const char *path, GError **error);
 
 /* For the readers. */

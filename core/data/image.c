@@ -20,8 +20,8 @@ static ImageDecoder *find_decoder(const char *start)
     if (!memcmp(start, "II*", 4) || !memcmp(start, "MM\0*", 4) || !memcmp(start, "II+", 4) ||
         !memcmp(start, "MM\0+", 4))
         return qs_tiff_decode;
-    return *start == 'P' &&
-                   g_regex_match_simple("^P[2356]\\s+(#|\\d+\\s+\\d+\\s)", start, G_REGEX_RAW, 0)
+    return *start == 'P' && g_regex_match_simple("^P[2356]\\s+(#|\\d+\\s+(#|\\d+\\s))", start,
+                                                 G_REGEX_RAW, 0)
                ? qs_pnm_decode
                : NULL;
 }

@@ -92,7 +92,10 @@ static bool read_shallow(TIFF *tiff, QsTensor *image)
 QsTensor *qs_tiff_decode(const uint8_t *bytes, size_t size, GError **error)
 {
     g_autoptr(TIFF) tiff = open_tiff(bytes, size);
-    uint32_t width = 0, height = 0;
+    uint32_t width = 0, height = 0, kind = 0;
+    while (tiff && TIFFGetFieldDefaulted(tiff, TIFFTAG_SUBFILETYPE, &kind) &&
+           kind & FILETYPE_REDUCEDIMAGE && TIFFReadDirectory(tiff))
+        continue; /* past a thumbnail */
     if (tiff && TIFFGetField(tiff, TIFFTAG_IMAGEWIDTH, &width) &&
         TIFFGetField(tiff, TIFFTAG_IMAGELENGTH, &height) &&
         short_field(tiff, TIFFTAG_SAMPLEFORMAT) == SAMPLEFORMAT_UINT) {
@@ -103,11 +106,16 @@ QsTensor *qs_tiff_decode(const uint8_t *bytes, size_t size, GError **error)
             qs_image_new(deep ? QS_UINT16 : QS_UINT8, height, width, gray ? 1 : 3, error);
         if (!image)
             return NULL;
-        if (extras <= 1 && (deep ? read_deep(tiff, image) : read_shallow(tiff, image)))
+        /* libtiff misreads gray with alpha in tiles or planes. */
+        bool is_cut =
+            TIFFIsTiled(tiff) || short_field(tiff, TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
+        if (extras <= !(gray && is_cut) &&
+            (deep ? read_deep(tiff, image) : read_shallow(tiff, image)))
             return qs_image_turn(image, short_field(tiff, TIFFTAG_ORIENTATION), error);
     }
-    qs_error_set(error, QS_ERROR_INVALID,
-                 "the TIFF is damaged, or has signed or float values, many bands, or 16 bits in "
-                 "tiles or planes; save it as .npy");
+    qs_error_set(
+        error, QS_ERROR_INVALID,
+        "the TIFF is damaged, or has signed or float values, many bands, or tiles or planes of "
+        "16 bits or of gray with alpha; save it as .npy");
     return NULL;
 }

@@ -47,16 +47,27 @@ static bool is_secondary(const QsListed *file)
            file->format == QS_FORMAT_AUDIO;
 }
 
-static void pass_over_secondary(QsListing *listing)
+/* Where they are over twice as many, the arrays or images may as well be the strays. */
+static bool pass_over_secondary(QsListing *listing, const char *path, GError **error)
 {
-    bool has_primary = false;
-    for (guint index = 0; index < listing->files->len; index++) {
+    const QsListed *first[2] = {0};
+    guint counts[2] = {0};
+    for (guint index = listing->files->len; index-- > 0;) {
         const QsListed *file = listing->files->pdata[index];
-        has_primary |= !is_secondary(file) && file->format != QS_FORMAT_BROKEN;
+        if (file->format != QS_FORMAT_BROKEN) {
+            first[is_secondary(file)] = file;
+            counts[is_secondary(file)]++;
+        }
     }
-    for (guint index = listing->files->len; has_primary && index-- > 0;)
+    if (counts[0] > 0 && counts[1] > 2 * counts[0])
+        return qs_fail(error, QS_ERROR_INVALID,
+                       "%s holds %u files like %s and %u like %s, and only one kind can be the "
+                       "samples; move the other away, or give a list of paths",
+                       path, counts[1], first[1]->name, counts[0], first[0]->name);
+    for (guint index = listing->files->len; counts[0] > 0 && index-- > 0;)
         if (is_secondary(listing->files->pdata[index]))
             g_ptr_array_add(listing->strays, g_ptr_array_steal_index_fast(listing->files, index));
+    return true;
 }
 
 /* The input after which the file's top folder is named, with _ for any punctuation; or -1. */
@@ -132,7 +143,8 @@ QsListing *qs_listing_new(const char *path, const QsModel *model, GError **error
         g_ptr_array_sort(listing->files, compare_names);
         if (model)
             join_input_folders(listing, model);
-        pass_over_secondary(listing);
+        if (!pass_over_secondary(listing, path, error))
+            return NULL;
         g_ptr_array_sort(listing->files, compare_names);
         g_ptr_array_sort(listing->strays, compare_names);
         return g_steal_pointer(&listing);

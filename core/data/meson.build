@@ -15,8 +15,8 @@ core_deps += [
 ]
 
 core_sources += files(
+  'annotation_coco.c',
   'annotation_files.c',
-  'annotation_json.c',
   'annotations.c',
   'array.c',
   'audio.c',
@@ -50,4 +50,5 @@ core_sources += files(
   'source.c',
   'source_file.c',
   'table.c',
+  'vocabulary.c',
 )

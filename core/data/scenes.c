@@ -26,6 +26,7 @@ typedef struct {
     QsKey shape;
     int64_t elements;
     double contrast;   /* the length that distances are compared with */
+    float low, high;   /* of the finite elements and 0 */
     float sums[WIDTH]; /* of the elements under random signs */
 } InputSketch;
 
@@ -65,7 +66,7 @@ static double contrast_of(const float *values, int64_t count)
     return active ? quantile(probes, active, 0.9) * sqrt((double)count * active / taken) : 0;
 }
 
-static void add_up(const float *values, int64_t count, float *sums)
+static void add_up(const float *values, int64_t count, InputSketch *sketch)
 {
     static float signs[SIGNS + WIDTH];
     static gsize made;
@@ -74,13 +75,20 @@ static void add_up(const float *values, int64_t count, float *sums)
             signs[i] = qs_key_mix(1, i) & 1 ? 1 : -1;
         g_once_init_leave(&made, 1);
     }
+    float *sums = sketch->sums, low = 0, high = 0;
     for (int64_t first = 0; first < count; first += WIDTH) {
         const float *sign = signs + qs_key_mix(2, first) % SIGNS;
         int width = (int)MIN(WIDTH, count - first);
-#pragma omp simd
-        for (int i = 0; i < width; i++)
-            sums[i] += sign[i] * finite_or_zero(values[first + i]);
+#pragma omp simd reduction(min : low) reduction(max : high)
+        for (int i = 0; i < width; i++) {
+            float value = finite_or_zero(values[first + i]);
+            sums[i] += sign[i] * value;
+            low = MIN(low, value);
+            high = MAX(high, value);
+        }
     }
+    sketch->low = low;
+    sketch->high = high;
 }
 
 /* Row-major. Wide integers are tokens or indices, where a near number means nothing, so each gets
@@ -109,7 +117,7 @@ QsSketch *qs_sketch_new(QsTensor *const *inputs, int count, GError **error)
             .elements = floats->count,
             .contrast = contrast_of(floats->data, floats->count),
         };
-        add_up(floats->data, floats->count, sketch->inputs[i].sums);
+        add_up(floats->data, floats->count, &sketch->inputs[i]);
     }
     return g_steal_pointer(&sketch);
 }
@@ -136,6 +144,13 @@ static bool features_agree(const InputSketch *a, const InputSketch *b)
     return 4 * apart <= a->elements;
 }
 
+/* A few elements far outside the other's range move no distance, but they are what clips. */
+static bool extremes_agree(const InputSketch *a, const InputSketch *b)
+{
+    float slack = fminf(a->high - a->low, b->high - b->low) / 4;
+    return fabsf(a->low - b->low) <= slack && fabsf(a->high - b->high) <= slack;
+}
+
 /* reaches holds, per input, the distance within which each sample has its near-copies. */
 static bool are_near(const QsSketch *a, const QsSketch *b, const double *a_reaches,
                      const double *b_reaches)
@@ -143,7 +158,8 @@ static bool are_near(const QsSketch *a, const QsSketch *b, const double *a_reach
     for (int i = 0; i < a->count; i++) {
         const InputSketch *first = &a->inputs[i], *second = &b->inputs[i];
         double limit = MIN(a_reaches[i], b_reaches[i]);
-        if (first->shape != second->shape || !(distance(first, second, limit) <= limit) ||
+        if (first->shape != second->shape || !extremes_agree(first, second) ||
+            !(distance(first, second, limit) <= limit) ||
             (first->elements <= WIDTH && !features_agree(first, second)))
             return false;
     }

@@ -121,6 +121,33 @@ static bool open_files(QsDatasetSource *source, const char *path, const QsDatase
     return items->len > 0 || refuse_empty(listing, path, error);
 }
 
+/* An input that has a default is read as a constant, so a sample's value would go unused. */
+static bool check_defaults(const QsSampleFile *file, const QsModel *model, GError **error)
+{
+    const QsGraph *graph = model->graph;
+    bool has_others = graph && file->arrays && (int)file->arrays->len > model->input_count;
+    for (int value = 0; has_others && value < graph->value_count; value++) {
+        const QsTensor *stored = graph->values[value].constant;
+        const QsArray *array = qs_arrays_find(file->arrays, graph->values[value].name);
+        bool is_input = false;
+        for (int input = 0; array && input < model->input_count; input++)
+            is_input |= file->fit.arrays[input] == array;
+        if (!array || is_input || model->links[value].producer != QS_NONE)
+            continue;
+        g_autoptr(QsTensor) given = stored ? qs_array_read(array, QS_ALL_ROWS, NULL) : NULL;
+        bool same = given && stored->count > 0;
+        for (int64_t at = 0; same && at < given->count; at++)
+            same = (float)qs_tensor_float_at(given, at) ==
+                   (float)qs_tensor_float_at(stored, at % stored->count);
+        if (!same)
+            return qs_fail(error, QS_ERROR_INVALID,
+                           "%s gives '%s' a value, but the model has one of its own, which an "
+                           "export would keep; delete the array, or the model's initializer",
+                           file->listed->path, array->name);
+    }
+    return true;
+}
+
 QsDatasetSource *qs_source_open(const char *path, const QsModel *model,
                                 const QsDatasetOptions *options, GArray *items, GPtrArray *notes,
                                 GError **error)
@@ -132,7 +159,8 @@ QsDatasetSource *qs_source_open(const char *path, const QsModel *model,
     source->skip_by_path = options->skip_by_path;
     source->ports = qs_fit_ports(model, options->shapes, error);
     source->listing = source->ports ? qs_listing_new(path, model, error) : NULL;
-    if (!source->listing || !open_files(source, path, options, items, notes, error)) {
+    if (!source->listing || !open_files(source, path, options, items, notes, error) ||
+        !check_defaults(source->files->pdata[0], model, error)) {
         qs_source_free(source);
         return NULL;
     }

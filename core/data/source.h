@@ -4,7 +4,7 @@
 #include "core/data/dataset.h"
 #include "core/data/image_input.h"
 #include "core/data/listing.h"
-#include "core/data/shape_match.h"
+#include "core/data/table.h"
 
 typedef struct {
     const QsListed *listed;
@@ -27,6 +27,7 @@ typedef struct QsDatasetSource {
     QsImageInput image; /* its port is NULL unless there are images */
     bool can_skip;      /* there is more than one item, so that --skip is worth offering */
     bool skip_by_path;
+    QsTitles titles;      /* where the set is a table */
     char **skipped;       /* the names that matched */
     QsStackCache *stacks; /* per input */
 } QsDatasetSource;

@@ -117,8 +117,8 @@ bool qs_source_open_file(QsDatasetSource *source, QsSampleFile *file,
     if (listed->format == QS_FORMAT_IMAGE)
         return open_image(source, file, &options->preprocess, error);
     if (listed->format == QS_FORMAT_TABLE)
-        file->arrays =
-            qs_arrays_of_table(listed->text, source->ports, source->port_count, notes, error);
+        file->arrays = qs_arrays_of_table(listed->text, source->ports, source->port_count,
+                                          &source->titles, notes, error);
     else if (listed->format == QS_FORMAT_PARTS)
         file->arrays = open_parts(source, listed->parts, options->sample_rate, error);
     else

@@ -15,6 +15,7 @@ typedef struct {
     const GPtrArray *header; /* or NULL */
     GArray *samples;         /* the indices of the rows that hold one */
     guint width;
+    bool has_row_names; /* in a first column for which the header has no cell, as R writes it */
     /* A row that proves the decimal mark to be a point, and one for a comma; from 1, or 0. */
     guint proof[2];
 } FeatureTable;
@@ -102,6 +103,19 @@ static bool numbers_the_columns(const GPtrArray *row)
     return row->len >= 3;
 }
 
+/* Numbers can be titles too, as wavelengths are. Then a word that only a header holds tells. */
+static bool has_column_title(const GPtrArray *row)
+{
+    static const char *const titles[] = {"id",   "index",  "name",    "file", "filename",
+                                         "path", "sample", "species", NULL};
+    for (guint column = 0; column < row->len; column++) {
+        g_autofree char *cell = g_ascii_strdown(row->pdata[column], -1);
+        if (g_strv_contains(titles, cell) || (strlen(cell) > 1 && qs_is_label_name(cell)))
+            return true;
+    }
+    return false;
+}
+
 /* How tools write a missing value. */
 static bool has_missing(const GPtrArray *row)
 {
@@ -129,8 +143,9 @@ static void find_samples(FeatureTable *table)
             !table->samples->len && !table->header && 2 * filled <= fullest && numbers < filled;
         if (filled == 0 || is_title)
             continue;
-        if (table->samples->len || (table->header ? numbers || (fullest && has_missing(row))
-                                                  : numbers && !numbers_the_columns(row))) {
+        if (table->samples->len ||
+            (table->header ? numbers || (fullest && has_missing(row))
+                           : numbers && !numbers_the_columns(row) && !has_column_title(row))) {
             g_array_append_val(table->samples, index);
             table->width = MAX(table->width, row->len);
         } else if (!table->header || filled > count_filled(table->header) || fullest == 1) {
@@ -184,7 +199,9 @@ static bool check_marks(FeatureTable *table, const GArray *columns, GError **err
 static const char *title_of(const FeatureTable *table, guint column)
 {
     bool has_sign = table->separator == ' ' && strcmp(cell_at(table->header, 0), "#") == 0;
-    const char *title = cell_at(table->header, column + has_sign);
+    if (table->has_row_names && column == 0)
+        return "";
+    const char *title = cell_at(table->header, column + has_sign - table->has_row_names);
     return title + strspn(title, "# ");
 }
 
@@ -202,6 +219,17 @@ static bool holds(const FeatureTable *table, guint column, bool numbers)
             return true;
     }
     return false;
+}
+
+static bool has_row_names(const FeatureTable *table)
+{
+    bool has = table->header && table->header->len + 1 == table->width &&
+               holds(table, table->width - 1, false);
+    for (guint sample = 0; has && sample < table->samples->len; sample++) {
+        double first = parse_number(cell_at(table->rows->pdata[sample_row(table, sample)], 0));
+        has = isnan(first) || first == floor(first);
+    }
+    return has;
 }
 
 static bool is_row_number(const FeatureTable *table, guint column)
@@ -378,7 +406,7 @@ static void note_order(const FeatureTable *table, const GArray *columns, GPtrArr
 }
 
 GPtrArray *qs_arrays_of_table(const char *text, const QsPort *ports, int port_count,
-                              GPtrArray *notes, GError **error)
+                              QsTitles *titles, GPtrArray *notes, GError **error)
 {
     g_auto(FeatureTable) table = {.separator = choose_separator(text),
                                   .samples = g_array_new(FALSE, FALSE, sizeof(guint))};
@@ -394,6 +422,7 @@ GPtrArray *qs_arrays_of_table(const char *text, const QsPort *ports, int port_co
         qs_error_set(error, QS_ERROR_LIMIT, "it has more than the limit of %d cells", MAX_CELLS);
         return NULL;
     }
+    table.has_row_names = has_row_names(&table);
     g_autoptr(GArray) columns = g_array_new(FALSE, FALSE, sizeof(guint));
     g_autofree guint *counts = g_new0(guint, port_count);
     bool by_name = choose_by_name(&table, ports, port_count, columns, counts);
@@ -408,6 +437,12 @@ GPtrArray *qs_arrays_of_table(const char *text, const QsPort *ports, int port_co
         return NULL;
     if (!by_name && table.header && columns->len > 1)
         note_order(&table, columns, notes);
+    for (guint index = 0; table.header && index < columns->len; index++) {
+        g_autofree char *title =
+            g_utf8_casefold(title_of(&table, g_array_index(columns, guint, index)), -1);
+        titles->set += qs_key_bytes(0, title, strlen(title));
+        titles->order = qs_key_bytes(qs_key_mix(titles->order, index), title, strlen(title));
+    }
     add_others(&table, columns, arrays, notes);
     return g_steal_pointer(&arrays);
 }

@@ -203,6 +203,9 @@ def test_an_edit_against_an_equalized_model_keeps_the_function(qscope, tmp_path,
     edited = qscope.report(model, calib, "--against", given, f"--set={edit}")
     assert edited["sqnr_db"] == pytest.approx(plain["sqnr_db"], abs=1)
     assert any("has equalized channels" in note for note in edited["notes"])
+    own, expected = (by_name(x["layers"])["last"]["own"]["sqnr_db"] for x in (edited, plain))
+    assert own == pytest.approx(expected, abs=1)
+    assert "own" not in by_name(qscope.report(model, calib, "--against", given)["layers"])["last"]
 
 
 @pytest.mark.parametrize("name", ["first", "leaky", "last"])

@@ -192,7 +192,9 @@ def test_map_is_that_of_pycocotools_from_coco_and_yolo_labels(qscope, random):
     for image, (boxes, scores) in enumerate(planted):
         truth = boxes[10:30] * random.uniform(0.96, 1.04, (20, 4))
         labels = scores[10:30].argmax(1)
-        lines = [" ".join(map(str, [c, *box])) for c, box in zip(labels, truth, strict=True)]
+        outlines = [corners(box[None])[0][[0, 1, 2, 1, 2, 3]] for box in truth[:5]]
+        shapes = zip(labels, [*outlines, *truth[5:]], strict=True)
+        lines = [" ".join(map(str, [c, *shape])) for c, shape in shapes]
         (yolo / case.names[image]).with_suffix(".txt").write_text("\r\n".join(lines) + "\r\n\r\n")
         for label, box in zip(labels, truth, strict=True):
             bbox = ([*(box[:2] - box[2:] / 2), *box[2:]] * scale).tolist()
@@ -229,6 +231,11 @@ def test_map_is_that_of_pycocotools_from_coco_and_yolo_labels(qscope, random):
         assert [accuracy["fp32"], accuracy["quantized"]] == pytest.approx(expected, abs=0.005)
         for entry in entries[::3]:
             entry["iscrowd"] = 1
+    coco["categories"].insert(0, {"id": 0})  # a heading, which no box has
+    path.write_text(json.dumps(coco))
+    assert case.report("--labels", path)["accuracy"]["fp32"] > 0.1
+    path.write_text(json.dumps(coco | {"categories": [{"id": 0}], "annotations": []}))
+    assert "classes=positions or ids" in case.refuses("--labels", path)
     images[0]["file_name"] = "other.jpg"
     path.write_text(json.dumps(coco))
     assert f"named like sample {case.names[0]}" in case.refuses("--labels", path)
@@ -272,6 +279,17 @@ def test_segment_gives_mean_iou_against_fp32_and_masks(qscope, random):
     assert case.report("--task=segment:threshold=0.5")["agreement"] == pytest.approx(
         expected, abs=1e-3
     )
+
+
+def test_white_is_the_second_of_two_classes(qscope, random):
+    logits = floats(random.normal(size=(1, 2, SIDE, SIDE)))
+    case = Case(qscope, [{"image": picture(random), "raw_logits": logits}])
+    truth = random.integers(2, size=(SIDE, SIDE))
+    (qscope.folder / "masks").mkdir()
+    path = (qscope.folder / "masks" / case.names[0]).with_suffix(".png")
+    Image.fromarray(np.uint8(255 * truth)).save(path)
+    accuracy = case.report("--task=segment", "--labels=masks")["accuracy"]
+    assert accuracy["fp32"] == pytest.approx(mean_iou(truth, logits[0].argmax(0), 2), abs=1e-3)
 
 
 @pytest.mark.parametrize(("steepness", "is_mask"), [(2, False), (40, True)])
@@ -412,6 +430,25 @@ def test_ctc_gives_the_error_rates_of_jiwer(qscope, random):
     assert task["fp32_error_rate"] == pytest.approx(jiwer.cer(truth, wanted))
     assert task["error_rate"] == pytest.approx(jiwer.cer(truth, found))
     assert "vocab=FILE" in case.refuses("--task=ctc", "--labels=texts.txt")
+    assert "the vocabulary" in case.refuses("--task=ctc:vocab=letters.txt", "-o", "letters.txt")
+
+
+@pytest.mark.parametrize(
+    ("name", "vocabulary", "header", "line"),
+    [
+        ("v.txt", "_\na\nb\nc\n \n", "", "{}|ab. a|ab a"),
+        ("v.txt", "a\r\nb\r\nc\r\n\r\n\r\n", "file,size,Transcript\n", '{},80,"ab a"'),
+        ("v.txt", "<blk> 0\na 1\nb 2\nc 3\n▁ 4\n", "path\ttext\tage\n", "{}\tab a\t40"),
+        ("v.json", '{"<pad>": 0, "a": 1, "b": 2}', "", "{} ab a"),
+    ],
+)
+def test_vocabularies_and_transcripts_as_they_are_published(qscope, name, vocabulary, header, line):
+    frames = 9 * np.eye(5)[[1, 0, 2, 2, 4, 0, 1, *[0] * 13]][None]
+    case = Case(qscope, [{"raw_logits": floats(frames)}])
+    (qscope.folder / name).write_bytes(vocabulary.encode())
+    (qscope.folder / "texts.txt").write_text(header + line.format(case.names[0]))
+    task = case.report(f"--task=ctc:blank=0,vocab={name}", "--labels=texts.txt")["task"]
+    assert task["fp32_error_rate"] == 0
 
 
 @pytest.mark.parametrize("axis", [1, 3])

@@ -17,8 +17,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     for (size_t index = 0; text && index < G_N_ELEMENTS(models); index++) {
         g_autoptr(GError) error = NULL;
         g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
-        g_autoptr(GPtrArray) arrays = qs_arrays_of_table(text, ports + models[index].first,
-                                                         models[index].count, notes, &error);
+        g_autoptr(GPtrArray) arrays = qs_arrays_of_table(
+            text, ports + models[index].first, models[index].count, &(QsTitles){0}, notes, &error);
         g_assert(!arrays != !error);
         for (int input = 0; arrays && input < models[index].count; input++) {
             g_autoptr(QsTensor) rows = qs_array_read(arrays->pdata[input], QS_ALL_ROWS, NULL);

@@ -176,6 +176,9 @@ bool qs_baseline_compare(QsBaseline *baseline, const QsResult *simulated,
     baseline->is_deployed = deployed && cJSON_IsArray(member(earlier, "outputs"));
     earlier = baseline->is_deployed ? earlier : baseline->report;
     const QsResult *result = baseline->is_deployed ? deployed->result : simulated;
+    baseline->has_other_samples =
+        baseline->samples != simulated->samples ||
+        cJSON_IsTrue(member(baseline->report, "held_out")) != simulated->held_out;
     compare_outputs(baseline, earlier, result);
     if (baseline->outputs->len == 0)
         return qs_fail(error, QS_ERROR_INVALID,
@@ -197,6 +200,13 @@ char *qs_baseline_missed(const QsBaseline *baseline, double most_db)
 {
     const QsBaselineChange *worst = &g_array_index(baseline->outputs, QsBaselineChange, 0);
     double loss = worst->before_db - worst->after_db;
+    if (baseline->has_other_samples)
+        return g_strdup_printf(
+            "the baseline was measured on other samples (%d, %s), so it shows no regression; give "
+            "the same --eval and --samples, or write it anew",
+            baseline->samples,
+            cJSON_IsTrue(member(baseline->report, "held_out")) ? "held out"
+                                                               : "those of calibration");
     if (loss <= most_db + SLACK_DB)
         return NULL;
     return g_strdup_printf("%s%s lost %.2f dB against the baseline, more than the %g dB allowed",

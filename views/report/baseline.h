@@ -14,9 +14,10 @@ typedef struct {
     struct cJSON *report;
     int samples;
     /* QsBaselineChange values, once compared. */
-    GArray *outputs;  /* the headline, and each output and part in both; the largest loss first */
-    GArray *layers;   /* those that lost at least 1 dB; the most added error first */
-    bool is_deployed; /* the outputs' figures are the runtime's, since both runs have them */
+    GArray *outputs; /* the headline, and each output and part in both; the largest loss first */
+    GArray *layers;  /* those that lost at least 1 dB; the most added error first */
+    bool has_other_samples; /* by their number, or by whether they are held out */
+    bool is_deployed;       /* the outputs' figures are the runtime's, since both runs have them */
 } QsBaseline;
 
 QsBaseline *qs_baseline_read(const char *path, GError **error);

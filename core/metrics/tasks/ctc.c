@@ -79,9 +79,10 @@ static bool open_vocabulary(QsTask *task, GError **error)
         return qs_fail(error, QS_ERROR_INVALID,
                        "%s lists %d characters, but the model has %d classes", path, count,
                        state->classes);
+    bool lacks_blank = missing > 0 && !(state->blank < count && !*words[state->blank]);
     state->vocabulary = g_new0(char *, state->classes + 1);
     for (int i = 0; i < state->classes; i++) {
-        int line = i - (missing > 0 && i > state->blank);
+        int line = i - (lacks_blank && i > state->blank);
         state->vocabulary[i] = g_strdup(i == state->blank ? "" : line < count ? words[line] : " ");
     }
     task->digest = g_strjoinv("\n", state->vocabulary);

@@ -223,8 +223,8 @@ static char **list_leftovers(const QsMatching *matching, const GPtrArray *nodes,
     add_note(notes, name, "rounds these tensors in a way that the figures leave out", roundings);
     note_changes(matching, notes);
     add_note(notes, name,
-             "has equalized channels between these layers, so their errors are not those of "
-             "rounding alone, and an edit to one drops the equalization around it",
+             "has equalized channels between these layers, so their errors are left out, "
+             "and an edit to one drops the equalization around it",
              tied);
     return g_strv_builder_end(notes);
 }

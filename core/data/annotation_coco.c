@@ -1,16 +1,14 @@
-/* COCO's boxes, and vocabularies. */
+/* COCO's boxes. */
 #include "core/data/annotations.h"
 #include "core/data/lines.h"
 
 #include <cJSON.h>
-#include <string.h>
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(cJSON, cJSON_Delete)
 
 static cJSON *read_json(const char *path, GError **error)
 {
-    g_auto(GStrv) lines = qs_lines_read(path, error);
-    g_autofree char *text = lines ? g_strjoinv("\n", lines) : NULL;
+    g_autofree char *text = qs_text_read(path, error);
     cJSON *root = text ? cJSON_Parse(text) : NULL;
     if (text && !root)
         qs_error_set(error, QS_ERROR_INVALID, "it is not valid JSON");
@@ -31,7 +29,7 @@ static char *id_in(const cJSON *object, const char *key)
 
 typedef struct {
     const QsDataset *dataset;
-    const cJSON *categories;
+    cJSON *categories;
     bool by_id;
     GHashTable *images; /* by stem */
     GHashTable *boxes;  /* by an image's id: a list of its annotations */
@@ -88,14 +86,26 @@ static GArray *boxes_of(const Coco *coco, const QsSample *sample, GError **error
     return g_steal_pointer(&boxes);
 }
 
+/* Roboflow heads the classes with a category 0 that no box has, and that its models lack. */
+static void drop_heading(cJSON *categories, const cJSON *entries, int classes)
+{
+    bool is_heading =
+        cJSON_GetArraySize(categories) == classes + 1 && number_in(categories->child, "id") == 0;
+    for (const cJSON *entry = entries->child; entry; entry = entry->next)
+        is_heading &= number_in(entry, "category_id") != 0;
+    if (is_heading && classes > 0)
+        cJSON_DeleteItemFromArray(categories, 0);
+}
+
 static bool number_classes(Coco *coco, int classes, QsCocoNumbering numbering, GError **error)
 {
     int count = cJSON_GetArraySize(coco->categories);
     double last = 0;
     for (const cJSON *category = coco->categories->child; category; category = category->next)
         last = MAX(number_in(category, "id"), last);
-    coco->by_id = numbering == QS_COCO_BY_COUNT ? classes != count && classes > last
-                                                : numbering == QS_COCO_BY_ID;
+    /* A model that counts by id has a class for each from 0, and perhaps one for no object. */
+    bool fits_ids = classes != count && classes > last && classes <= last + 2;
+    coco->by_id = numbering == QS_COCO_BY_COUNT ? fits_ids : numbering == QS_COCO_BY_ID;
     return numbering != QS_COCO_BY_COUNT || coco->by_id || classes == 0 || classes == count ||
            qs_fail(error, QS_ERROR_INVALID,
                    "it has %d categories with ids up to %g, but the model has %d classes; say how "
@@ -134,6 +144,7 @@ QsAnnotations *qs_annotations_of_coco(const char *path, const QsDataset *dataset
             g_hash_table_insert(boxes, g_strdup(id), g_ptr_array_new());
         g_ptr_array_add(g_hash_table_lookup(boxes, id), entry);
     }
+    drop_heading(coco.categories, entries, classes);
     g_autoptr(QsAnnotations) annotations = number_classes(&coco, classes, numbering, error)
                                                ? qs_annotations_new(dataset, error)
                                                : NULL;
@@ -144,47 +155,4 @@ QsAnnotations *qs_annotations_of_coco(const char *path, const QsDataset *dataset
         qs_annotations_put(annotations, &dataset->samples[i], annotation);
     }
     return g_steal_pointer(&annotations);
-}
-
-/* As Hugging Face saves it: "|" is the space, and tokens such as <pad> or [UNK] say nothing. */
-static char **vocabulary_of_json(const char *path, GError **error)
-{
-    g_autoptr(cJSON) root = read_json(path, error);
-    if (!root)
-        return NULL;
-    int count = cJSON_GetArraySize(root);
-    g_auto(GStrv) words = g_new0(char *, count + 1);
-    g_autofree const char **tokens = g_new0(const char *, count + 1);
-    for (const cJSON *item = root->child; item; item = item->next)
-        if (cJSON_IsNumber(item) && item->valueint >= 0 && item->valueint < count)
-            tokens[item->valueint] = item->string;
-    for (int i = 0; i < count; i++) {
-        if (!tokens[i]) {
-            qs_error_set(error, QS_ERROR_INVALID, "it gives no text the number %d", i);
-            return NULL;
-        }
-        bool is_special = strlen(tokens[i]) > 2 && strchr("<[", *tokens[i]);
-        words[i] = g_utf8_make_valid(is_special                    ? ""
-                                     : g_str_equal(tokens[i], "|") ? " "
-                                                                   : tokens[i],
-                                     -1);
-    }
-    return g_steal_pointer(&words);
-}
-
-char **qs_vocabulary_read(const char *path, GError **error)
-{
-    g_autofree char *lower = g_ascii_strdown(path, -1);
-    bool is_json = g_str_has_suffix(lower, ".json");
-    char **words = is_json ? vocabulary_of_json(path, error) : qs_lines_read(path, error);
-    if (!words)
-        g_prefix_error(error, "vocabulary %s: ", path);
-    /* Lines come trimmed, so an empty one was a space; but the last only follows the last line end.
-     */
-    for (char **word = words; !is_json && word && *word; word++)
-        if (!**word) {
-            g_free(*word);
-            *word = word[1] ? g_strdup(" ") : NULL;
-        }
-    return words;
 }
