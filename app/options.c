@@ -47,6 +47,8 @@ static const QsOption options[QS_OPTION_COUNT] = {
                                      "Most accuracy to lose, in percentage points; needs labels"},
     [QS_OPTION_MIN_INT8_SHARE] = {"min-int8-share", "SHARE",
                                   "Least share of multiply-accumulates in int8"},
+    [QS_OPTION_MAX_SIZE] = {"max-size", "SIZE",
+                            "Largest exported ONNX file, such as 20MB or 64MiB"},
     [QS_OPTION_BASELINE] =
         {"baseline", "REPORT",
          "Compare with this earlier JSON report and name the layers that got worse",

@@ -5,6 +5,7 @@
 #include "app/partial_report.h"
 #include "app/values.h"
 #include "core/onnx/read/listed_weights.h"
+#include "core/onnx/write/export.h"
 #include "views/report/report.h"
 
 #include <math.h>
@@ -87,7 +88,7 @@ static char **missed_gates(const Gates *gates, const QsResult *result, const QsD
     /* The runtime gets our export of the other tool's scales, so its own file must pass too. */
     if (gates->deployment.runtime && result->plan->config->against) {
         QsGoals accuracy = gates->deployment.goals;
-        accuracy.min_speedup = accuracy.min_int8_share = NAN;
+        accuracy.min_speedup = accuracy.min_int8_share = accuracy.max_bytes = NAN;
         g_auto(GStrv) by_file = qs_goals_missed(&accuracy, result, error);
         if (!by_file)
             return NULL;
@@ -216,6 +217,9 @@ static QsExit report_on(const QsSetup *setup, const Gates *gates, QsBaseline *ba
         .histograms = arguments->flags[QS_OPTION_HISTOGRAMS],
         .lists_weights = qs_model_lists_weights(result->plan->model),
     };
+    if (qs_arguments_has(arguments, QS_OPTION_MAX_SIZE) &&
+        !qs_onnx_export_size(result->plan, &report.file_bytes, error))
+        return QS_EXIT_FAILED;
     const char *path = qs_arguments_text(arguments, QS_OPTION_OUTPUT);
     const QsReportFormat *format = chosen_format(arguments);
     const char *second = qs_arguments_text(arguments, QS_OPTION_REPORT);

@@ -34,7 +34,7 @@ static bool read_study_options(const QsArguments *arguments, QsStudyOptions *opt
            qs_read_count(arguments, QS_OPTION_MIN_SAMPLES, G_MAXINT, &options->min_samples,
                          error) &&
            qs_read_count(arguments, QS_OPTION_THREADS, MOST_THREADS, &options->threads, error) &&
-           qs_read_size(arguments, QS_OPTION_MEMORY, &options->memory, error);
+           qs_read_size(arguments, QS_OPTION_MEMORY, 1024, &options->memory, error);
 }
 
 /* The file of the task's vocab=, or NULL. The caller frees it. */

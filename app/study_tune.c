@@ -30,10 +30,11 @@ static char *tuning_key(const QsStudy *study, const QsConfig *start, const QsTun
                         bool interrupted)
 {
     const QsGoals *goals = &options->goals;
-    g_autofree char *question = g_strdup_printf(
-        "tuning %a %a %a %a %a %u %d %d %d", goals->min_sqnr_db, goals->min_agreement,
-        goals->max_accuracy_drop, goals->min_int8_share, goals->min_speedup, options->precisions,
-        options->cost, options->runtime_judges_speed, interrupted);
+    g_autofree char *question =
+        g_strdup_printf("tuning %a %a %a %a %a %a %u %d %d %d %d", goals->min_sqnr_db,
+                        goals->min_agreement, goals->max_accuracy_drop, goals->min_int8_share,
+                        goals->min_speedup, goals->max_bytes, options->precisions, options->cost,
+                        options->runtime_judges_speed, options->keeps_static, interrupted);
     return qs_study_key(study, start, question);
 }
 

@@ -59,7 +59,8 @@ static bool read_share(const QsArguments *arguments, QsOptionId option, double *
            refuse(arguments, option, "a share from 0 to 1, or a percentage such as 99%", error);
 }
 
-bool qs_read_size(const QsArguments *arguments, QsOptionId option, int64_t *bytes, GError **error)
+bool qs_read_size(const QsArguments *arguments, QsOptionId option, int kilo, int64_t *bytes,
+                  GError **error)
 {
     static const char prefixes[] = "KMGT";
     const char *text = qs_arguments_text(arguments, option), *unit;
@@ -68,13 +69,14 @@ bool qs_read_size(const QsArguments *arguments, QsOptionId option, int64_t *byte
     double size = split_number(text, &unit);
     const char *prefix = *unit ? strchr(prefixes, g_ascii_toupper(*unit)) : NULL;
     if (prefix) {
-        size = ldexp(size, 10 * (int)(prefix - prefixes + 1));
-        unit += g_ascii_tolower(unit[1]) == 'i' ? 2 : 1;
+        bool is_binary = g_ascii_tolower(unit[1]) == 'i';
+        size *= pow(is_binary ? 1024 : kilo, (double)(prefix - prefixes + 1));
+        unit += 1 + is_binary;
     }
     unit += g_ascii_toupper(*unit) == 'B';
     if (!(size >= 0 && size <= 0x1p60) || *unit != '\0')
         return refuse(arguments, option, "a size such as 512M or 2G", error);
-    *bytes = (int64_t)size;
+    *bytes = llround(size);
     return true;
 }
 
@@ -86,6 +88,11 @@ QsAnalysis qs_read_analysis(const QsArguments *arguments)
 bool qs_read_goals(const QsArguments *arguments, QsGoals *goals, GError **error)
 {
     *goals = qs_goals_none();
+    int64_t bytes = -1;
+    /* In powers of 1000, as the sizes that qscope shows are. */
+    if (!qs_read_size(arguments, QS_OPTION_MAX_SIZE, 1000, &bytes, error))
+        return false;
+    goals->max_bytes = bytes < 0 ? NAN : (double)bytes;
     return qs_read_number(arguments, QS_OPTION_MIN_SQNR, -QS_SQNR_CAP_DB, 1000, &goals->min_sqnr_db,
                           error) &&
            read_share(arguments, QS_OPTION_MIN_AGREEMENT, &goals->min_agreement, error) &&

@@ -10,6 +10,8 @@ bool qs_read_count(const QsArguments *arguments, QsOptionId option, int most, in
 bool qs_read_number(const QsArguments *arguments, QsOptionId option, double least, double most,
                     double *number, GError **error);
 /* Bytes, or a number with K, M, G or T (powers of 1024) and an optional B or iB. */
-bool qs_read_size(const QsArguments *arguments, QsOptionId option, int64_t *bytes, GError **error);
+/* kilo is what K stands for; Ki is always 1024. */
+bool qs_read_size(const QsArguments *arguments, QsOptionId option, int kilo, int64_t *bytes,
+                  GError **error);
 QsAnalysis qs_read_analysis(const QsArguments *arguments);
 bool qs_read_goals(const QsArguments *arguments, QsGoals *goals, GError **error);

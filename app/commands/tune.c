@@ -34,10 +34,12 @@ static bool read_options(const QsArguments *arguments, QsTuneOptions *options, G
                        "tune writes a config, not a model: give -o tuned.json, then run qscope "
                        "export with --config tuned.json -o %s",
                        path);
+    const char *runtime = qs_arguments_text(arguments, QS_OPTION_RUNTIME);
     bool by_size = qs_arguments_choice(arguments, QS_OPTION_COST, 0) == QS_COST_SIZE;
     *options = (QsTuneOptions){
         .cost = by_size ? QS_COST_SIZE : QS_COST_LATENCY,
-        .runtime_judges_speed = qs_arguments_text(arguments, QS_OPTION_RUNTIME) != NULL,
+        .runtime_judges_speed = runtime != NULL,
+        .keeps_static = runtime && g_str_has_prefix(runtime, "openvino"),
     };
     return qs_arguments_need(arguments, QS_OPTION_FORMAT, !g_str_equal(path, "-"),
                              "-o to name a file, since it is for the outcome", error) &&
@@ -148,12 +150,14 @@ const QsCommand qs_command_tune = {
     .name = "tune",
     .operands = "MODEL CALIB",
     .summary = "Search for a config that wins the accuracy back",
-    .details = "Given accuracy goals, it finds the cheapest config that meets them; given only a "
-               "share or a speed-up, the most accurate one; given nothing, the most accurate one "
-               "that keeps the plain int8 model's speed. It writes the config to FILE, and prints "
-               "the trade-off curve as --format says. On Ctrl-C or time-out it writes its best so "
-               "far.\n"
-               "  qscope tune model.onnx calib/ --min-sqnr 30 -o tuned.json",
+    .details =
+        "Given accuracy goals, it finds the cheapest config that meets them; given only a "
+        "share, a speed-up or a size, the most accurate one; given nothing, the most accurate one "
+        "that keeps the plain int8 model's speed and size. It writes the config to FILE, and "
+        "prints "
+        "the trade-off curve as --format says. On Ctrl-C or time-out it writes its best so "
+        "far.\n"
+        "  qscope tune model.onnx calib/ --min-sqnr 30 -o tuned.json",
     .min_operands = 2,
     .max_operands = 2,
     .options = QS_OPTION_RANGE(OUTPUT, FORMAT) | QS_GOAL_OPTIONS | QS_ONE_OPTION(REPORT) |

@@ -37,6 +37,9 @@ typedef struct {
 } QsFactors;
 
 QsTreatment qs_draft_treatment(const QsDraft *draft, int index);
+/* Whether a layer in dynamic mode stays float, since it multiplies nothing. ONNX Runtime has no
+ * kernel for it, so rounding would only cost time and accuracy. */
+bool qs_draft_skips_dynamic(const QsDraft *draft, int index);
 bool qs_draft_reached(const QsDraft *draft, int index);
 /* Why a layer that would round its activations to integers stays in float instead, if it does. */
 QsUnscalable qs_draft_unscalable(const QsDraft *draft, int index);

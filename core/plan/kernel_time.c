@@ -23,6 +23,7 @@ typedef enum {
     WORK_UNPACKED_DEPTHWISE_MAC,
     WORK_CONVERSION, /* an element quantized, dequantized, clipped or scaled */
     WORK_WEIGHT_CONVERSION,
+    WORK_COLUMN_CONVERSION,  /* a weight whose neighbours in memory have other scales */
     WORK_WEIGHT_BYTE,        /* of a matrix product, which on few rows waits for memory */
     WORK_BLOCK_WEIGHT,       /* unpacked inside MatMulNBits's 4-bit kernel */
     WORK_OTHER_BLOCK_WEIGHT, /* at other widths, for which it has no such kernel */
@@ -43,6 +44,7 @@ static const double nanoseconds[WORK_KIND_COUNT] = {
     [WORK_UNPACKED_DEPTHWISE_MAC] = 0.46,
     [WORK_CONVERSION] = 0.84,
     [WORK_WEIGHT_CONVERSION] = 0.45,
+    [WORK_COLUMN_CONVERSION] = 4.5,
     [WORK_WEIGHT_BYTE] = 0.04,
     [WORK_BLOCK_WEIGHT] = 0.07,
     [WORK_OTHER_BLOCK_WEIGHT] = 3,
@@ -106,7 +108,17 @@ static void add_weights(const QsPlan *plan, int index, const QsLayerPlan *planne
     if (is_matrix)
         work[WORK_WEIGHT_BYTE] += count * (planned && planned->integer_kernel ? 1 : sizeof(float));
     work[WORK_NODE] += is_converted;
-    work[WORK_WEIGHT_CONVERSION] += is_converted ? count : 0;
+    bool by_column = is_matrix && layer->product.output_axis == -1;
+    work[by_column ? WORK_COLUMN_CONVERSION : WORK_WEIGHT_CONVERSION] += is_converted ? count : 0;
+}
+
+/* ONNX Runtime takes the bias of a batch of products into its kernel only behind MatMulInteger. */
+static bool adds_bias_apart(const QsPlan *plan, int index)
+{
+    const QsLayer *layer = &plan->model->layers[index];
+    return layer->product.is_batched && plan->config->target->kernels != QS_KERNELS_FOR_ALL &&
+           qs_layer_node(plan->model, layer)->bias && !qs_is_dynamic_matrix_product(plan, index) &&
+           plan->calibration->values[layer->operands[0].value].shape.rank != 2;
 }
 
 /* planned is NULL for the layer as the float model has it. */
@@ -129,6 +141,10 @@ static void add_kernel(const QsPlan *plan, int index, const QsLayerPlan *planned
     work[WORK_NODE]++;
     add_product(plan, index, on_integers, planned && planned->fallback, work);
     add_weights(plan, index, planned, work);
+    if (on_integers && adds_bias_apart(plan, index)) {
+        work[WORK_NODE]++;
+        work[WORK_FLOAT_ELEMENT] += 2 * elements_of(plan, layer->outputs[0]);
+    }
 }
 
 static void add_passes(double *work, int passes, double elements)
@@ -161,6 +177,8 @@ static void add_conversions(const QsPlan *plan, int index, double *work)
                        dequantizations,
                    elements);
     }
+    /* Both passes for a dynamic range are one node. */
+    work[WORK_NODE] -= planned->integer_kernel && qs_is_dynamic_matrix_product(plan, index);
     for (int i = 0; i < layer->output_count; i++) {
         const QsOutputPlan *output = &planned->outputs[i];
         int passes = output->ships_rounded +

@@ -240,6 +240,18 @@ static const char *convolution_fallback(const KernelSite *site)
     return output_obstacle(site);
 }
 
+bool qs_is_dynamic_matrix_product(const QsPlan *plan, int index)
+{
+    const QsLayer *layer = &plan->model->layers[index];
+    if (plan->config->target->kernels == QS_KERNELS_FOR_ALL ||
+        layer->product.form != QS_PRODUCT_MATRIX || layer->node_count != 1 ||
+        plan->layers[index].operands[0].effective.form != QS_ROUND_DYNAMIC)
+        return false;
+    const QsNode *node = qs_layer_node(plan->model, layer);
+    return layer->product.alpha == 1 && layer->product.data_axis == -1 &&
+           (node->input_count == 2 || node->inputs[2] == QS_NONE);
+}
+
 /* These kernels can also give floats, but not both floats and codes. */
 static const char *matrix_fallback(const KernelSite *site)
 {
@@ -250,8 +262,10 @@ static const char *matrix_fallback(const KernelSite *site)
     bool is_gemm = !site->layer->product.is_batched || (has_bias(site) && data->shape.rank == 2);
     if (site->layer->operand_count > 2)
         return "its integer kernel needs a constant bias";
-    if (is_gemm && has_bias(site) && operand_codes(site, 0).is_dynamic)
-        return "its integer kernel needs a static range to add a bias";
+    if (operand_codes(site, 0).is_dynamic)
+        return qs_is_dynamic_matrix_product(site->draft->plan, site->index)
+                   ? NULL
+                   : "with a dynamic range, its integer kernel takes no alpha, transA or addend";
     int value = site->layer->outputs[0];
     const QsGrid *grid = output_grid(site->draft->plan, &value);
     if (!is_gemm && has_bias(site) && !(grid && grid->bits > 8))

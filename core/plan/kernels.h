@@ -15,6 +15,10 @@ void qs_draft_time(const QsDraft *draft);
  * integer kernel. It does not where a reader was lifted to get more than 8 bits. */
 bool qs_draft_rounds_for_kernel(const QsDraft *draft, int index);
 
+/* Whether the layer is a plain matrix product whose data has a dynamic range, on a target that runs
+ * MatMulInteger. That kernel gives floats, so neither a bias nor its readers stand in its way. */
+bool qs_is_dynamic_matrix_product(const QsPlan *plan, int index);
+
 /* Whether ONNX Runtime's integer kernel would refuse this pool or Softmax, or get it wrong. */
 bool qs_integer_kernel_is_faulty(const QsModel *model, const QsLayer *layer,
                                  const QsLayerPlan *plan);

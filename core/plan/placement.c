@@ -319,6 +319,8 @@ static void name_precision(const QsDraft *draft, int index)
         plan->note = "its input or output never varied in calibration, so it stays in float";
     } else if (layer->role == QS_ROLE_MOVER) {
         plan->note = "it only moves data, and is not between quantized layers";
+    } else if (qs_draft_skips_dynamic(draft, index)) {
+        plan->note = "mode=dynamic has kernels only for products, so it stays in float";
     } else {
         plan->note = "it has no weights for mode=weight_only to quantize";
     }

@@ -37,6 +37,15 @@ QsUnscalable qs_draft_unscalable(const QsDraft *draft, int index)
     return worst;
 }
 
+bool qs_draft_skips_dynamic(const QsDraft *draft, int index)
+{
+    QsRole role = draft->model->layers[index].role;
+    return draft->config->layers[index].mode == QS_MODE_DYNAMIC &&
+           draft->config->target->kernels != QS_KERNELS_FOR_ALL &&
+           (role == QS_ROLE_STANDARD || role == QS_ROLE_SCALAR) &&
+           !qs_draft_imported_activations(draft, index);
+}
+
 QsTreatment qs_draft_treatment(const QsDraft *draft, int index)
 {
     const QsLayer *layer = &draft->model->layers[index];
@@ -52,6 +61,8 @@ QsTreatment qs_draft_treatment(const QsDraft *draft, int index)
         return QS_TREAT_FLOAT;
     if (qs_precision_is_fp8(settings->precision))
         return QS_TREAT_FP8;
+    if (qs_draft_skips_dynamic(draft, index))
+        return QS_TREAT_FLOAT;
     if (settings->mode == QS_MODE_WEIGHT_ONLY)
         return QS_TREAT_WEIGHT_ONLY;
     return settings->mode == QS_MODE_DYNAMIC ? QS_TREAT_DYNAMIC : QS_TREAT_STATIC;

@@ -111,7 +111,7 @@ QsTuning *qs_tuner_curve(const QsTuner *tuner)
     QsTuning borrowed = {
         .points = points,
         .point_count = 1,
-        .cost = tuner->request->options.cost,
+        .cost = tuner->cost,
         .fitted_samples = tuner->fitted_samples,
         .judged_samples = tuner->judged_samples,
         .missed = missed,

@@ -1,5 +1,7 @@
 #include "core/tune/tuning.h"
 
+#include "core/onnx/write/export.h"
+
 #include <math.h>
 
 QsGoals qs_goals_none(void)
@@ -8,7 +10,8 @@ QsGoals qs_goals_none(void)
                      .min_agreement = NAN,
                      .max_accuracy_drop = NAN,
                      .min_int8_share = NAN,
-                     .min_speedup = NAN};
+                     .min_speedup = NAN,
+                     .max_bytes = NAN};
 }
 
 static void G_GNUC_PRINTF(2, 3) say(GStrvBuilder *sentences, const char *format, ...)
@@ -82,7 +85,9 @@ static bool check_measurable(const QsGoals *goals, const QsTaskResult *task, GEr
 char **qs_goals_missed(const QsGoals *goals, const QsResult *result, GError **error)
 {
     const QsTaskResult *task = result->task;
-    if (!check_measurable(goals, task, error))
+    int64_t bytes = 0;
+    if (!check_measurable(goals, task, error) ||
+        (!isnan(goals->max_bytes) && !qs_onnx_export_size(result->plan, &bytes, error)))
         return NULL;
     /* A figure that only rounding keeps from its goal has met it. */
     const double slack = 1e-9;
@@ -104,5 +109,8 @@ char **qs_goals_missed(const QsGoals *goals, const QsResult *result, GError **er
             "the estimated speed-up over fp32 is %.2f, below --min-speedup %g; --runtime would "
             "measure it",
             1 / result->plan->relative_time, goals->min_speedup);
+    if ((double)bytes > goals->max_bytes)
+        say(missed, "the exported model has %lld bytes, more than --max-size %.0f",
+            (long long)bytes, goals->max_bytes);
     return g_strv_builder_end(missed);
 }

@@ -10,17 +10,33 @@ static const double LEAST_MEASURED_SHARE = 0.002;
 /* What 16 bits leave of a layer's noise where that is not measured: fp16 has three more bits than
  * int8 at the top of its range, and more below. */
 static const double LEFT_AT_16_BITS = 1e-3;
+/* Likewise for 8 bits in place of 4-bit blocks: four more bits, on a range up to twice as wide. */
+static const double LEFT_AT_8_BITS = 1.0 / 64;
 /* A thrifty lift removes this share of the noise per share of time: 0.3 dB for a tenth. */
 static const double LEAST_RETURN = 0.7;
 static const double ROUNDING_SLACK = 1e-9; /* of a sum of noises */
 static const double LEAST_PRICE = 1e-9;    /* stands for free, in a ratio */
 
-/* The first two remove one source of a layer's noise each. The others are precisions. */
-enum { EDIT_MUL, EDIT_OUTPUT, EDIT_WIDE_DATA, EDIT_INT16, EDIT_FP16, EDIT_FP32, EDIT_COUNT };
+/* The first two remove one source of a layer's noise each. The others are modes and precisions. */
+enum {
+    EDIT_MUL,
+    EDIT_OUTPUT,
+    EDIT_STATIC,
+    EDIT_DYNAMIC,
+    EDIT_WEIGHT_ONLY,
+    EDIT_WIDE_DATA,
+    EDIT_INT16,
+    EDIT_FP16,
+    EDIT_FP32,
+    EDIT_COUNT
+};
 
 static const char *const edits[EDIT_COUNT] = {
     [EDIT_MUL] = "equalize=true",
     [EDIT_OUTPUT] = "dequantize_output=true",
+    [EDIT_STATIC] = "mode=static",
+    [EDIT_DYNAMIC] = "mode=dynamic",
+    [EDIT_WEIGHT_ONLY] = "mode=weight_only",
     [EDIT_WIDE_DATA] = ("activation_bits=16," QS_WIDE_RANGES),
     [EDIT_INT16] = ("precision=int16," QS_WIDE_RANGES),
     [EDIT_FP16] = "precision=fp16,activation_bits=auto",
@@ -80,6 +96,7 @@ static bool rounds_for_kernel(const QsTuner *tuner, const QsConfig *config, int 
 {
     return layer != QS_NONE && tuner->traits[layer].needs_rounding &&
            config->layers[layer].dequantize_output != QS_YES &&
+           config->layers[layer].mode == QS_MODE_STATIC &&
            qs_settings_in_bytes(&config->layers[layer]);
 }
 
@@ -88,10 +105,29 @@ static bool arrives_rounded(const QsTuner *tuner, const QsConfig *config, int la
     return rounds_for_kernel(tuner, config, origin_of(config->model, layer, operand));
 }
 
+/* Whether the layer's weights are in blocks to meet a size limit, which a lift then undoes. */
+static bool is_shrunk(const QsTuner *tuner, int layer)
+{
+    return qs_tuner_wants_size(tuner) && tuner->base->layers[layer].block_size;
+}
+
+static bool apply_edit(const QsTuner *tuner, int edit, int layer, QsSettings *settings)
+{
+    bool widens = edit >= EDIT_STATIC && is_shrunk(tuner, layer);
+    /* A table has one scale otherwise, so blocks give it much for 3% more bytes. */
+    bool is_table = tuner->base->model->layers[layer].role == QS_ROLE_EMBEDDING;
+    g_autofree char *assignments =
+        g_strconcat(widens ? "weight_bits=auto,block_size=off," : "", edits[edit],
+                    is_table && edit == EDIT_WEIGHT_ONLY ? ",block_size=128" : "", NULL);
+    return qs_space_edit(&tuner->space, layer, settings, assignments);
+}
+
 static void apply_lift(const QsTuner *tuner, const QsLift *lift, QsConfig *config)
 {
-    for (guint i = 0; i < lift->layers->len; i++)
-        qs_space_set(&tuner->space, config, g_array_index(lift->layers, int, i), edits[lift->edit]);
+    for (guint i = 0; i < lift->layers->len; i++) {
+        int layer = g_array_index(lift->layers, int, i);
+        apply_edit(tuner, lift->edit, layer, &config->layers[layer]);
+    }
     for (guint i = 0; lift->frees_inputs && i < lift->layers->len; i++) {
         int layer = g_array_index(lift->layers, int, i);
         for (int k = 0; k < config->model->layers[layer].operand_count; k++)
@@ -122,7 +158,7 @@ static bool is_cheap(const QsLiftOrder *order, int index)
         return true;
     return layer->role != QS_ROLE_EMBEDDING && !tuner->traits[index].has_kernel &&
            settings->mode == QS_MODE_STATIC && qs_settings_activation_bits(settings) == 8 &&
-           qs_settings_weight_bits(settings) == 8 && tuner->request->options.cost != QS_COST_SIZE;
+           qs_settings_weight_bits(settings) == 8 && tuner->cost != QS_COST_SIZE;
 }
 
 static bool is_quantized(const QsLiftOrder *order, int layer)
@@ -135,14 +171,33 @@ static bool is_quantized(const QsLiftOrder *order, int layer)
 static bool is_allowed(const QsLiftOrder *order, int layer, int edit)
 {
     QsSettings settings = order->tuner->base->layers[layer];
-    return is_quantized(order, layer) &&
-           qs_space_edit(&order->tuner->space, layer, &settings, edits[edit]);
+    return is_quantized(order, layer) && apply_edit(order->tuner, edit, layer, &settings);
 }
 
 static bool leaves_the_model(const QsModel *model, int layer)
 {
     return model->layers[layer].output_count > 0 &&
            model->links[model->layers[layer].outputs[0]].leaves_block;
+}
+
+/* Weights alone have no integer kernel, so they are for layers that have none anyway, and for a
+ * search that saves bytes. */
+static bool is_mode_offered(const QsLiftOrder *order, int index, int edit)
+{
+    const QsTuner *tuner = order->tuner;
+    const QsLayer *layer = &order->model->layers[index];
+    bool is_table = layer->role == QS_ROLE_EMBEDDING;
+    if (qs_layer_find_operand(layer, QS_USE_WEIGHTS) == QS_NONE)
+        return false;
+    if (edit == EDIT_WEIGHT_ONLY)
+        return is_cheap(order, index) || (!order->cheap_only && tuner->cost == QS_COST_SIZE &&
+                                          (!is_table || qs_tuner_wants_size(tuner)));
+    if (order->cheap_only || is_table)
+        return false;
+    if (edit == EDIT_STATIC)
+        return is_shrunk(tuner, index);
+    return qs_tuner_may_be_dynamic(tuner, index) &&
+           (tuner->base->layers[index].mode == QS_MODE_STATIC || is_shrunk(tuner, index));
 }
 
 static bool is_offered(const QsLiftOrder *order, int layer, int edit)
@@ -156,6 +211,8 @@ static bool is_offered(const QsLiftOrder *order, int layer, int edit)
     if (edit == EDIT_OUTPUT)
         return may_use_floats && !order->cheap_only &&
                (traits->needs_rounding || leaves_the_model(order->model, layer));
+    if (edit < EDIT_WIDE_DATA)
+        return is_mode_offered(order, layer, edit) && (may_use_floats || edit != EDIT_WEIGHT_ONLY);
     if (!is_cheap(order, layer))
         return !order->cheap_only;
     /* Nothing is won by taking a cheap layer only part of the way. */
@@ -178,7 +235,7 @@ static bool pays(const QsLiftOrder *order, int edit, bool *is_cheaper, GError **
         g_autoptr(QsPlan) plan = qs_tuner_sketch(tuner, config, error);
         if (!plan)
             return false;
-        prices[i] = changed ? qs_plan_cost(plan, tuner->request->options.cost).price : INFINITY;
+        prices[i] = changed ? qs_plan_cost(plan, tuner->cost).price : INFINITY;
     }
     *is_cheaper = prices[0] <= prices[1];
     return true;
@@ -211,12 +268,14 @@ static bool measure_edit(QsLiftOrder *order, int edit, GError **error)
         if (!is_offered(order, i, edit) || (!is_useful && !is_cheap(order, i)))
             continue;
         bool is_unrounded = edit == EDIT_OUTPUT && order->tuner->traits[i].needs_rounding;
-        wanted[i] = edit != EDIT_FP32 && !order->cheap_only && !is_unrounded &&
-                    order->impacts[i] > LEAST_MEASURED_SHARE * order->total_impact;
+        wanted[i] = edit != EDIT_FP32 && (!order->cheap_only || edit == EDIT_WEIGHT_ONLY) &&
+                    !is_unrounded && order->impacts[i] > LEAST_MEASURED_SHARE * order->total_impact;
         if (wanted[i])
-            any_wanted |= qs_space_set(&order->tuner->space, config, i, edits[edit]);
+            any_wanted |= apply_edit(order->tuner, edit, i, &config->layers[i]);
         else if (edit == EDIT_OUTPUT)
             left[i] = order->impacts[i]; /* its gain, if any, is the output_noise */
+        else if (edit == EDIT_WEIGHT_ONLY && is_shrunk(order->tuner, i))
+            left[i] = LEFT_AT_8_BITS * order->impacts[i];
         else if (edit >= EDIT_INT16)
             left[i] = edit == EDIT_FP32 ? 0 : LEFT_AT_16_BITS * order->impacts[i];
     }
@@ -352,7 +411,7 @@ static bool predict(const QsLiftOrder *order, LiftState *state, GError **error)
     g_autoptr(QsPlan) plan = qs_tuner_sketch(order->tuner, state->config, error);
     if (!plan)
         return false;
-    state->cost = qs_plan_cost(plan, order->tuner->request->options.cost);
+    state->cost = qs_plan_cost(plan, order->tuner->cost);
     state->noise = unwanted_rounding_noise(order, plan);
     for (int i = 0; i < order->model->layer_count; i++)
         state->noise += state->left[i];
@@ -371,7 +430,7 @@ static bool try_lift(const QsLiftOrder *order, QsLift *lift, LiftState *next, GE
         double left = order->left_by[lift->edit][layer];
         if (qs_settings_equal(&now->config->layers[layer], &next->config->layers[layer]))
             continue;
-        next->left[layer] = lift->edit >= EDIT_WIDE_DATA
+        next->left[layer] = lift->edit >= EDIT_STATIC
                                 ? left
                                 : next->left[layer] * fmin(left / order->impacts[layer], 1);
     }
@@ -441,11 +500,13 @@ void qs_lift_order_free(QsLiftOrder *order)
 
 /* Gain over price; 0 for a lift that is not to be taken. */
 static double yield_of(const QsLiftOrder *order, const QsLift *lift, const LiftState *next,
-                       QsSpeedLimits limits, bool is_thrifty)
+                       QsCostLimits limits, bool is_thrifty)
 {
     const LiftState *now = &order->state;
     bool fits = next->cost.time <= fmax(limits.most_time, now->cost.time) &&
-                next->cost.share >= fmin(limits.least_share, now->cost.share);
+                next->cost.share >= fmin(limits.least_share, now->cost.share) &&
+                next->cost.sizes.all <= fmax(limits.most_bytes, now->cost.sizes.all) &&
+                next->cost.sizes.tables <= limits.most_table_bytes;
     /* No limit on kernels guards a layer that has none, and in fp32 it would be faster too. */
     int layer = g_array_index(lift->layers, int, 0);
     fits &= !is_thrifty || lift->edit < EDIT_WIDE_DATA || is_cheap(order, layer) ||
@@ -484,7 +545,7 @@ static void mark_neighbours(const QsLiftOrder *order, const QsLift *lift, double
 
 /* Lazy greedy: a candidate keeps its last yield until it comes out on top, and is then priced again
  * before it is taken. An infinite yield is one that is yet to be priced. */
-GArray *qs_lift_order_extend(QsLiftOrder *order, QsSpeedLimits limits, bool is_thrifty,
+GArray *qs_lift_order_extend(QsLiftOrder *order, QsCostLimits limits, bool is_thrifty,
                              GError **error)
 {
     guint count = order->candidates->len;

@@ -1,5 +1,6 @@
-/* A lift is a change that buys accuracy with time: a wider precision, an unrounded output, or a Mul
- * for equalization. Lifts are ordered greedily by the noise that they remove for their price.
+/* A lift is a change that buys accuracy with time or bytes: a wider precision, another mode, an
+ * unrounded output, or a Mul for equalization. Lifts are ordered greedily by the noise that they
+ * remove for their price.
  *
  * Noise is predicted from each layer's impact, so layers that only help together all rank high. The
  * price is that of the whole config with the lift, so it includes conversions and lost kernels. */
@@ -24,7 +25,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsLiftOrder, qs_lift_order_free)
 
 /* Appends every further lift that keeps to the limits. With is_thrifty, only those that are worth
  * their time. Returns all lifts so far, as a new reference to an array of QsLift. */
-GArray *qs_lift_order_extend(QsLiftOrder *order, QsSpeedLimits limits, bool is_thrifty,
+GArray *qs_lift_order_extend(QsLiftOrder *order, QsCostLimits limits, bool is_thrifty,
                              GError **error);
 
 /* The remedies with the lifts, and with every kernel that they leave. taken is a flag per lift, or

@@ -7,6 +7,7 @@ core_sources += files(
   'mixed_precision.c',
   'points.c',
   'remedies.c',
+  'size.c',
   'space.c',
   'traits.c',
   'tune.c',

@@ -11,7 +11,8 @@ enum {
 static const double PETTY_PRICE = 5e-4; /* a saving that is not worth a pass over the samples */
 /* From one point of the curve to the next, the noise that lifts can remove falls by about 5 dB. */
 static const double CURVE_STEP = 3;
-static const QsSpeedLimits NO_LIMITS = {.least_share = 0, .most_time = INFINITY};
+static const QsCostLimits NO_LIMITS = {
+    .least_share = 0, .most_time = INFINITY, .most_bytes = INFINITY, .most_table_bytes = INFINITY};
 
 typedef struct {
     QsTuner *tuner;
@@ -146,6 +147,24 @@ static bool trace_curve(const LiftSearch *search, guint first, GError **error)
     return true;
 }
 
+/* Lifts are ordered by an estimate of the size. This lowers count until the real file fits. */
+static bool count_fitting(const LiftSearch *search, guint *count, GError **error)
+{
+    const QsTuner *tuner = search->tuner;
+    for (guint step = 1; *count > 0 && qs_tuner_wants_size(tuner); step *= 2) {
+        take_first(search, *count);
+        g_autoptr(QsConfig) config =
+            qs_lifted_config(tuner, tuner->base, search->lifts, search->taken, error);
+        bool fits;
+        if (!config || !qs_tuner_fits(tuner, config, &fits, error))
+            return false;
+        if (fits)
+            break;
+        *count -= MIN(step, *count);
+    }
+    return true;
+}
+
 static bool is_unusable(const QsTuner *tuner)
 {
     for (guint i = 0; i < tuner->tried->len; i++) {
@@ -172,8 +191,12 @@ bool qs_spend_precision(QsTuner *tuner, GError **error)
         return false;
     g_autofree bool *taken = g_new0(bool, all->len + 1);
     LiftSearch search = {.tuner = tuner, .lifts = all, .taken = taken};
-    if (wants_accuracy)
+    if (!count_fitting(&search, &within_limits, error))
+        return false;
+    if (wants_accuracy) {
+        g_array_set_size(all, within_limits);
         return meet_goals(&search, 0, error);
+    }
     if (!trace_curve(&search, within_limits, error))
         return false;
     search.is_rescue = !has_goals && is_unusable(tuner);

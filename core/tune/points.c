@@ -1,4 +1,5 @@
 /* Judges a config against the goals, and keeps it among those tried. */
+#include "core/onnx/write/export.h"
 #include "core/search/ranking.h"
 #include "core/tune/lifts.h"
 
@@ -6,6 +7,8 @@
 
 /* Of the multiply-accumulates. Enough for a small last layer to give a float output. */
 static const double SHARE_ALLOWANCE = 0.02;
+/* Of the plain model's file. Likewise enough for a few small layers in float. */
+static const double SIZE_ALLOWANCE = 0.05;
 static const double ROUNDING_SLACK = 1e-9;
 
 bool qs_tuner_wants_accuracy(const QsTuner *tuner)
@@ -21,29 +24,51 @@ static bool wants_speed(const QsTuner *tuner)
     return !isnan(goals->min_int8_share) || !isnan(goals->min_speedup);
 }
 
-bool qs_tuner_has_goals(const QsTuner *tuner)
+bool qs_tuner_wants_size(const QsTuner *tuner)
 {
-    return qs_tuner_wants_accuracy(tuner) || wants_speed(tuner);
+    return !isnan(tuner->request->options.goals.max_bytes);
 }
 
-QsSpeedLimits qs_tuner_limits(const QsTuner *tuner, bool or_plain)
+bool qs_tuner_has_goals(const QsTuner *tuner)
+{
+    return qs_tuner_wants_accuracy(tuner) || wants_speed(tuner) || qs_tuner_wants_size(tuner);
+}
+
+QsCostLimits qs_tuner_limits(const QsTuner *tuner, bool or_plain)
 {
     const QsGoals *goals = &tuner->request->options.goals;
-    if (or_plain && !wants_speed(tuner))
-        return (QsSpeedLimits){.least_share = tuner->plain.share - SHARE_ALLOWANCE,
-                               .most_time = QS_TIME_ALLOWANCE * tuner->plain.time};
-    return (QsSpeedLimits){
+    const QsConfigCost *plain = &tuner->plain;
+    QsCostLimits limits = {
         .least_share = isnan(goals->min_int8_share) ? 0 : goals->min_int8_share - ROUNDING_SLACK,
         .most_time = isnan(goals->min_speedup) ? INFINITY : 1 / goals->min_speedup,
+        .most_bytes = INFINITY,
+        .most_table_bytes = INFINITY,
     };
+    bool wants_accuracy = qs_tuner_wants_accuracy(tuner);
+    if (or_plain && !wants_speed(tuner)) {
+        limits.least_share = plain->share - SHARE_ALLOWANCE;
+        limits.most_time = QS_TIME_ALLOWANCE * plain->time;
+        limits.most_bytes =
+            plain->sizes.all + SIZE_ALLOWANCE * (plain->sizes.all + tuner->other_bytes);
+    } else if (!wants_accuracy && !wants_speed(tuner)) {
+        /* Only the size is limited, and nobody wants a model that is slower than the float one. */
+        limits.most_time = fmax(1, QS_TIME_ALLOWANCE * plain->time);
+    }
+    /* A wider table costs no time, so no limit on speed would ever stop it. */
+    if (qs_tuner_wants_size(tuner))
+        limits.most_bytes = goals->max_bytes - tuner->other_bytes;
+    else if (wants_speed(tuner) && !wants_accuracy)
+        limits.most_table_bytes = plain->sizes.tables;
+    return limits;
 }
 
 /* Where even the plain model misses a limit, it is enough to do as well as that. */
 static bool keeps_limits(const QsTuner *tuner, QsConfigCost cost)
 {
-    QsSpeedLimits limits = qs_tuner_limits(tuner, !qs_tuner_has_goals(tuner));
+    QsCostLimits limits = qs_tuner_limits(tuner, !qs_tuner_has_goals(tuner));
     return cost.share >= fmin(limits.least_share, tuner->plain.share - ROUNDING_SLACK) &&
-           cost.time <= fmax(limits.most_time, tuner->plain.time + ROUNDING_SLACK);
+           cost.time <= fmax(limits.most_time, tuner->plain.time + ROUNDING_SLACK) &&
+           cost.sizes.all <= fmax(limits.most_bytes, tuner->plain.sizes.all);
 }
 
 /* The goals that the search itself can call missed. */
@@ -111,15 +136,20 @@ static bool add_point(QsTuner *tuner, const QsEvaluation *evaluation, const char
         tuner->start_db = evaluation->sqnr_db;
         tuner->start_reserved_db = reserved_db(tuner, evaluation);
     }
-    char **missed = missed_by(tuner, evaluation, error);
+    int64_t bytes;
+    char **missed = qs_onnx_export_size(evaluation->plans[0], &bytes, error)
+                        ? missed_by(tuner, evaluation, error)
+                        : NULL;
     if (!missed)
         return false;
-    QsConfigCost cost = qs_plan_cost(evaluation->plans[0], tuner->request->options.cost);
+    QsConfigCost cost = qs_plan_cost(evaluation->plans[0], tuner->cost);
+    tuner->other_bytes = (double)bytes - cost.sizes.all;
     QsTried tried = {
         .point = {.config = qs_config_copy(evaluation->config),
                   .label = g_strdup(label),
                   .cost = cost.cost,
                   .int8_mac_share = cost.share,
+                  .file_bytes = (double)bytes,
                   .sqnr_db = evaluation->sqnr_db,
                   .fitted_sqnr_db = NAN},
         .cost = cost,
@@ -151,8 +181,10 @@ bool qs_tuner_measure_fitted(const QsTuner *tuner, QsTried *tried, GError **erro
     QsSamples all = {NULL, measuring->evaluator->dataset->count};
     g_autofree QsScore *scores =
         plan ? qs_engine_score(measuring, plan, &plan, 1, all, tuner->progress, error) : NULL;
-    if (!scores)
+    int64_t bytes;
+    if (!scores || !qs_onnx_export_size(plan, &bytes, error))
         return false;
+    tried->point.file_bytes = (double)bytes;
     g_autoptr(QsResult) result = qs_evaluator_report(measuring->evaluator, plan, scores);
     tried->point.fitted_sqnr_db = result->sqnr_db;
     if (own)
@@ -197,6 +229,9 @@ QsEvaluation *qs_tuner_try_goals(QsTuner *tuner, const QsConfig *config, const c
 bool qs_tuner_step(QsTuner *tuner, QsGreedy *greedy, const QsConfig *remedies, const char *label,
                    double least_gain_db, GError **error)
 {
+    /* Seven bits are a remedy for 8-bit weights, but would undo 4-bit blocks. */
+    if (qs_weight_sizes(remedies).all > qs_weight_sizes(tuner->base).all)
+        return true;
     QsLeastGain least = {.robust_db = least_gain_db, .sqnr_db = -INFINITY};
     /* Where the samples disagree, chance moves the figure more, so the margin grows with its
      * standard error, to three times at 1 dB. */

@@ -15,15 +15,17 @@ typedef struct {
 
 /* What a config must keep to. */
 typedef struct {
-    double least_share; /* of the multiply-accumulates, on integer kernels */
-    double most_time;   /* over the fp32 model's */
-} QsSpeedLimits;
+    double least_share;                  /* of the multiply-accumulates, on integer kernels */
+    double most_time;                    /* over the fp32 model's */
+    double most_bytes, most_table_bytes; /* of weights, as in QsWeightSizes */
+} QsCostLimits;
 
 typedef struct {
     QsEngine *engine;
     const QsTuneRequest *request;
     const QsProgress *progress;
     QsSearchSpace space;
+    QsCostKind cost; /* as asked, unless a size limit makes bytes the scarcer thing */
     QsValidation *validation;
     int fitted_samples, judged_samples; /* the validation's, which is freed before the end */
     int distinct_samples;               /* likewise */
@@ -33,6 +35,7 @@ typedef struct {
     GArray *tried;                      /* of QsTried, the start first */
     QsConfig *base;                     /* the best remedies so far, with nothing lifted */
     GArray *first_lifts;                /* of QsLift: remedies are judged with these taken */
+    double other_bytes;                 /* of the latest point's file, besides its weights */
     bool is_over;
 } QsTuner;
 
@@ -49,9 +52,10 @@ typedef struct {
 /* Goals (points.c) */
 
 bool qs_tuner_wants_accuracy(const QsTuner *tuner);
+bool qs_tuner_wants_size(const QsTuner *tuner);
 bool qs_tuner_has_goals(const QsTuner *tuner);
 /* Those that the user gave. With or_plain and none given, those of the plain int8 model. */
-QsSpeedLimits qs_tuner_limits(const QsTuner *tuner, bool or_plain);
+QsCostLimits qs_tuner_limits(const QsTuner *tuner, bool or_plain);
 
 /* Judging configs (points.c) */
 
@@ -70,10 +74,20 @@ bool qs_tuner_step(QsTuner *tuner, QsGreedy *greedy, const QsConfig *remedies, c
 
 /* A plan without weights, for its roundings, kernels and time. */
 QsPlan *qs_tuner_sketch(const QsTuner *tuner, const QsConfig *config, GError **error);
-/* Sets traits and plain, from the base. */
+/* Each sets its part of the tuner, from the base. */
 bool qs_tuner_find_traits(QsTuner *tuner, GError **error);
+bool qs_tuner_find_plain_cost(QsTuner *tuner, GError **error);
+/* Whether the layer would have a fast kernel with a dynamic range. */
+bool qs_tuner_may_be_dynamic(const QsTuner *tuner, int index);
 /* Makes layers round their output for float readers too, where their kernel depends on it. */
 bool qs_tuner_keep_kernels(const QsTuner *tuner, QsConfig *config, GError **error);
+
+/* The size limit (size.c) */
+
+/* Whether the config's export keeps to it, or there is none. */
+bool qs_tuner_fits(const QsTuner *tuner, const QsConfig *config, bool *fits, GError **error);
+/* Puts the base's weights in blocks of fewer bits, if it does not fit otherwise. */
+bool qs_tuner_shrink_base(QsTuner *tuner, GError **error);
 
 /* The stages (remedies.c, layer_remedies.c, mixed_precision.c, curve.c) */
 

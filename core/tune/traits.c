@@ -76,14 +76,26 @@ bool qs_tuner_find_traits(QsTuner *tuner, GError **error)
             .needs_mul = equalized->layers[i].operands[0].prescale != NULL,
         };
     }
-    if (!find_needs_rounding(tuner, error))
-        return false;
+    return find_needs_rounding(tuner, error);
+}
+
+bool qs_tuner_find_plain_cost(QsTuner *tuner, GError **error)
+{
     g_autoptr(QsConfig) config = qs_config_copy(tuner->base);
     g_autoptr(QsPlan) plain =
         qs_tuner_keep_kernels(tuner, config, error) ? qs_tuner_sketch(tuner, config, error) : NULL;
     if (plain)
-        tuner->plain = qs_plan_cost(plain, tuner->request->options.cost);
+        tuner->plain = qs_plan_cost(plain, tuner->cost);
     return plain != NULL;
+}
+
+bool qs_tuner_may_be_dynamic(const QsTuner *tuner, int index)
+{
+    const QsLayer *layer = &tuner->base->model->layers[index];
+    return !tuner->request->options.keeps_static && tuner->traits[index].has_kernel &&
+           tuner->base->target->kernels != QS_KERNELS_FOR_ALL &&
+           layer->product.form == QS_PRODUCT_MATRIX &&
+           qs_layer_find_operand(layer, QS_USE_WEIGHTS) != QS_NONE;
 }
 
 bool qs_tuner_keep_kernels(const QsTuner *tuner, QsConfig *config, GError **error)
@@ -92,7 +104,8 @@ bool qs_tuner_keep_kernels(const QsTuner *tuner, QsConfig *config, GError **erro
     for (int i = 0; plan && i < config->model->layer_count; i++) {
         const QsSettings *settings = &config->layers[i];
         if (tuner->traits[i].needs_rounding && plan->layers[i].fallback &&
-            settings->dequantize_output == QS_AUTO && qs_settings_in_bytes(settings))
+            settings->mode == QS_MODE_STATIC && settings->dequantize_output == QS_AUTO &&
+            qs_settings_in_bytes(settings))
             qs_space_set(&tuner->space, config, i, "dequantize_output=false");
     }
     return plan != NULL;

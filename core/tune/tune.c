@@ -1,5 +1,5 @@
-/* The search, in order: the cheap layers that are better off in float; remedies for the whole model
- * and then by layer, which cost no time; and lifts, which do. */
+/* The search, in order: the cheap layers that are better off in float; remedies for the whole
+ * model, dynamic ranges, and remedies by layer, which cost no time; and lifts, which do. */
 #include "core/tune/lifts.h"
 
 #include <math.h>
@@ -22,10 +22,29 @@ static bool choose_first_lifts(QsTuner *tuner, GError **error)
     return tuner->first_lifts != NULL;
 }
 
+/* A product that hands on floats can be faster with a dynamic range, which also follows inputs that
+ * calibration did not foresee. Such layers change together, since none saves enough time to be
+ * judged alone, and may lose what chance does. */
+static bool try_dynamic_ranges(QsTuner *tuner, QsGreedy *greedy, GError **error)
+{
+    const double least_gain_db = -0.3, most_time = 0.98;
+    const QsPlan *best = greedy->best->plans[0];
+    g_autoptr(QsConfig) config = qs_config_copy(tuner->base);
+    for (int i = 0; i < config->model->layer_count; i++)
+        if (qs_tuner_may_be_dynamic(tuner, i) && best->layers[i].integer_kernel &&
+            best->layers[i].outputs[0].rounding.form == QS_ROUND_NONE)
+            qs_space_set(&tuner->space, config, i, "mode=dynamic");
+    g_autoptr(QsConfig) lifted = qs_lifted_config(tuner, config, tuner->first_lifts, NULL, error);
+    g_autoptr(QsPlan) plan = lifted ? qs_tuner_sketch(tuner, lifted, error) : NULL;
+    return plan && (plan->relative_time > most_time * best->relative_time ||
+                    qs_tuner_step(tuner, greedy, config, "dynamic ranges", least_gain_db, error));
+}
+
 static bool run_stages(QsTuner *tuner, GError **error)
 {
     g_auto(QsGreedy) greedy = {.validation = tuner->validation};
-    if (!choose_first_lifts(tuner, error) || !qs_choose_remedies(tuner, &greedy, error))
+    if (!choose_first_lifts(tuner, error) || !qs_choose_remedies(tuner, &greedy, error) ||
+        !try_dynamic_ranges(tuner, &greedy, error))
         return false;
     bool is_enough = false;
     for (guint i = 0; i < tuner->tried->len; i++)
@@ -42,7 +61,8 @@ static bool open_search(QsTuner *tuner, GError **error)
     bool counts_classes =
         !isnan(options->goals.min_agreement) || !isnan(options->goals.max_accuracy_drop);
     tuner->validation = qs_validation_new(engine, counts_classes, tuner->progress, error);
-    if (!tuner->validation || !qs_tuner_find_traits(tuner, error))
+    if (!tuner->validation || !qs_tuner_find_traits(tuner, error) ||
+        !qs_tuner_shrink_base(tuner, error) || !qs_tuner_find_plain_cost(tuner, error))
         return false;
     tuner->fitted_samples = tuner->validation->fitted_samples;
     tuner->judged_samples = tuner->validation->judged_samples;
@@ -66,7 +86,8 @@ static QsTuning *run(QsTuner *tuner, QsProgress *progress, GError **error)
     progress->deadline = seconds > 0 ? deadline : 0;
     g_autoptr(GError) cause = NULL;
     bool is_cheapest = qs_config_equal(tuner->base, tuner->space.start);
-    /* The start is the choice of last resort, unless it has precisions that are not allowed. */
+    /* The start is the choice of last resort, unless it is too large or has precisions that are not
+     * allowed. */
     QsTried *first = qs_tuner_latest(tuner);
     first->is_eligible = is_cheapest && (first->is_eligible || !qs_tuner_has_goals(tuner));
     bool done = (is_cheapest && met) || run_stages(tuner, &cause);
@@ -99,6 +120,7 @@ QsTuning *qs_tune(QsEngine *engine, const QsConfig *start, const QsTuneRequest *
         .progress = &timed,
         .space = {.start = start,
                   .precisions = request->options.precisions ? request->options.precisions : ~0U},
+        .cost = request->options.cost,
         .tried = tried,
     };
     bool may_lower = request->options.precisions || request->options.goals.min_int8_share > 0 ||

@@ -10,6 +10,7 @@ typedef struct {
     double max_accuracy_drop; /* points */
     double min_int8_share;
     double min_speedup; /* over fp32; by the plan's estimate, unless a runtime judges it */
+    double max_bytes;   /* of the ONNX export */
 } QsGoals;
 
 QsGoals qs_goals_none(void);
@@ -31,10 +32,11 @@ char **qs_goals_missed(const QsGoals *goals, const QsResult *result, GError **er
 typedef enum { QS_COST_MACS, QS_COST_LATENCY, QS_COST_SIZE } QsCostKind;
 
 typedef struct {
-    QsGoals goals;       /* with none, it keeps the plain int8 model's kernels and time */
+    QsGoals goals;       /* with none, it keeps the plain int8 model's kernels, time and size */
     unsigned precisions; /* bit 1 << QsPrecision for each one allowed; 0 allows all */
     QsCostKind cost;
     bool runtime_judges_speed; /* the estimate only guides the search towards min_speedup */
+    bool keeps_static;         /* the runtime has no integer kernel for a dynamic range */
     double seconds;            /* 0 for no limit */
 } QsTuneOptions;
 
@@ -43,6 +45,7 @@ typedef struct {
     char *label; /* the step that led here */
     double cost; /* as a share of the fp32 model's */
     double int8_mac_share;
+    double file_bytes;     /* of its ONNX export; 0 in searches stored by the first release */
     double sqnr_db;        /* on samples that the remedies were not fitted to */
     double fitted_sqnr_db; /* on those that they were; NaN where not measured */
 } QsTunePoint;

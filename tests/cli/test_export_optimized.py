@@ -68,6 +68,21 @@ def test_random_models_and_number_formats(qscope, seed):
     deployed(qscope, model.graph, model.shape, *edits)
 
 
+@pytest.mark.parametrize(
+    "edit", ["per_channel=true", "per_channel=false", "weight_symmetric=false"]
+)
+def test_dynamic_products_get_integer_kernels_with_their_bias(qscope, edit):
+    graph = Graph()
+    x = graph.node("MatMul", graph.input("x", (2, 8, 16)), graph.weights(16, 24))
+    x = graph.node("Tanh", graph.node("Add", x, graph.weights(24, spread=0.1)))
+    x = graph.node("MatMul", x, graph.node("Transpose", x, perm=[0, 2, 1]))
+    graph.dense(graph.node("Flatten", x), 64, 10)
+    operators = deployed(qscope, graph, (2, 8, 16), f"--set=*:mode=dynamic,{edit}")
+    assert operators["DynamicQuantizeMatMul"] + operators["MatMulIntegerToFloat"] == 3
+    assert not operators.keys() & {"MatMul", "Gemm", "Add", "Sum"}
+    assert operators["DequantizeLinear"] == 1  # of the model's output
+
+
 def test_layers_may_have_the_same_weights_and_zero_points(qscope):
     graph, x = chain(2)
     tied = graph.constant(graph.weights(4, 4, 1, 1))

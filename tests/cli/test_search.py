@@ -158,6 +158,64 @@ def test_without_a_goal_weights_alone_stay_quantized(qscope, study):
     assert qscope.report(*study, "--config=tuned.json")["weight_bytes"] == before
 
 
+def text_study(folder, loudness=20):
+    """A table with one loud row, which most of the file and of the error come from."""
+    graph = Graph()
+    table = graph.weights(4000, 128, spread=1)
+    table[-1] *= loudness
+    x = graph.node("Gather", table, graph.input("ids", (1, 32), np.int64), name="table")
+    for name in "abc":
+        x = graph.node("MatMul", x, graph.weights(128, 128), name=name)
+        x = graph.node("Add", x, graph.weights(128, spread=0.1))
+        x = graph.node("LayerNormalization", x, np.ones(128, np.float32))
+    samples = [graph.random.integers(3999, size=(1, 32)) for _ in range(8)]
+    return graph.save(folder / "text.onnx"), write_samples(folder / "ids", samples)
+
+
+@pytest.mark.parametrize("goals", [[], ["--min-int8-share=1"]])
+def test_a_file_does_not_grow_unasked(qscope, tmp_path, goals):
+    study = text_study(tmp_path)
+    tune(qscope, *study, *goals)
+    tuned = qscope.export(*study, "--config=tuned.json", to="tuned.onnx").stat().st_size
+    assert tuned <= 1.05 * qscope.export(*study).stat().st_size
+
+
+def test_products_that_hand_on_floats_become_dynamic(qscope, tmp_path):
+    study = text_study(tmp_path, loudness=1)
+    tune(qscope, *study)
+    report = qscope.report(*study, "--config=tuned.json")
+    assert report["int8_mac_share"] == 1
+    assert {by_name(report["layers"])[name]["settings"].get("mode") for name in "bc"} == {"dynamic"}
+
+
+def test_more_bytes_buy_more_accuracy_and_the_real_file_fits(qscope, tmp_path):
+    model, calib = text_study(tmp_path)
+    unseen = [np.random.default_rng(1).integers(3999, size=(1, 32))]
+    figures = []
+    for size in (320_000, 400_000, 620_000, 1_200_000):
+        outcome, _ = tune(qscope, model, calib, f"--max-size={size // 1000}kB")
+        exported = qscope.export(model, calib, "--config=tuned.json")
+        assert outcome["file_bytes"] == exported.stat().st_size <= size
+        figures += ort_sqnr_db(model, exported, unseen).values()
+    assert figures == sorted(set(figures))
+    outcome, _ = tune(qscope, model, calib, "--max-size=100kB", status=1)
+    assert "more than --max-size 100000" in outcome["missed"][0]
+    assert outcome["file_bytes"] < 320_000
+
+
+def test_size_and_accuracy_are_met_together(qscope, tmp_path):
+    study = text_study(tmp_path)
+    outcome, _ = tune(qscope, *study, "--max-size=500kB", "--min-sqnr=17")
+    assert outcome["file_bytes"] <= 500_000
+    assert outcome["sqnr_db"] >= 17
+
+
+def test_the_size_gate_is_exact(qscope, study):
+    size = qscope.export(*study).stat().st_size
+    assert qscope.report(*study, f"--max-size={size}")["file_bytes"] == size
+    assert f"{size} bytes" in qscope("report", *study, f"--max-size={size - 1}", status=1).stderr
+
+
 def test_a_share_is_kept_and_the_rest_is_spent(qscope, study):
     study = *study, "--target=tflite"  # where a lift leaves its neighbours their kernels
     whole, _ = tune(qscope, *study, "--min-int8-share=1")

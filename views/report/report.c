@@ -30,6 +30,8 @@ static QsDocument *compose(const QsReport *report, const QsBrevity *brevity, boo
         qs_section_findings(document, report, brevity);
         qs_section_worst_layers(document, result, MIN(brevity->layers, brevities[0].layers));
     }
+    if (report->file_bytes > 0)
+        qs_document_field(document, "Export", "%s", qs_figure_bytes(report->file_bytes).text);
     qs_section_facts(document, result, brevity);
     if (report->tuning)
         qs_section_curve(document, report->tuning);

@@ -17,6 +17,7 @@ typedef struct {
     const GPtrArray *sample_views; /* of QsSampleView; or NULL */
     char **missed;                 /* a sentence per gate not met; NULL where none was set */
     char **export_command;         /* that writes the model reported on, unquoted; or NULL */
+    int64_t file_bytes;            /* of the ONNX export; 0 where it was not asked for */
     bool all, histograms;
     int width; /* of text, in columns */
 

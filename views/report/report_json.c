@@ -184,6 +184,8 @@ char *qs_report_json(const QsReport *report)
     const QsResult *result = report->result;
     cJSON *root = qs_json_new();
     add_headline(root, result);
+    if (report->file_bytes > 0)
+        qs_json_integer(root, "file_bytes", report->file_bytes);
     qs_json_deployed(root, report->deployed);
     add_gates(root, report);
     add_calibration(qs_json_object(root, "calibration"), result->plan);

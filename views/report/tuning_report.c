@@ -19,19 +19,25 @@ const char *qs_cost_words(QsCostKind cost)
     return costs[cost].words;
 }
 
+static QsFigure file_size(const QsTunePoint *point)
+{
+    return qs_figure_bytes((int64_t)point->file_bytes);
+}
+
 void qs_section_curve(QsDocument *document, const QsTuning *tuning)
 {
     qs_document_add(document, QS_PART_HEADING, "Trade-off (cost: %s, as a share of fp32's)",
                     qs_cost_words(tuning->cost));
     bool held_out = tuning->judged_samples > 0;
     g_autofree char *columns = g_strdup_printf(
-        "<|>%s|>int8 MACs|%s|~step", tuning->cost == QS_COST_LATENCY ? "time" : "cost",
+        "<|>%s|>file|>int8 MACs|%s|~step", tuning->cost == QS_COST_LATENCY ? "time" : "cost",
         held_out ? "#held-out dB|>calibration dB" : "#calibration dB");
     QsSheet *table = qs_document_table(document, columns);
     for (int index = 0; index < tuning->point_count; index++) {
         const QsTunePoint *point = &tuning->points[index];
         qs_sheet_text(table, index == tuning->chosen ? "chosen" : "");
         qs_sheet_percent(table, point->cost);
+        qs_sheet_text(table, point->file_bytes > 0 ? file_size(point).text : "");
         qs_sheet_percent(table, point->int8_mac_share);
         qs_sheet_db(table, point->sqnr_db);
         if (held_out)
@@ -74,10 +80,11 @@ static void add_time(QsDocument *document, const QsTuning *tuning, bool has_goal
                     qs_figure_percent(chosen->cost).text, qs_figure_percent(start->cost).text,
                     chosen->cost >= 1 ? " So int8 may not pay for this model on a CPU." : "");
     if (!has_goals && g_str_has_prefix(chosen->label, QS_RESCUE_LABEL))
-        qs_document_add(document, QS_PART_VERDICT,
-                        "Nothing with the plain int8 model's kernels and time reached %g dB, so "
-                        "some of those were given up to make the model usable.",
-                        QS_UNUSABLE_DB);
+        qs_document_add(
+            document, QS_PART_VERDICT,
+            "Nothing with the plain int8 model's kernels, time and size reached %g dB, so "
+            "some of those were given up to make the model usable.",
+            QS_UNUSABLE_DB);
 }
 
 char *qs_tuning_text(const QsTuning *tuning, const QsDeployed *deployed, bool has_goals,
@@ -86,8 +93,9 @@ char *qs_tuning_text(const QsTuning *tuning, const QsDeployed *deployed, bool ha
     g_autoptr(QsDocument) document = qs_document_new("");
     g_autofree char *gain = describe_gain(tuning);
     qs_document_add(document, QS_PART_VERDICT, "SQNR %s.", gain);
-    qs_document_add(document, QS_PART_VERDICT, "%s of MACs are in int8.%s",
+    qs_document_add(document, QS_PART_VERDICT, "%s of MACs are in int8, and the file takes %s.%s",
                     qs_figure_percent(tuning->points[tuning->chosen].int8_mac_share).text,
+                    file_size(&tuning->points[tuning->chosen]).text,
                     has_goals && !*tuning->missed ? " Every goal is met." : "");
     add_time(document, tuning, has_goals);
     qs_section_deployed(document, deployed);
@@ -111,6 +119,8 @@ static void add_point_figures(cJSON *object, const QsTunePoint *point)
         qs_json_number(object, "fitted_sqnr_db", point->fitted_sqnr_db);
     qs_json_number(object, "int8_mac_share", point->int8_mac_share);
     qs_json_number(object, "cost", point->cost);
+    if (point->file_bytes > 0)
+        qs_json_integer(object, "file_bytes", (int64_t)point->file_bytes);
 }
 
 void qs_json_tuning(cJSON *object, const QsTuning *tuning)

@@ -13,6 +13,7 @@ QsBuilder *qs_builder_new(int opset)
         .tensors = g_ptr_array_new_with_free_func((GDestroyNotify)qs_tensor_unref),
         .tensor_names = g_hash_table_new(g_str_hash, g_str_equal),
         .node_names = g_hash_table_new(g_str_hash, g_str_equal),
+        .read_names = g_hash_table_new(g_str_hash, g_str_equal),
         .name_by_contents =
             g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL),
     };
@@ -27,6 +28,7 @@ void qs_builder_free(QsBuilder *builder)
     g_ptr_array_unref(builder->tensors);
     g_hash_table_unref(builder->tensor_names);
     g_hash_table_unref(builder->node_names);
+    g_hash_table_unref(builder->read_names);
     g_hash_table_unref(builder->name_by_contents);
     g_free(builder);
 }
@@ -44,6 +46,20 @@ void *qs_builder_list(QsBuilder *builder, const GPtrArray *list, size_t *count)
 {
     *count = list->len;
     return qs_builder_copy(builder, list->pdata, list->len * sizeof(void *));
+}
+
+void qs_builder_finish_graph(QsBuilder *builder, const GPtrArray *nodes, Onnx__GraphProto *graph)
+{
+    for (size_t i = 0; i < graph->n_output; i++)
+        g_hash_table_add(builder->read_names, graph->output[i]->name);
+    g_autoptr(GPtrArray) kept = g_ptr_array_new();
+    for (guint i = 0; i < nodes->len; i++) {
+        Onnx__NodeProto *node = nodes->pdata[i];
+        if (!g_str_equal(node->op_type, "DequantizeLinear") ||
+            g_hash_table_contains(builder->read_names, node->output[0]))
+            g_ptr_array_add(kept, node);
+    }
+    graph->node = qs_builder_list(builder, kept, &graph->n_node);
 }
 
 /* A table of names maps each to the last number tried after it. */
@@ -175,6 +191,8 @@ Onnx__NodeProto *qs_builder_node(QsBuilder *builder, const char *op_type, const 
     node->name = name ? (char *)name : unused_name(builder, builder->node_names, outputs[0], "");
     node->n_input = input_count;
     node->input = qs_builder_copy(builder, inputs, input_count * sizeof(char *));
+    for (int i = 0; i < input_count; i++)
+        g_hash_table_add(builder->read_names, (char *)inputs[i]);
     node->n_output = output_count;
     node->output = qs_builder_copy(builder, outputs, output_count * sizeof(char *));
     g_ptr_array_add(builder->nodes, node);

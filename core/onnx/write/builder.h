@@ -10,7 +10,7 @@ typedef struct {
     GPtrArray *initializers;
 
     GPtrArray *allocations, *tensors;
-    GHashTable *tensor_names, *node_names;
+    GHashTable *tensor_names, *node_names, *read_names;
     GHashTable *name_by_contents;
 } QsBuilder;
 
@@ -22,6 +22,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsBuilder, qs_builder_free)
 void *qs_builder_copy(QsBuilder *builder, const void *data, size_t size);
 /* The pointers of a list, as a repeated field holds them. */
 void *qs_builder_list(QsBuilder *builder, const GPtrArray *list, size_t *count);
+
+/* Lists the nodes in the graph, whose outputs are set, without any DequantizeLinear that nothing
+ * reads: a runtime would still run it. */
+void qs_builder_finish_graph(QsBuilder *builder, const GPtrArray *nodes, Onnx__GraphProto *graph);
 
 /* Keep a name, which is borrowed, from being handed out. */
 void qs_builder_reserve_tensor(QsBuilder *builder, const char *name);

@@ -199,9 +199,9 @@ Onnx__GraphProto *qs_writer_subgraph(QsWriter *writer, const QsNode *owner, int 
     Onnx__GraphProto *proto = qs_builder_copy(builder, NULL, sizeof *proto);
     onnx__graph_proto__init(proto);
     proto->name = body->name && *body->name ? body->name : owner->name;
-    proto->node = qs_builder_list(builder, nodes, &proto->n_node);
     proto->input = qs_builder_list(builder, inputs, &proto->n_input);
     proto->output = qs_builder_list(builder, outputs, &proto->n_output);
+    qs_builder_finish_graph(builder, nodes, proto);
     return proto;
 }
 
@@ -296,8 +296,16 @@ static void write_probes(QsWriter *writer, GArray *probes, Onnx__GraphProto *gra
     graph->output = qs_builder_list(writer->builder, outputs, &graph->n_output);
 }
 
+/* What is wanted of an export. Each part may be NULL. */
+typedef struct {
+    QsFloatExport *float_export;
+    GArray *probes;
+    const char *path;
+    int64_t *bytes;
+} ExportRequest;
+
 /* Fills copies of the shell's messages, so that the shell can still be freed. */
-static bool save(QsWriter *writer, const Onnx__ModelProto *shell, GArray *probes, const char *path,
+static bool save(QsWriter *writer, const Onnx__ModelProto *shell, const ExportRequest *request,
                  GError **error)
 {
     QsBuilder *builder = writer->builder;
@@ -306,16 +314,17 @@ static bool save(QsWriter *writer, const Onnx__ModelProto *shell, GArray *probes
     proto.graph = &graph;
     if (!graph.name || !*graph.name)
         graph.name = "main";
-    write_probes(writer, probes, &graph);
-    graph.node = qs_builder_list(builder, builder->nodes, &graph.n_node);
+    write_probes(writer, request->probes, &graph);
+    qs_builder_finish_graph(builder, builder->nodes, &graph);
     graph.initializer = qs_builder_list(builder, builder->initializers, &graph.n_initializer);
     keep_real_inputs(writer, &graph);
     declare_opsets(writer, &proto);
-    return qs_onnx_save(&proto, path, QS_ONNX_FILE_LIMIT, error);
+    if (request->bytes)
+        *request->bytes = (int64_t)onnx__model_proto__get_packed_size(&proto);
+    return !request->path || qs_onnx_save(&proto, request->path, QS_ONNX_FILE_LIMIT, error);
 }
 
-static bool write_model(const QsPlan *plan, QsFloatExport *float_export, GArray *probes,
-                        const char *path, GError **error)
+static bool write_model(const QsPlan *plan, const ExportRequest *request, GError **error)
 {
     const QsModel *model = plan->model;
     g_autoptr(QsBuilder) builder = qs_builder_new(lowest_opset(plan));
@@ -328,8 +337,8 @@ static bool write_model(const QsPlan *plan, QsFloatExport *float_export, GArray 
                        .values = values,
                        .operands = operands,
                        .stored = stored,
-                       .float_export = float_export};
-    writer.shows_every_layer = float_export || probes;
+                       .float_export = request->float_export};
+    writer.shows_every_layer = request->float_export || request->probes;
     reserve_names(&writer);
     mark_rounded_reads(&writer);
     write_main_block(&writer);
@@ -337,32 +346,35 @@ static bool write_model(const QsPlan *plan, QsFloatExport *float_export, GArray 
         g_propagate_error(error, writer.error);
         return false;
     }
-    if (float_export)
+    if (request->float_export)
         qs_float_export_finish(&writer);
-    if (!path)
-        return true;
 
     size_t size;
     const uint8_t *bytes = g_bytes_get_data(model->shell, &size);
     Onnx__ModelProto *shell = onnx__model_proto__unpack(NULL, size, bytes);
-    bool saved = save(&writer, shell, probes, path, error);
+    bool saved = save(&writer, shell, request, error);
     onnx__model_proto__free_unpacked(shell, NULL);
     return saved;
 }
 
 bool qs_onnx_export(const QsPlan *plan, const char *path, GError **error)
 {
-    return write_model(plan, NULL, NULL, path, error);
+    return write_model(plan, &(ExportRequest){.path = path}, error);
+}
+
+bool qs_onnx_export_size(const QsPlan *plan, int64_t *bytes, GError **error)
+{
+    return write_model(plan, &(ExportRequest){.bytes = bytes}, error);
 }
 
 bool qs_onnx_export_probed(const QsPlan *plan, GArray *probes, const char *path, GError **error)
 {
-    return write_model(plan, NULL, probes, path, error);
+    return write_model(plan, &(ExportRequest){.probes = probes, .path = path}, error);
 }
 
 QsFloatExport *qs_onnx_export_float_export(const QsPlan *plan, const char *path, GError **error)
 {
     g_autoptr(QsFloatExport) float_export = qs_float_export_new();
-    return write_model(plan, float_export, NULL, path, error) ? g_steal_pointer(&float_export)
-                                                              : NULL;
+    ExportRequest request = {.float_export = float_export, .path = path};
+    return write_model(plan, &request, error) ? g_steal_pointer(&float_export) : NULL;
 }

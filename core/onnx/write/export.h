@@ -7,6 +7,9 @@
  * the weights go to "<path>.data". */
 bool qs_onnx_export(const QsPlan *plan, const char *path, GError **error);
 
+/* Of that file, without writing it. Past 2 GB, less the padding in its data file. */
+bool qs_onnx_export_size(const QsPlan *plan, int64_t *bytes, GError **error);
+
 /* A value of the main graph, to be seen from outside. */
 typedef struct {
     int value;

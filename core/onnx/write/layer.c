@@ -1,6 +1,7 @@
 /* One layer, in the four steps that plan.h lists. */
 #include "core/onnx/write/barriers.h"
 #include "core/onnx/write/blocks.h"
+#include "core/onnx/write/integer_product.h"
 #include "core/onnx/write/rounding.h"
 #include "core/onnx/write/upgrade.h"
 #include "core/onnx/write/writer.h"
@@ -14,6 +15,7 @@ typedef struct {
     const QsLayer *layer;
     const QsLayerPlan *plan;
     int index;
+    QsCodedFactors coded;
 } LayerJob;
 
 static const char *name_after(const LayerJob *job, int value, const char *suffix)
@@ -54,7 +56,7 @@ static bool risks_rounding_data(const LayerJob *job, const QsOperand *operand,
     const QsRounding *data = &job->plan->operands[0].effective;
     if (job->layer->role != QS_ROLE_MULTIPLY || operand->use != QS_USE_WEIGHTS ||
         !qs_weights_sum_as_integers(weights) || weights->codes->shape.rank != 2 ||
-        weights->axis == 0)
+        weights->axis == 0 || qs_multiplies_dynamic_codes(job->writer, job->index))
         return false;
     /* In a subgraph, the other factor's DequantizeLinear may lie outside and go unseen. */
     return job->layer->block != 0 || data->form != QS_ROUND_STATIC || data->grid.bits > 8 ||
@@ -297,7 +299,7 @@ static void write_barrier(const LayerJob *job)
                           job->writer->operands[output]);
     }
     /* A float export's quantizer must see a quantized layer read its rounded input directly. */
-    if (!reads_dequantized(job) || fuses_blocks(job) ||
+    if (!reads_dequantized(job) || fuses_blocks(job) || job->coded.data ||
         (job->writer->float_export && has_rounded_constants(job)))
         return;
     int value = job->layer->operands[0].value;
@@ -437,7 +439,8 @@ static void write_node(const LayerJob *job, const QsNode *node)
 
     const char *addend = bias_name(job, node);
     bool has_free_input = node->input_count < 3 || node->inputs[2] == QS_NONE;
-    if (addend && !is_fused && has_free_input && !g_str_equal(node->op_type, "MatMul")) {
+    if (addend && !is_fused && !job->coded.data && has_free_input &&
+        !g_str_equal(node->op_type, "MatMul")) {
         g_ptr_array_set_size(inputs, 2);
         g_ptr_array_add(inputs, (char *)g_steal_pointer(&addend));
     }
@@ -464,6 +467,8 @@ static void write_node(const LayerJob *job, const QsNode *node)
     if (is_fused)
         qs_write_fused_blocks(job->writer, job->index, input_name(job, node->inputs[computed]),
                               bare);
+    else if (job->coded.data)
+        qs_write_integer_product(job->writer, job->index, job->coded, bare);
     else
         qs_upgrade_write(job->builder, &draft);
     write_blocks(job, node);
@@ -516,6 +521,7 @@ void qs_writer_layer(QsWriter *writer, int layer)
                     .plan = &writer->plan->layers[layer],
                     .index = layer};
     write_operands(&job);
+    job.coded = qs_find_coded_factors(writer, layer);
     write_barrier(&job);
     for (int i = 0; i < job.layer->node_count; i++)
         write_node(&job, &job.graph->nodes[job.layer->nodes[i]]);

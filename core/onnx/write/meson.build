@@ -7,6 +7,7 @@ core_sources += files(
   'export.c',
   'float_export.c',
   'fused.c',
+  'integer_product.c',
   'layer.c',
   'rounding.c',
   'upgrade.c',
