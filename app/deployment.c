@@ -66,13 +66,32 @@ char **qs_deployment_missed(const QsDeployment *deployment, const QsDeployed *de
     return g_strv_builder_end(missed);
 }
 
-static QsDeployed *measure(QsStudy *study, QsRunner *runner, const QsConfig *config, GError **error)
+/* The file given with --against, if that is to be run and not an export of the config. */
+static const char *given_file(const QsStudy *study, const QsConfig *config)
+{
+    return qs_study_is_as_imported(study, config) &&
+                   qs_file_can_stand_for(study->imported->file, study->model)
+               ? study->imported->file->path
+               : NULL;
+}
+
+static QsDeployed *measure(QsStudy *study, QsRunner *runner, const QsConfig *config,
+                           bool runs_given, GError **error)
 {
     g_autoptr(QsPlan) plan = qs_study_plan(study, config, runner->progress, error);
+    const char *given = plan && runs_given ? given_file(study, config) : NULL;
     QsDeployed *deployed =
-        plan ? qs_runner_measure(runner, study->engine->evaluator, plan, error) : NULL;
+        plan ? qs_runner_measure(runner, study->engine->evaluator, plan, given, error) : NULL;
     if (!deployed)
         return NULL;
+    if (runs_given && config->against)
+        qs_result_add_note(
+            deployed->result,
+            given ? "the runtime ran %s itself"
+                  : "the runtime ran qscope's export with the scales of %s, not that file itself",
+            config->against);
+    if (given)
+        return deployed;
     g_auto(GStrv) losses = qs_format_losses(&qs_format_onnx, plan);
     if (*losses)
         qs_result_add_note(deployed->result, "ONNX cannot express %s%s, so the runtime ran without",
@@ -98,7 +117,8 @@ static bool choose_again(QsStudy *study, QsRunner *runner, const QsDeployment *d
             tuning->points[index].sqnr_db < deployment->goals.min_sqnr_db)
             continue;
         tried++;
-        g_autoptr(QsDeployed) other = measure(study, runner, tuning->points[index].config, error);
+        g_autoptr(QsDeployed) other =
+            measure(study, runner, tuning->points[index].config, false, error);
         if (!other)
             return false;
         if (meets_goals(deployment, other)) {
@@ -138,11 +158,14 @@ static QsDeployed *deploy(QsStudy *study, const QsConfig *config, QsTuning *tuni
 {
     g_autoptr(QsRunner) runner =
         qs_runner_open(deployment->runtime, deployment->timeout, progress, error);
-    g_autoptr(QsDeployed) deployed = runner ? measure(study, runner, config, error) : NULL;
+    g_autoptr(QsDeployed) deployed =
+        runner ? measure(study, runner, config, deployment->runs_given, error) : NULL;
     bool chooses = deployed && tuning && !*tuning->missed && !meets_goals(deployment, deployed);
     if (deployed &&
         (!chooses || choose_again(study, runner, deployment, tuning, &deployed, error))) {
-        explain(study, runner, deployed);
+        /* Layers are compared in an export with probes, which says nothing of another file. */
+        if (!deployment->runs_given || !given_file(study, config))
+            explain(study, runner, deployed);
         record(study, deployed, progress);
         return g_steal_pointer(&deployed);
     }

@@ -9,6 +9,7 @@ typedef struct {
     const char *runtime; /* or NULL */
     double timeout;      /* seconds, for one answer */
     QsGoals goals;
+    bool runs_given; /* the model given with --against runs as it is, where it can */
 } QsDeployment;
 
 /* Borrows from the arguments. */

@@ -67,8 +67,10 @@ static bool check_options(const QsArguments *arguments, GError **error)
 static bool read_gates(const QsArguments *arguments, Gates *gates, GError **error)
 {
     gates->max_regression_db = NAN;
-    return qs_read_deployment(arguments, &gates->deployment, error) &&
-           qs_read_number(arguments, QS_OPTION_MAX_REGRESSION, 0, 2 * QS_SQNR_CAP_DB,
+    if (!qs_read_deployment(arguments, &gates->deployment, error))
+        return false;
+    gates->deployment.runs_given = true;
+    return qs_read_number(arguments, QS_OPTION_MAX_REGRESSION, 0, 2 * QS_SQNR_CAP_DB,
                           &gates->max_regression_db, error);
 }
 
@@ -85,7 +87,7 @@ static char **missed_gates(const Gates *gates, const QsResult *result, const QsD
                                       : qs_baseline_missed(baseline, gates->max_regression_db);
     g_autoptr(GStrvBuilder) missed = g_strv_builder_new();
     g_strv_builder_addv(missed, (const char **)goals);
-    /* The runtime gets our export of the other tool's scales, so its own file must pass too. */
+    /* The runtime may get our export of the other tool's scales, so its own file must pass too. */
     if (gates->deployment.runtime && result->plan->config->against) {
         QsGoals accuracy = gates->deployment.goals;
         accuracy.min_speedup = accuracy.min_int8_share = accuracy.max_bytes = NAN;
@@ -184,11 +186,6 @@ static QsExit report_on(const QsSetup *setup, const Gates *gates, QsBaseline *ba
     g_autoptr(QsResult) result = measure(setup, &detail, error);
     if (!result)
         return QS_EXIT_FAILED;
-    if (gates->deployment.runtime && setup->config->against)
-        qs_result_add_note(result,
-                           "the runtime's figures are those of qscope's export with the scales of "
-                           "%s, not of that file itself",
-                           setup->config->against);
     const char *folder = qs_arguments_text(arguments, QS_OPTION_TENSORS);
     g_autoptr(QsResult) dumped = folder ? compare_dump(setup, folder, error) : NULL;
     if (folder && !dumped)

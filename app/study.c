@@ -317,7 +317,7 @@ static bool check_signal(const QsStudy *study, const QsResult *result, GError **
                           qs_inputs_measured(study->inputs)->path);
 }
 
-static bool is_as_imported(const QsStudy *study, const QsConfig *config)
+bool qs_study_is_as_imported(const QsStudy *study, const QsConfig *config)
 {
     bool same = config->against != NULL;
     for (int row = 0; same && row < study->model->row_count; row++) {
@@ -349,7 +349,7 @@ QsResult *qs_study_evaluate(QsStudy *study, const QsConfig *config, QsAnalysis a
         hide_rescaled_layers(study->imported, noted);
     if (!qs_measure_drift(study->engine->evaluator, noted, progress, error))
         return NULL;
-    if (is_as_imported(study, config)) {
+    if (qs_study_is_as_imported(study, config)) {
         if (!qs_measure_imported(study->engine->evaluator, study->imported, noted, progress, error))
             return NULL;
         study->imported_differs =
@@ -370,7 +370,7 @@ GPtrArray *qs_study_sample_views(QsStudy *study, const QsConfig *config, const Q
 {
     g_autoptr(QsPlan) plan = qs_study_plan(study, config, progress, error);
     /* The views are of the simulation, which would not be that model's answers. */
-    if (plan && is_as_imported(study, config) && study->imported_differs)
+    if (plan && qs_study_is_as_imported(study, config) && study->imported_differs)
         return g_ptr_array_new();
     return plan ? qs_view_worst_samples(study->engine->evaluator, plan, progress, error) : NULL;
 }

@@ -24,6 +24,9 @@ struct QsStudy {
 bool qs_study_prepare(QsStudy *study, const QsConfig *config, const QsProgress *progress,
                       GError **error);
 
+/* After that: whether the config is that of the --against model, unedited. */
+bool qs_study_is_as_imported(const QsStudy *study, const QsConfig *config);
+
 /* After that: a digest of the question and of all that its answer depends on. The caller frees it.
  */
 char *qs_study_key(const QsStudy *study, const QsConfig *config, const char *question);

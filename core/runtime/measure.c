@@ -115,13 +115,31 @@ static bool time_both(QsDeployed *deployed, QsRunner *runner, const char *path, 
     return true;
 }
 
+static bool same_ports(const QsPort *first, const QsPort *second, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (!g_str_equal(first[i].name, second[i].name) || first[i].type != second[i].type)
+            return false;
+    return true;
+}
+
+bool qs_file_can_stand_for(const QsModel *file, const QsModel *model)
+{
+    g_autoptr(GArray) probes = stand_ins(model);
+    return probes->len == 0 && file->input_count == model->input_count &&
+           file->output_count == model->output_count &&
+           same_ports(file->inputs, model->inputs, model->input_count) &&
+           same_ports(file->outputs, model->outputs, model->output_count);
+}
+
 QsDeployed *qs_runner_measure(QsRunner *runner, const QsEvaluator *evaluator, const QsPlan *plan,
-                              GError **error)
+                              const char *given, GError **error)
 {
     /* A probe can undo a fusion, so what is timed has none. */
     g_autoptr(GArray) probes = stand_ins(plan->model);
-    g_autofree char *path = qs_runner_new_path(runner);
-    if (!qs_onnx_export(plan, path, error))
+    g_autofree char *path =
+        given ? g_canonicalize_filename(given, NULL) : qs_runner_new_path(runner);
+    if (!given && !qs_onnx_export(plan, path, error))
         return NULL;
     QsResult *result = probes->len ? qs_runner_judge(runner, evaluator, plan, error)
                                    : judge_file(runner, evaluator, plan, path, probes, error);

@@ -8,9 +8,13 @@
 /* The outputs alone. */
 QsResult *qs_runner_judge(QsRunner *runner, const QsEvaluator *evaluator, const QsPlan *plan,
                           GError **error);
-/* Also its time against the float model's, and its kernels. */
+/* Whether another file can be judged in place of the model's export: it has the same ports, and all
+ * that is measured is among them. */
+bool qs_file_can_stand_for(const QsModel *file, const QsModel *model);
+/* Also its time against the float model's, and its kernels. given is such a file's path, or NULL
+ * for the plan's export. */
 QsDeployed *qs_runner_measure(QsRunner *runner, const QsEvaluator *evaluator, const QsPlan *plan,
-                              GError **error);
+                              const char *given, GError **error);
 
 /* A file with the model's ports, and then one more output for each probe. */
 typedef struct {

@@ -7,7 +7,7 @@ import wave
 import numpy as np
 import onnx
 import pytest
-from support import Graph, random_samples, sqnr_db, write_samples
+from support import Graph, ort_sqnr_db, random_samples, read_samples, sqnr_db, write_samples
 from test_state import STEPS, WIDTH, both_runs, integrator
 
 
@@ -29,7 +29,11 @@ def test_a_runtime_does_not_excuse_a_damaged_file(qscope, two_heads, monkeypatch
     damaged = onnx.load(path)
     next(node for node in damaged.graph.node if node.op_type == "Tanh").op_type = "Sigmoid"
     onnx.save(damaged, path)
-    qscope("report", *two_heads, *options, status=1)
+    report = qscope.report(*two_heads, *options, status=1)
+    real = ort_sqnr_db(two_heads[0], path, read_samples(two_heads[1]))
+    assert report["deployed"]["sqnr_db"] == pytest.approx(min(real.values()), abs=0.1)
+    edited = qscope.report(*two_heads, *options, "--set=aux:precision=fp32")
+    assert "not that file itself" in " ".join(edited["deployed"]["notes"])
 
 
 def test_another_tools_model_feeds_back_its_state(qscope):

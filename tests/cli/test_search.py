@@ -158,11 +158,11 @@ def test_without_a_goal_weights_alone_stay_quantized(qscope, study):
     assert qscope.report(*study, "--config=tuned.json")["weight_bytes"] == before
 
 
-def text_study(folder, loudness=20):
+def text_study(folder):
     """A table with one loud row, which most of the file and of the error come from."""
     graph = Graph()
     table = graph.weights(4000, 128, spread=1)
-    table[-1] *= loudness
+    table[-1] *= 20
     x = graph.node("Gather", table, graph.input("ids", (1, 32), np.int64), name="table")
     for name in "abc":
         x = graph.node("MatMul", x, graph.weights(128, 128), name=name)
@@ -180,12 +180,19 @@ def test_a_file_does_not_grow_unasked(qscope, tmp_path, goals):
     assert tuned <= 1.05 * qscope.export(*study).stat().st_size
 
 
-def test_products_that_hand_on_floats_become_dynamic(qscope, tmp_path):
-    study = text_study(tmp_path, loudness=1)
-    tune(qscope, *study)
-    report = qscope.report(*study, "--config=tuned.json")
-    assert report["int8_mac_share"] == 1
-    assert {by_name(report["layers"])[name]["settings"].get("mode") for name in "bc"} == {"dynamic"}
+def test_products_become_dynamic_where_ranges_vary(qscope, tmp_path):
+    graph, shape = Graph(), (1, 32, 128)
+    x = graph.input("x", shape)
+    for _ in range(3):
+        x = graph.node("MatMul", x, graph.weights(128, 128))
+        x = graph.node("Elu", graph.node("Add", x, graph.weights(128, spread=0.1)))
+    model = graph.save(tmp_path / "model.onnx")
+    *seen, loudest = (x * 1.5**i for i, x in enumerate(random_samples(shape, 9)))
+    calib = write_samples(tmp_path / "calib", seen)
+    outcome, _ = tune(qscope, model, calib)
+    assert outcome["int8_mac_share"] == 1
+    exported = qscope.export(model, calib, "--config=tuned.json")
+    assert min(ort_sqnr_db(model, exported, [10 * loudest]).values()) > 25
 
 
 def test_more_bytes_buy_more_accuracy_and_the_real_file_fits(qscope, tmp_path):

@@ -227,6 +227,27 @@ def test_a_fused_operator_is_exported_whole_until_a_layer_inside_is_quantized(qs
     assert "GroupQueryAttention" not in exported_ops(qscope, *one_inside)
 
 
+@pytest.mark.parametrize("mode", ["static", "dynamic"])
+@pytest.mark.parametrize("mask", ["none", "flags", "lengths", "starts"])
+def test_attention_stays_fused_behind_quantized_projections(qscope, mode, mask):
+    t = Trials(17, qscope)
+    x, flags = t.array([2, 4, 32]), np.int32([[1, 1, 1, 0], [1, 1, 0, 0]])
+    masks = {"none": "", "flags": flags, "starts": ints(4, 3, 1, 0)}
+    if mask == "lengths":
+        tables = t.weights(9, 32), t.weights(4, 32), "", t.weights(32), t.weights(32)
+        ids = np.int32([[1, 5, 2, 0], [8, 3, 0, 0]])
+        t.add("EmbedLayerNormalization", ids, "", *tables, flags, domain=MS, outputs=2)
+        x, masks[mask] = t.nodes[-1].output
+    form = {"num_heads": 2, "qkv_hidden_sizes": [32, 32, 16], "unidirectional": 1, "domain": MS}
+    t.add("Attention", x, t.weights(32, 80), t.weights(80), masks[mask], **form)
+    projections = f"{t.nodes[-1].name}/?:precision=int8,mode={mode}"
+    options = "--set=*:precision=fp32", f"--set={projections}"
+    t.check_export(*options)
+    ops = exported_ops(qscope, *options)
+    assert ops.count("MatMulInteger" if mode == "dynamic" else "MatMul") >= 3
+    assert ("MultiHeadAttention" in ops) == (mask != "starts") == ("Softmax" not in ops)
+
+
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
 @pytest.mark.parametrize("family", [rotary, norms_and_activations, products])
 def test_exports_give_the_reported_figures(qscope, family, precision):

@@ -8,6 +8,7 @@ typedef struct {
     QsWriter *writer;
     const QsNode *node;
     int first, last;
+    int projections[3], projection_count; /* layers among them that are written on their own */
     const char **inputs; /* for each of the node's, the tensor that the layers read, or NULL */
 } FusedGroup;
 
@@ -21,7 +22,8 @@ static int position_of(const int *values, int count, int value)
 
 static bool is_inside(const FusedGroup *group, int layer)
 {
-    return layer >= group->first && layer <= group->last;
+    return layer >= group->first && layer <= group->last &&
+           position_of(group->projections, group->projection_count, layer) == QS_NONE;
 }
 
 /* False if the operand is changed, or if folding has brought it in from outside. */
@@ -68,6 +70,15 @@ static bool take_layer(const FusedGroup *group, int index)
     return is_plain;
 }
 
+static bool take_layers(const FusedGroup *group)
+{
+    memset((void *)group->inputs, 0, sizeof *group->inputs * (size_t)group->node->input_count);
+    for (int layer = group->first; layer <= group->last; layer++)
+        if (is_inside(group, layer) && !take_layer(group, layer))
+            return false;
+    return true;
+}
+
 /* NULL for an input that was pruned or absorbed. */
 static const char *input_name(const FusedGroup *group, int value)
 {
@@ -96,9 +107,8 @@ static bool write_group(const FusedGroup *group)
 {
     const QsNode *node = group->node;
     const QsGraph *graph = group->writer->model->graph;
-    for (int layer = group->first; layer <= group->last; layer++)
-        if (!take_layer(group, layer))
-            return false;
+    if (!take_layers(group))
+        return false;
     for (int i = 0; i < node->input_count; i++)
         if (!qs_node_constant(graph, node, i) && !input_name(group, node->inputs[i]))
             return false;
@@ -112,6 +122,91 @@ static bool write_group(const FusedGroup *group)
         &(QsNodeDraft){
             .graph = graph, .node = node, .inputs = inputs, .outputs = outputs, .rank = QS_NONE});
     group->writer->uses_onnxruntime_domain |= *node->domain != '\0';
+    return true;
+}
+
+/* The inputs of ONNX Runtime's Attention. */
+enum { ATTENTION_BIAS = 2, ATTENTION_MASK, ATTENTION_PAST, ATTENTION_SCORE_BIAS };
+
+static int optional_input(const QsNode *node, int position)
+{
+    return position < node->input_count ? node->inputs[position] : QS_NONE;
+}
+
+/* A mask of one axis, whose expansion has a Pad, may also hold each batch's start, and
+ * MultiHeadAttention refuses that. The lengths from EmbedLayerNormalization never do. */
+static bool may_mask_starts(const FusedGroup *group)
+{
+    const QsModel *model = group->writer->model;
+    bool has_one_axis = false;
+    for (int i = group->first; i <= group->last; i++)
+        has_one_axis |= g_str_equal(model->layers[i].op_type, "Pad");
+    if (!has_one_axis)
+        return false;
+    int producer = model->links[group->node->inputs[ATTENTION_MASK]].producer;
+    const QsNode *source =
+        producer == QS_NONE ? NULL : qs_layer_origin(model->graph, &model->layers[producer]);
+    return !source || !g_str_equal(source->op_type, "EmbedLayerNormalization");
+}
+
+/* The products that make the queries, keys and values, each with its bias. */
+static bool find_projections(FusedGroup *group)
+{
+    const QsModel *model = group->writer->model;
+    bool has_bias = optional_input(group->node, ATTENTION_BIAS) != QS_NONE;
+    for (int i = group->first; i <= group->last && group->projection_count < 3; i++) {
+        const QsLayer *layer = &model->layers[i];
+        if (layer->role == QS_ROLE_MULTIPLY && layer->operands[0].value == group->node->inputs[0] &&
+            has_bias == (qs_layer_node(model, layer)->bias != NULL))
+            group->projections[group->projection_count++] = i;
+    }
+    return group->projection_count == 3;
+}
+
+/* Attention without its projections is MultiHeadAttention. Unlike QAttention, that leaves each
+ * projection its own settings and factors. */
+static bool write_attention_apart(FusedGroup group)
+{
+    const QsNode *whole = group.node;
+    if (!g_str_equal(whole->op_type, "Attention") ||
+        !g_str_equal(whole->domain, QS_ONNXRUNTIME_DOMAIN) ||
+        optional_input(whole, ATTENTION_PAST) != QS_NONE || may_mask_starts(&group) ||
+        !find_projections(&group))
+        return false;
+    int values[] = {QS_NONE,
+                    QS_NONE,
+                    QS_NONE,
+                    QS_NONE,
+                    optional_input(whole, ATTENTION_MASK),
+                    optional_input(whole, ATTENTION_SCORE_BIAS)};
+    for (int i = 0; i < group.projection_count; i++)
+        values[i] = group.writer->model->layers[group.projections[i]].outputs[0];
+    g_autofree QsAttribute *attributes = g_new(QsAttribute, whole->attribute_count);
+    QsNode rest = {.name = whole->name,
+                   .op_type = "MultiHeadAttention",
+                   .domain = whole->domain,
+                   .opset = whole->opset,
+                   .inputs = values,
+                   .input_count = G_N_ELEMENTS(values),
+                   .outputs = whole->outputs,
+                   .output_count = 1,
+                   .attributes = attributes};
+    const char *const shared[] = {"mask_filter_value", "num_heads", "scale", "unidirectional",
+                                  NULL};
+    for (int i = 0; i < whole->attribute_count; i++)
+        if (g_strv_contains(shared, whole->attributes[i].name))
+            attributes[rest.attribute_count++] = whole->attributes[i];
+    const char *names[G_N_ELEMENTS(values)];
+    group.node = &rest;
+    group.inputs = names;
+    if (!take_layers(&group))
+        return false;
+    for (int i = 0; i < group.projection_count; i++)
+        qs_writer_layer(group.writer, group.projections[i]);
+    if (!write_group(&group))
+        for (int layer = group.first; layer <= group.last; layer++)
+            if (is_inside(&group, layer))
+                qs_writer_layer(group.writer, layer);
     return true;
 }
 
@@ -131,5 +226,5 @@ int qs_writer_fused(QsWriter *writer, const int *layers, int count)
                         .first = layers[0],
                         .last = layers[taken - 1],
                         .inputs = inputs};
-    return write_group(&group) ? taken : 0;
+    return write_group(&group) || write_attention_apart(group) ? taken : 0;
 }

@@ -1,4 +1,5 @@
-/* Writes a fused operator back as the one node that it was, where nothing inside it is changed. */
+/* Writes a fused operator back as the one node that it was, where nothing inside it is changed.
+ * Attention also stays fused behind quantized projections. */
 #pragma once
 
 #include "core/onnx/write/writer.h"
