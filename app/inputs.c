@@ -97,7 +97,9 @@ QsInputs *qs_inputs_open(const QsStudyOptions *options, const QsConfig *config, 
     if (inputs->evaluation)
         qs_dataset_hold_out(inputs->evaluation, inputs->calibration);
     return check_rates(inputs, error) && check_columns(inputs, error) &&
-                   check_skips(inputs, options, error)
+                   check_skips(inputs, options, error) &&
+                   qs_steps_cut_texts(&inputs->calibration, wanted.shapes, error) &&
+                   qs_steps_cut_texts(&inputs->evaluation, wanted.shapes, error)
                ? g_steal_pointer(&inputs)
                : NULL;
 }

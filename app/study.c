@@ -10,6 +10,7 @@
 #include "core/eval/worst_samples.h"
 #include "core/onnx/prequantized/against.h"
 #include "core/onnx/read/import.h"
+#include "core/runtime/decoding.h"
 #include "core/runtime/imported_run.h"
 #include "core/runtime/readback.h"
 
@@ -317,6 +318,20 @@ static bool check_signal(const QsStudy *study, const QsResult *result, GError **
                           qs_inputs_measured(study->inputs)->path);
 }
 
+static bool add_decoding(const QsStudy *study, QsResult *result, const QsProgress *progress,
+                         GError **error)
+{
+    g_autofree char *key = qs_study_key(study, result->plan->config, "decoding");
+    if ((result->decoded = qs_store_load_result(study->store, key, result->plan)))
+        return true;
+    if (!qs_judge_decoding(study->engine->evaluator, result->plan, NULL, &result->decoded, progress,
+                           error))
+        return false;
+    if (result->decoded)
+        qs_store_save_result(study->store, key, result->decoded);
+    return true;
+}
+
 bool qs_study_is_as_imported(const QsStudy *study, const QsConfig *config)
 {
     bool same = config->against != NULL;
@@ -347,7 +362,8 @@ QsResult *qs_study_evaluate(QsStudy *study, const QsConfig *config, QsAnalysis a
     g_autoptr(QsResult) noted = with_notes(study, result);
     if (config->against)
         hide_rescaled_layers(study->imported, noted);
-    if (!qs_measure_drift(study->engine->evaluator, noted, progress, error))
+    if (!qs_measure_drift(study->engine->evaluator, noted, progress, error) ||
+        !add_decoding(study, noted, progress, error))
         return NULL;
     if (qs_study_is_as_imported(study, config)) {
         if (!qs_measure_imported(study->engine->evaluator, study->imported, noted, progress, error))

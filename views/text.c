@@ -239,3 +239,16 @@ QsFigure qs_figure_steps(int first, int last)
         g_snprintf(figure.text + length, sizeof figure.text - (size_t)length, "-%d", last);
     return figure;
 }
+
+QsFigure qs_figure_precision(QsPrecision precision, const QsConfig *config, int layer)
+{
+    QsFigure figure;
+    int bits = qs_settings_weight_bits(&config->layers[layer]);
+    bool has_weights =
+        qs_layer_find_operand(&config->model->layers[layer], QS_USE_WEIGHTS) != QS_NONE;
+    if (precision == QS_PRECISION_INT8 && has_weights && bits <= 4)
+        g_snprintf(figure.text, sizeof figure.text, "int%d", bits);
+    else
+        g_strlcpy(figure.text, qs_precision_name(precision), sizeof figure.text);
+    return figure;
+}

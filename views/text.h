@@ -1,7 +1,7 @@
 /* Names and figures as people read them, for the screens and the reports alike. */
 #pragma once
 
-#include "core/base/error.h"
+#include "core/quant/config.h"
 
 #include <stdint.h>
 
@@ -37,6 +37,8 @@ QsFigure qs_figure_bytes(int64_t bytes);       /* "512 B", "3.5 MB", in powers o
 QsFigure qs_figure_count(double count);        /* "950", "12.3 k", "1.2 G" */
 QsFigure qs_figure_number(double value);       /* four significant digits */
 QsFigure qs_figure_steps(int first, int last); /* "1-40", or "7" */
+/* The name of a precision under a layer's settings: "int4" where int8 has weights of 4 bits. */
+QsFigure qs_figure_precision(QsPrecision precision, const QsConfig *config, int layer);
 /* The fewest digits that read back as exactly this float. */
 QsFigure qs_figure_exact(float value);
 

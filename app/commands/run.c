@@ -4,6 +4,8 @@
 #include "app/values.h"
 #include "core/data/dataset.h"
 #include "core/data/npz.h"
+#include "core/data/texts.h"
+#include "core/model/state.h"
 #include "core/onnx/read/import.h"
 #include "core/run/forward.h"
 
@@ -29,8 +31,11 @@ static QsDataset *open_sample(const QsArguments *arguments, const QsModel *model
         !qs_settle_recipe(&question, &options.preprocess, &shapes, error))
         return NULL;
     options.shapes = shapes;
-    g_autoptr(QsDataset) dataset = qs_dataset_open(arguments->operands[1], model, &options, error);
-    if (!dataset)
+    g_autoptr(GArray) pairs = qs_state_pairs(model, NULL, NULL);
+    g_autoptr(QsDataset) dataset = NULL;
+    const char *path = arguments->operands[1];
+    if (!qs_texts_open(path, model, pairs, &options, &dataset, error) ||
+        (!dataset && !(dataset = qs_dataset_open(path, model, &options, error))))
         return NULL;
     if (dataset->count != 1) {
         qs_error_set(error, QS_ERROR_INVALID, "%s holds %d samples, but run takes one",
@@ -40,6 +45,8 @@ static QsDataset *open_sample(const QsArguments *arguments, const QsModel *model
     qs_console_say_all("note", dataset->notes);
     if (dataset->has_images)
         qs_console_say("note: %s; recipe from %s", dataset->description, options.preprocess.origin);
+    if (dataset->texts)
+        qs_console_say("note: %s", dataset->description);
     return g_steal_pointer(&dataset);
 }
 

@@ -1,6 +1,7 @@
 #include "core/analysis/analysis.h"
 
 #include "core/analysis/bad_samples.h"
+#include "core/analysis/causes/outlier_tokens.h"
 #include "core/analysis/error_sources.h"
 #include "core/analysis/findings.h"
 #include "core/analysis/impact_ranking.h"
@@ -79,7 +80,8 @@ QsResult *qs_analyse(QsEngine *engine, const QsPlan *plan, const QsAnalysisReque
     g_autoptr(QsResult) result = measure(engine, plan, request, progress, error);
     if (!result || request->depth <= QS_ANALYSIS_ERRORS)
         return g_steal_pointer(&result);
-    if (!find_causes(engine, result, request->depth == QS_ANALYSIS_QUICK, progress, error))
+    if (!find_causes(engine, result, request->depth == QS_ANALYSIS_QUICK, progress, error) ||
+        !qs_name_outlier_tokens(engine->evaluator, result, progress, error))
         return NULL;
     result->analysis = request->depth;
     return g_steal_pointer(&result);

@@ -43,6 +43,8 @@ static QsTensor *run_relaxed(const QsLayerRun *reference, const QsPlan *plan, De
     /* Saturating sums then count as clipping, and coarse arithmetic as rounding. */
     if (inputs != AS_PLANNED)
         own.accumulator_bits = own.saturates_pairs = 0;
+    if (inputs == EXACT)
+        own.block_activations = false;
     if (outputs == EXACT)
         own.multiplier_bits = own.eltwise_bits = own.quantize_state = 0;
     QsTensor *output = NULL;

@@ -18,6 +18,7 @@ core_sources += files(
   'causes/fp16_overflow.c',
   'causes/long_tail.c',
   'causes/mask_sentinel.c',
+  'causes/outlier_tokens.c',
   'causes/power_of_two.c',
   'causes/saturation.c',
   'causes/sensitive_layer.c',

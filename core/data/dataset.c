@@ -5,6 +5,7 @@
 #include "core/data/classes.h"
 #include "core/data/scenes.h"
 #include "core/data/source.h"
+#include "core/data/texts.h"
 
 #include <string.h>
 
@@ -373,6 +374,7 @@ void qs_dataset_free(QsDataset *dataset)
         g_free(dataset->description);
         g_strfreev(dataset->notes);
         qs_source_free(dataset->source);
+        qs_texts_free(dataset->texts);
     }
     g_free(dataset->samples);
     g_free(dataset);
@@ -398,7 +400,7 @@ static bool put_row(QsTensor **batch, const QsTensor *item, int row, int rows, G
     return true;
 }
 
-bool qs_dataset_load(const QsDataset *dataset, int index, QsTensor **inputs, GError **error)
+static bool load_given(const QsDataset *dataset, int index, QsTensor **inputs, GError **error)
 {
     const QsDatasetSource *source = dataset->source;
     const QsSampleItems *batch = dataset->samples[index].items;
@@ -419,4 +421,15 @@ bool qs_dataset_load(const QsDataset *dataset, int index, QsTensor **inputs, GEr
     for (int input = 0; !loaded && input < source->port_count; input++)
         g_clear_pointer(&inputs[input], qs_tensor_unref);
     return loaded;
+}
+
+bool qs_dataset_load(const QsDataset *dataset, int index, QsTensor **inputs, GError **error)
+{
+    if (!dataset->texts)
+        return load_given(dataset, index, inputs, error);
+    g_autoptr(GPtrArray) list = g_ptr_array_new_with_free_func((GDestroyNotify)qs_tensor_unref);
+    g_ptr_array_set_size(list, dataset->source->port_count);
+    QsTensor **given = (QsTensor **)list->pdata;
+    return load_given(dataset, index, given, error) &&
+           qs_texts_supply(dataset->texts, given, dataset->samples[index].tokens, inputs, error);
 }

@@ -18,13 +18,19 @@ typedef struct {
 } QsDatasetOptions;
 
 typedef struct {
+    int first, count;
+} QsTokenSpan;
+
+typedef struct {
     char *name; /* as --skip takes it: the path within the set, or "stack.npy[3]" */
     /* Hex digest of its content and of all that turns it into tensors, but not of its name. */
     char digest[65];
     /* The true class of each item in its batch; NULL without labels. */
     int *labels, label_count;
-    int scene; /* shared by copies and near-copies; from 0, in order of first appearance */
-    int step;  /* among the dataset's steps, if it has any */
+    int scene;          /* shared by copies and near-copies; from 0, in order of first appearance */
+    int step;           /* among the dataset's steps, if it has any */
+    int text_length;    /* where the samples are texts: in tokens, without trailing padding */
+    QsTokenSpan tokens; /* those of the text that it feeds; with a count of 0, all */
     struct QsSketch *sketch;
     struct QsSampleItems *items;
 } QsSample;
@@ -43,6 +49,7 @@ typedef struct {
     char **notes;      /* such as stray files passed over; NULL-terminated */
     char **skipped;    /* those of the options' names that matched something; likewise */
     struct QsDatasetSource *source;
+    struct QsTexts *texts; /* NULL unless qs_texts_open made it */
     struct QsSteps *steps; /* borrowed; NULL unless qs_steps_open found sequences */
     bool borrowed;         /* a subset, which owns only its list of samples */
 } QsDataset;

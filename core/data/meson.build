@@ -50,5 +50,6 @@ core_sources += files(
   'source.c',
   'source_file.c',
   'table.c',
+  'texts.c',
   'vocabulary.c',
 )

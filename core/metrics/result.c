@@ -32,6 +32,7 @@ QsResult *qs_result_copy(const QsResult *result)
     QsResult *copy = g_atomic_rc_box_dup(sizeof *result, (void *)result);
     qs_plan_ref(copy->plan);
     qs_task_result_ref(copy->task);
+    copy->decoded = result->decoded ? qs_result_ref(result->decoded) : NULL;
     copy->layers = COPY_ARRAY(result->layers, model->layer_count);
     copy->notes = g_strdupv(result->notes);
 
@@ -64,6 +65,7 @@ QsResult *qs_result_ref(const QsResult *result)
 static void clear_result(void *memory)
 {
     QsResult *result = memory;
+    qs_result_unref(result->decoded);
     for (int i = 0; i < result->plan->model->measured_count; i++) {
         for (int part = 0; part < result->outputs[i].part_count; part++)
             g_free(result->outputs[i].parts[part].name);

@@ -114,7 +114,9 @@ typedef struct QsResult {
     int worst_output;
     int worst_part; /* or QS_NONE */
 
-    QsDrift drift;      /* not stored */
+    QsDrift drift; /* not stored */
+    /* Of a language model's decoding steps, which are its samples; or NULL. Stored apart. */
+    struct QsResult *decoded;
     QsTaskResult *task; /* NULL where SQNR is all that is measured */
     QsOutputResult *outputs;
     QsLayerResult *layers;         /* per layer of the model */

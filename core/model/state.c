@@ -1,5 +1,7 @@
 #include "core/model/state.h"
 
+#include "core/model/expand/expand.h"
+
 #include <string.h>
 
 int qs_state_find_output(const GArray *pairs, int output)
@@ -33,6 +35,72 @@ bool qs_state_axis_grows(const QsPort *input, int axis)
            holds_any(name ? name : input->name, growing);
 }
 
+/* The last axis of a value that is a product with a constant matrix, perhaps with more added. */
+static int64_t product_width(const QsModel *model, int value)
+{
+    for (int index; value != QS_NONE && (index = model->links[value].producer) != QS_NONE;) {
+        const QsLayer *layer = &model->layers[index];
+        const QsNode *fused = qs_layer_origin(model->graph, layer);
+        int weights = qs_layer_find_operand(layer, QS_USE_WEIGHTS);
+        if (fused && qs_node_int(fused, "N", 0) > 0) /* MatMulNBits */
+            return qs_node_int(fused, "N", 0);
+        if (weights != QS_NONE && layer->product.form == QS_PRODUCT_MATRIX) {
+            const QsTensor *matrix = model->graph->values[layer->operands[weights].value].constant;
+            int rank = matrix->shape.rank;
+            return matrix->count /
+                   MAX(matrix->shape.dims[(layer->product.summed_axis + rank) % rank], 1);
+        }
+        value = layer->operand_count > 0 ? layer->operands[0].value : QS_NONE;
+    }
+    return 0;
+}
+
+void qs_state_size_caches(QsModel *model)
+{
+    enum { QUERY, VALUE = 2, PAST_KEY, PAST_VALUE }; /* GroupQueryAttention's inputs */
+    for (QsPort *port = model->inputs; port < model->inputs + model->input_count; port++) {
+        const QsLinks *links = &model->links[port->value];
+        for (int i = 0; port->shape.rank == 4 && port->shape.dims[3] < 0 && i < links->reader_count;
+             i++) {
+            const QsNode *node = qs_layer_origin(model->graph, &model->layers[links->readers[i]]);
+            if (!node || !g_str_equal(node->op_type, "GroupQueryAttention") ||
+                node->input_count <= PAST_VALUE ||
+                (node->inputs[PAST_KEY] != port->value && node->inputs[PAST_VALUE] != port->value))
+                continue;
+            bool is_packed = node->inputs[VALUE] == QS_NONE;
+            int64_t heads = qs_node_int(node, "kv_num_heads", 1);
+            heads = is_packed ? 2 * heads + qs_node_int(node, "num_heads", 1) : heads;
+            int64_t width = product_width(model, node->inputs[is_packed ? QUERY : VALUE]);
+            if (width > 0 && width % heads == 0)
+                port->shape.dims[3] = width / heads;
+        }
+    }
+}
+
+bool qs_state_grows(const QsPort *input)
+{
+    bool grows = false;
+    for (int axis = 0; axis < input->shape.rank; axis++)
+        grows |= qs_state_axis_grows(input, axis);
+    return grows;
+}
+
+QsTensor *qs_state_zeros(const QsPort *input, int64_t batch, GError **error)
+{
+    if (!input->has_rank) {
+        qs_error_set(error, QS_ERROR_INVALID,
+                     "the model gives its state '%s' no shape to start from; add --shape",
+                     input->name);
+        return NULL;
+    }
+    QsShape shape = input->shape;
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (shape.dims[axis] < 0)
+            shape.dims[axis] = qs_state_axis_grows(input, axis) ? 0 : batch;
+    return qs_tensor_from_data(qs_type_is_float(input->type) ? QS_FLOAT32 : input->type, &shape,
+                               NULL, error);
+}
+
 static bool is_named_like_cache(const QsPort *output)
 {
     const char *name = output->name;
@@ -59,11 +127,8 @@ bool qs_state_is_set_aside(const QsModel *model, const GArray *pairs, int output
     /* Where every output is fed back, the state is also the answer. */
     if ((int)pairs->len >= model->output_count)
         return false;
-    const QsPort *input = &model->inputs[g_array_index(pairs, QsStatePair, pair).input];
-    bool grows = false;
-    for (int axis = 0; axis < input->shape.rank; axis++)
-        grows |= qs_state_axis_grows(input, axis);
-    return is_fed_back || grows;
+    return is_fed_back ||
+           qs_state_grows(&model->inputs[g_array_index(pairs, QsStatePair, pair).input]);
 }
 
 static bool can_feed(const QsPort *output, const QsPort *input)

@@ -11,8 +11,16 @@ typedef struct {
  * are recognised by their names and shapes. */
 GArray *qs_state_pairs(const QsModel *model, const char *choice, GError **error);
 
+/* Gives the size of a head to each cache that leaves it open, as onnxruntime-genai's do, where the
+ * weights ahead of its attention tell it. */
+void qs_state_size_caches(QsModel *model);
+
 /* Whether this axis of a state's input grows with each step, as a KV cache's does. */
 bool qs_state_axis_grows(const QsPort *input, int axis);
+bool qs_state_grows(const QsPort *input); /* along any axis */
+
+/* The state at the start of a sequence: zeros, and empty along the axes that grow. */
+QsTensor *qs_state_zeros(const QsPort *input, int64_t batch, GError **error);
 
 /* Whether this output is a state that is left out of the headline. On single steps, a state that is
  * overwritten stays in: its error is then the only sign of what would build up. */

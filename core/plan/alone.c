@@ -22,6 +22,11 @@ static void isolate_operands(const QsDraft *draft, const QsPlan *plan, int index
     }
 }
 
+static bool rounds_cache(const QsPlan *plan, int index)
+{
+    return plan->model->layers[index].output_count > 0 && plan->layers[index].outputs[0].is_cache;
+}
+
 static void isolate_outputs(const QsDraft *draft, const QsPlan *plan, int index, QsLayerPlan *alone)
 {
     const QsLayer *layer = &draft->model->layers[index];
@@ -29,7 +34,7 @@ static void isolate_outputs(const QsDraft *draft, const QsPlan *plan, int index,
     bool is_rounded_input = layer->role == QS_ROLE_INPUT &&
                             plan->layers[index].outputs[0].rounding.form != QS_ROUND_NONE;
     bool for_all = settings->dequantize_output == QS_NO || is_rounded_input ||
-                   qs_draft_rounds_for_kernel(draft, index) ||
+                   rounds_cache(plan, index) || qs_draft_rounds_for_kernel(draft, index) ||
                    qs_precision_is_half(settings->precision);
     for (int i = 0; i < layer->output_count; i++) {
         const QsOutputPlan *mixed = &plan->layers[index].outputs[i];
@@ -57,7 +62,7 @@ bool qs_planner_alone(QsPlanner *planner, const QsPlan *plan, const QsImported *
                      .imported = imported,
                      .plan = NULL};
     *alone = qs_layer_plan_empty(layer);
-    if (qs_draft_treatment(&draft, index) == QS_TREAT_FLOAT)
+    if (qs_draft_treatment(&draft, index) == QS_TREAT_FLOAT && !rounds_cache(plan, index))
         return true;
     alone->precision = plan->layers[index].precision;
     isolate_operands(&draft, plan, index, alone);

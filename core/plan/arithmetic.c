@@ -55,6 +55,10 @@ void qs_draft_arithmetic(const QsDraft *draft, int index, QsLayerPlan *plan)
 {
     const QsLayer *layer = &draft->model->layers[index];
     const QsSettings *settings = &draft->config->layers[index];
+    plan->block_activations = qs_draft_treatment(draft, index) == QS_TREAT_WEIGHT_ONLY &&
+                              layer->operand_count == 2 && plan->operands[1].weights &&
+                              !qs_draft_imported_weights(draft, index) &&
+                              qs_blocks_round_data(draft->config, index);
     if (qs_draft_treatment(draft, index) < QS_TREAT_DYNAMIC)
         return;
     if (qs_plan_multiplies_integers(draft->model, layer, plan))

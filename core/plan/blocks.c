@@ -15,6 +15,29 @@ int qs_block_size(const QsSettings *settings)
                : 0;
 }
 
+bool qs_blocks_multiply_packed(const QsConfig *config, int index)
+{
+    const QsLayer *layer = &config->model->layers[index];
+    int weights = qs_layer_find_operand(layer, QS_USE_WEIGHTS);
+    if (weights == QS_NONE || layer->product.form != QS_PRODUCT_MATRIX || layer->node_count != 1 ||
+        config->target->kernels == QS_KERNELS_FOR_ALL)
+        return false;
+    const QsNode *node = qs_layer_node(config->model, layer);
+    return config->model->graph->values[layer->operands[weights].value].constant->shape.rank == 2 &&
+           layer->product.alpha == 1 && (layer->product.data_axis + 2) % 2 == 1 &&
+           (node->input_count == 2 || node->inputs[2] == QS_NONE);
+}
+
+/* Beside wider weights, the data's error would be as large as theirs. */
+bool qs_blocks_round_data(const QsConfig *config, int index)
+{
+    const QsSettings *settings = &config->layers[index];
+    int bits = qs_settings_weight_bits(settings);
+    return qs_block_size(settings) && settings->block_activations &&
+           settings->mode == QS_MODE_WEIGHT_ONLY && (bits == 3 || bits == 4) &&
+           qs_blocks_multiply_packed(config, index);
+}
+
 QsWeightBlocks qs_blocks_cut(const QsLayer *layer, const QsShape *weights, int size)
 {
     int rank = weights->rank;

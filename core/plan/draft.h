@@ -52,6 +52,8 @@ const QsImportedLayer *qs_draft_imported_weights(const QsDraft *draft, int index
 bool qs_draft_equalize(const QsDraft *draft, GError **error);
 QsFactors qs_plan_factors(const QsPlan *plan, int index);
 
+/* Sets is_cache and the rounding of each quantized KV cache, ahead of the other roundings. */
+void qs_draft_caches(const QsDraft *draft);
 /* Decides every rounding of an activation. */
 void qs_draft_place(const QsDraft *draft);
 

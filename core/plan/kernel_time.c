@@ -96,6 +96,10 @@ static void add_weights(const QsPlan *plan, int index, const QsLayerPlan *planne
     const QsSettings *settings = &plan->config->layers[index];
     bool is_matrix = layer->product.form == QS_PRODUCT_MATRIX;
     bool is_converted = planned && planned->fallback;
+    if (planned && qs_blocks_round_data(plan->config, index)) {
+        work[WORK_BLOCK_WEIGHT] += count;
+        return;
+    }
     if (is_converted && is_matrix && qs_block_size(settings) &&
         plan->config->target->kernels != QS_KERNELS_FOR_ALL) {
         int bits = qs_settings_weight_bits(settings);

@@ -393,7 +393,12 @@ static void choose_kernel(const KernelSite *site, int bits, QsLayerPlan *plan)
     if (role == QS_ROLE_INPUT ||
         (plan->precision != QS_PRECISION_INT8 && plan->precision != QS_PRECISION_INT16))
         return;
-    if (bits == 0)
+    /* Rounding a cache is all that a float layer does for it. */
+    if (plan->outputs[0].is_cache && qs_draft_treatment(site->draft, site->index) == QS_TREAT_FLOAT)
+        return;
+    if (qs_blocks_round_data(site->draft->config, site->index))
+        plan->fallback = NULL;
+    else if (bits == 0)
         plan->fallback = "one of its operands stays in float";
     else if (qs_block_size(&site->draft->config->layers[site->index]) &&
              qs_layer_find_operand(site->layer, QS_USE_WEIGHTS) != QS_NONE)

@@ -51,7 +51,7 @@ static void add_output(QsKey *key, const QsOutputPlan *output)
 {
     QS_EVERY_FIELD(QsOutputPlan, QS_KEYED_BY(add_rounding, *key, output->rounding),
                    QS_KEYED(*key, output->ships_rounded), QS_KEYED(*key, output->needs_unrounded),
-                   QS_KEYED_BY(add_tensor, *key, output->carried));
+                   output->is_cache, QS_KEYED_BY(add_tensor, *key, output->carried));
 }
 
 static bool changes_layer(const QsLayerPlan *plan, const QsLayer *layer, const QsNode *node)
@@ -79,9 +79,9 @@ QsKey qs_draft_key(const QsDraft *draft, int index, const QsLayerPlan *plan)
                    QS_KEYED_BY(add_weights, key, plan->bias_codes), plan->overflowed_constants,
                    QS_KEYED(key, plan->multiplier_bits), QS_KEYED(key, plan->eltwise_bits),
                    QS_KEYED(key, plan->accumulator_bits), QS_KEYED(key, plan->outlier_bits),
-                   QS_KEYED(key, plan->quantize_state), QS_KEYED(key, plan->saturates_pairs),
-                   plan->narrowed_channels, plan->integer_kernel, plan->fallback,
-                   plan->relative_time, plan->key);
+                   QS_KEYED(key, plan->quantize_state), QS_KEYED(key, plan->block_activations),
+                   QS_KEYED(key, plan->saturates_pairs), plan->narrowed_channels,
+                   plan->integer_kernel, plan->fallback, plan->relative_time, plan->key);
     for (int i = 0; i < layer->operand_count; i++)
         add_operand(&key, &plan->operands[i],
                     draft->plan ? qs_plan_output(draft->plan, layer->operands[i].value) : NULL);

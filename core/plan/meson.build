@@ -3,6 +3,7 @@ core_sources += files(
   'arithmetic.c',
   'bias.c',
   'blocks.c',
+  'cache.c',
   'channel_groups.c',
   'compact_weights.c',
   'constants.c',

@@ -153,7 +153,7 @@ static bool shared_in_imported(const QsDraft *draft, int value, const QsImported
 static bool rounds_for_all(const Placement *placement, int producer, const QsOutputPlan *output)
 {
     return output->rounding.form != QS_ROUND_NONE &&
-           (output->rounding.form == QS_ROUND_FLOAT ||
+           (output->rounding.form == QS_ROUND_FLOAT || output->is_cache ||
             placement->draft->plan->layers[producer].passes_codes ||
             qs_draft_rounds_for_kernel(placement->draft, producer) ||
             settings_of(placement, producer)->dequantize_output == QS_NO);
@@ -287,7 +287,7 @@ static void place_outputs(const Placement *placement, int index)
         QsOutputPlan *output = &plan->outputs[i];
         if (plan->passes_codes)
             output->rounding = plan->operands[0].effective;
-        else if (!is_mover || imported_of(placement, index))
+        else if (!output->is_cache && (!is_mover || imported_of(placement, index)))
             output->rounding = output_rounding(placement, index, i);
         if (!draft->model->links[value].leaves_block)
             continue;
@@ -304,12 +304,14 @@ static void name_precision(const QsDraft *draft, int index)
     const QsLayer *layer = &draft->model->layers[index];
     QsLayerPlan *plan = &draft->plan->layers[index];
     QsPrecision wanted = draft->config->layers[index].precision;
-    if (plan->passes_codes) {
+    if (layer->output_count > 0 && plan->outputs[0].is_cache) {
+        plan->precision = QS_PRECISION_INT8;
+    } else if (plan->passes_codes) {
         bool wide = plan->operands[0].effective.grid.bits > 8;
         plan->precision = wide ? QS_PRECISION_INT16 : QS_PRECISION_INT8;
     } else if (qs_draft_treatment(draft, index) != QS_TREAT_FLOAT) {
         plan->precision = wanted;
-    } else if (wanted == QS_PRECISION_FP32 || layer->role == QS_ROLE_NONE) {
+    } else if (wanted == QS_PRECISION_FP32 || layer->role == QS_ROLE_NONE || plan->note) {
         return;
     } else if (!qs_draft_reached(draft, index)) {
         plan->note = "no sample reached it, so it stays in float";
@@ -338,7 +340,7 @@ static void drop_untaken(const QsDraft *draft)
             taken[layer->operands[i].value] |= plan->operands[i].takes_rounded;
         for (int i = 0; i < layer->output_count && !plan->passes_codes; i++) {
             QsOutputPlan *output = &plan->outputs[i];
-            if (!taken[layer->outputs[i]] && !output->ships_rounded)
+            if (!taken[layer->outputs[i]] && !output->ships_rounded && !output->is_cache)
                 output->rounding = (QsRounding){0};
             output->needs_unrounded |= output->rounding.form == QS_ROUND_NONE;
         }

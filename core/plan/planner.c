@@ -114,6 +114,7 @@ QsPlan *qs_planner_sketch(QsPlanner *planner, const QsConfig *config, const QsIm
     qs_memo_trim(planner->memo);
     if (!qs_draft_equalize(&draft, error))
         return NULL;
+    qs_draft_caches(&draft);
     qs_draft_place(&draft);
     qs_draft_kernels(&draft);
     return g_steal_pointer(&plan);

@@ -8,6 +8,8 @@ static const char *statistics_user(const QsConfig *config, int index)
     QsRole role = config->model->layers[index].role;
     if (role == QS_ROLE_MULTIPLY && qs_config_equalizes(config, index))
         return "equalize";
+    if (role == QS_ROLE_INPUT && settings->cache_bits)
+        return "cache_bits";
     if (role == QS_ROLE_NONE || role == QS_ROLE_MOVER ||
         !qs_precision_is_scaled(settings->precision))
         return NULL;

@@ -121,7 +121,12 @@ static bool makes_mask(const MaskFinder *finder, const QsLayer *layer)
 static bool never_varied(const MaskFinder *finder, int value)
 {
     const QsDistribution *seen = seen_of(finder, value);
-    return finder->from_input[value] && seen->count > 0 && seen->min == seen->max;
+    const QsValueStats *stats = &finder->calibration->values[value];
+    /* Such as the cache of a language model that was given prompts alone. */
+    bool stayed_empty = stats->seen && finder->calibration->sample_count > 0 && seen->count == 0 &&
+                        qs_shape_count(&stats->shape) == 0;
+    return finder->from_input[value] &&
+           (stayed_empty || (seen->count > 0 && seen->min == seen->max));
 }
 
 /* For a mask that comes ready made. Its number stands apart from the scores, and the gap is sought
@@ -134,7 +139,7 @@ static bool looks_like_mask(const MaskFinder *finder, int value)
            (finder->calibration->values[value].non_finite > 0 ||
             (finder->calibration->sample_count == 0 &&
              finder->model->layers[finder->model->links[value].producer].role == QS_ROLE_INPUT) ||
-            (never_varied(finder, value) && seen->min == 0) ||
+            (never_varied(finder, value) && seen->count > 0 && seen->min == 0) ||
             (seen->min <= -SOFTMAX_MASK_DEPTH &&
              has_none_between(seen, 0.45 * seen->min, 0.2 * seen->min)));
 }

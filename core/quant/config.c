@@ -144,6 +144,34 @@ bool qs_config_is_edited(const QsConfig *config, int layer)
     return !qs_settings_equal(&unedited, &config->layers[layer]);
 }
 
+/* Whether every product with weights has them in blocks, and takes its data as floats. */
+static bool is_all_in_blocks(const QsConfig *config)
+{
+    bool found = false;
+    for (int i = 0; i < config->model->layer_count; i++) {
+        const QsLayer *layer = &config->model->layers[i];
+        const QsSettings *settings = &config->layers[i];
+        if (layer->role == QS_ROLE_EMBEDDING || settings->precision == QS_PRECISION_FP32 ||
+            qs_layer_find_operand(layer, QS_USE_WEIGHTS) == QS_NONE)
+            continue;
+        if (settings->mode != QS_MODE_WEIGHT_ONLY || !settings->block_size)
+            return false;
+        found = true;
+    }
+    return found;
+}
+
+/* Static int8 is the default of the other layers so that codes can flow between integer products.
+ * With none of those left, it would only cost time and accuracy. */
+static void leave_rest_in_float(QsConfig *config)
+{
+    for (int row = 0; row < config->model->row_count; row++) {
+        int layer = config->model->rows[row];
+        if (!qs_config_is_edited(config, layer) && config->layers[layer].mode == QS_MODE_STATIC)
+            config->layers[layer].precision = QS_PRECISION_FP32;
+    }
+}
+
 bool qs_config_set(QsConfig *config, const char *edit, GError **error)
 {
     const char *colon = strrchr(edit, ':');
@@ -161,9 +189,12 @@ bool qs_config_set(QsConfig *config, const char *edit, GError **error)
     }
     if (strcmp(selector, "*") == 0)
         config->defaults = defaults;
+    bool was_in_blocks = is_all_in_blocks(config);
     /* Whether assignments parse does not depend on the settings that they change. */
     for (guint i = 0; i < layers->len; i++)
         qs_settings_apply(&config->layers[g_array_index(layers, int, i)], colon + 1, NULL);
+    if (!was_in_blocks && is_all_in_blocks(config))
+        leave_rest_in_float(config);
     return true;
 }
 

@@ -1,5 +1,7 @@
 #include "core/quant/plan.h"
 
+#include "core/model/state.h"
+
 #include <math.h>
 
 QsRounding qs_rounding_to_floats(QsQuantizer quantizer)
@@ -110,6 +112,31 @@ const QsOutputPlan *qs_plan_output(const QsPlan *plan, int value)
         return NULL;
     int position = qs_layer_output_position(&plan->model->layers[producer], value);
     return &plan->layers[producer].outputs[position];
+}
+
+const QsGrid *qs_plan_cache_grid(const QsPlan *plan, int value)
+{
+    const QsOutputPlan *output = qs_plan_output(plan, value);
+    return output && output->is_cache ? &output->rounding.grid : NULL;
+}
+
+void qs_plan_cache_bytes(const QsPlan *plan, int64_t *planned, int64_t *own)
+{
+    const QsModel *model = plan->model;
+    g_autoptr(GArray) pairs = qs_state_pairs(model, plan->config->task.state, NULL);
+    *planned = *own = 0;
+    for (guint i = 0; pairs && i < pairs->len; i++) {
+        QsStatePair pair = g_array_index(pairs, QsStatePair, i);
+        const QsPort *past = &model->inputs[pair.input];
+        const QsShape *shape = &plan->calibration->values[model->outputs[pair.output].value].shape;
+        /* The first axis is the batch. What attends to an encoder is filled once. */
+        int64_t count = qs_state_grows(past) && !strcasestr(past->name, "encoder");
+        for (int axis = 1; axis < shape->rank; axis++)
+            count *= qs_state_axis_grows(past, axis) ? 1 : shape->dims[axis];
+        const QsGrid *grid = qs_plan_cache_grid(plan, past->value);
+        *own += count * qs_type_bits(past->type) / 8;
+        *planned += count * (grid ? grid->bits : qs_type_bits(past->type)) / 8;
+    }
 }
 
 int qs_operand_bits(const QsOperandPlan *operand)

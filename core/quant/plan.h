@@ -50,6 +50,7 @@ typedef struct {
     QsRounding rounding; /* a mover's repeats its input's, and so changes nothing */
     bool ships_rounded;  /* as an output of its block */
     bool needs_unrounded;
+    bool is_cache; /* a port of a quantized KV cache: all read it rounded, and the port has codes */
     /* Equalization folded into this layer or one before it: the tensor is the model's times this
      * factor per channel, shaped to broadcast. NULL when it is the model's own. */
     QsTensor *carried;
@@ -75,6 +76,7 @@ typedef struct {
      */
     int multiplier_bits, eltwise_bits, accumulator_bits, outlier_bits;
     bool quantize_state;
+    bool block_activations;
     bool saturates_pairs;  /* the target's kernels do this to the same exported model */
     int narrowed_channels; /* whose weights use fewer codes, so that no such pair can saturate */
 
@@ -105,6 +107,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsPlan, qs_plan_unref)
 
 /* How a value's producer treats it; NULL when it has no producer. */
 const QsOutputPlan *qs_plan_output(const QsPlan *plan, int value);
+
+/* The grid of the codes that an export takes or gives for this value, if it is a quantized KV
+ * cache; else NULL. */
+const QsGrid *qs_plan_cache_grid(const QsPlan *plan, int value);
+/* What the caches that grow hold for each token, as planned and in the model's own type. */
+void qs_plan_cache_bytes(const QsPlan *plan, int64_t *planned, int64_t *own);
 
 /* The width of an operand's codes when the nodes get it; 0 when it has none that a kernel could
  * sum as integers. */

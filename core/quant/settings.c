@@ -73,6 +73,8 @@ static const Field fields[] = {
     {FIELD(block_size, "One weight scale per block of this many products", NULL,
            "off, 16, 32, 64, 128 or 256"),
      FORM_INT, .unset_word = "off", .least = 16, .most = 256},
+    {FLAG(block_activations, "With 4-bit blocks, the input is rounded to int8 in the same blocks")},
+    {INT(cache_bits, "The width of the codes of the KV cache that this input takes", "off", 2, 8)},
     {CHOICE(dequantize_output, "Whether the output is handed on unrounded", switches,
             "auto, false or true")},
     {CHOICE(followed_by, "Spend no codes on values that this activation flattens", followers,

@@ -61,7 +61,10 @@ typedef struct {
     QsSignedness activation_type;
     bool activation_symmetric, weight_symmetric;
     bool per_channel;
-    int block_size; /* weights that share a scale, along each sum; 0 for no blocks */
+    int block_size;         /* weights that share a scale, along each sum; 0 for no blocks */
+    bool block_activations; /* a product with 4-bit blocks rounds its data to int8 in the same
+                               blocks */
+    int cache_bits;         /* of the KV cache that this input takes; 0 leaves it in float */
     QsSwitch dequantize_output;
     QsFollower followed_by;
     float scale;    /* of the output; 0: derived */

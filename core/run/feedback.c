@@ -15,6 +15,9 @@ bool qs_steps_load(const QsSteps *steps, int step, QsTensor **inputs, GError **e
     for (int i = 0; i < count; i++) {
         int pair = qs_state_find_input(steps->pairs, i);
         int64_t index = (int64_t)step * steps->pairs->len + pair;
+        /* A text comes with a cache, which is empty. */
+        if (pair != QS_NONE && steps->all->texts)
+            qs_tensor_unref(given[taken++]);
         inputs[i] = pair == QS_NONE ? given[taken++]
                     : done          ? qs_state_file_read(steps->states, index, error)
                                     : NULL;
@@ -64,8 +67,10 @@ bool qs_feedback_keep(QsFeedback *feedback, int step, const QsTrace *trace, cons
         QsStatePair pair = g_array_index(steps->pairs, QsStatePair, i);
         g_autoptr(QsTensor) made =
             qs_trace_shipped(trace, spec, steps->model->outputs[pair.output].value, error);
-        QsType type = qs_trace_input(trace, pair.input)->type;
-        g_ptr_array_add(state, made ? qs_tensor_cast(made, type, error) : NULL);
+        /* A decoder returns the cache of its encoder's states once, and after that an empty one. */
+        const QsTensor *taken = qs_trace_input(trace, pair.input);
+        g_ptr_array_add(state, made ? qs_tensor_cast(made->count ? made : taken, taken->type, error)
+                                    : NULL);
         if (!state->pdata[i])
             return false;
     }

@@ -2,6 +2,7 @@
 
 #include "core/base/copies.h"
 #include "core/run/bands.h"
+#include "core/run/block_activations.h"
 #include "core/run/fixed_point.h"
 #include "core/run/look_up.h"
 #include "core/run/multiply.h"
@@ -219,6 +220,11 @@ static bool run_on_floats(QsLayerRun *run, QsActivation *operands, GError **erro
             tensors[i] = qs_tensor_ref(operands[i].rounded);
         else if (qs_activation_any(&operands[i]))
             done = (tensors[i] = real_operand(&operands[i], error)) != NULL;
+    }
+    if (done && run->plan && run->plan->block_activations) {
+        g_autoptr(QsTensor) data = tensors[0];
+        tensors[0] = qs_round_blocks(data, run->plan->operands[1].weights->blocks.size, error);
+        done = tensors[0] != NULL;
     }
     const QsNode *node = qs_layer_node(run->model, layer);
     const QsTensor *bias = run->plan ? run->plan->bias : node ? node->bias : NULL;

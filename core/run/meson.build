@@ -1,6 +1,7 @@
 core_sources += files(
   'activation.c',
   'bands.c',
+  'block_activations.c',
   'epilogue.c',
   'exact_sums.c',
   'feedback.c',

@@ -2,6 +2,7 @@
 #include "core/run/steps.h"
 
 #include "core/data/source.h"
+#include "core/data/texts.h"
 #include "core/dnn/stream.h"
 #include "core/run/state_file.h"
 
@@ -13,6 +14,8 @@ enum {
     /* Neighbouring steps err together, so intervals and folds count stretches of them. This many
      * are still enough to hold some out. */
     STRETCHES = 32,
+    /* Of each text, where they must be samples too. Each costs a run over all the weights. */
+    DECODED_TOKENS = 4,
 };
 /* Runtimes agree on one fp32 step to 80 dB or more, and on one in fp16 to about 60. */
 #define SAME_STATE_DB 50.0
@@ -23,20 +26,10 @@ void qs_steps_free(QsSteps *steps)
         return;
     g_array_unref(steps->pairs);
     qs_dataset_free(steps->all);
+    qs_dataset_free(steps->whole_texts);
     qs_state_file_free(steps->states);
     g_free(steps->first);
     g_free(steps);
-}
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsSteps, qs_steps_free)
-
-/* The shape at the start of a sequence: a cache that grows is empty, and a batch is the step's. */
-static QsShape initial_shape(const QsPort *port, int64_t batch)
-{
-    QsShape shape = port->shape;
-    for (int axis = 0; axis < shape.rank; axis++)
-        if (shape.dims[axis] < 0)
-            shape.dims[axis] = qs_state_axis_grows(port, axis) ? 0 : batch;
-    return shape;
 }
 
 static bool add_zeros(const QsSteps *steps, const QsPort *ports, const QsTensor *given,
@@ -45,13 +38,7 @@ static bool add_zeros(const QsSteps *steps, const QsPort *ports, const QsTensor 
     int64_t batch = given->shape.rank > 1 ? given->shape.dims[0] : 1;
     for (guint i = 0; i < steps->pairs->len; i++) {
         const QsPort *port = &ports[g_array_index(steps->pairs, QsStatePair, i).input];
-        if (!port->has_rank)
-            return qs_fail(error, QS_ERROR_INVALID,
-                           "the model gives its state '%s' no shape to start from; add --shape",
-                           port->name);
-        QsShape shape = initial_shape(port, batch);
-        g_autoptr(QsTensor) zeros = qs_tensor_from_data(
-            qs_type_is_float(port->type) ? QS_FLOAT32 : port->type, &shape, NULL, error);
+        g_autoptr(QsTensor) zeros = qs_state_zeros(port, batch, error);
         if (!zeros || !qs_state_file_add(steps->states, zeros, error))
             return false;
     }
@@ -100,6 +87,8 @@ static bool is_same_state(const QsTensor *made, const QsTensor *recorded)
 static bool continues(const QsFeedback *before, int step, QsTensor *const *given)
 {
     const QsSteps *steps = before->steps;
+    if (steps->all->texts)
+        return steps->all->samples[step].tokens.first > 0;
     if (steps->states) {
         g_autofree char *last = sequence_of(&steps->all->samples[step - 1]),
                         *own = sequence_of(&steps->all->samples[step]);
@@ -124,11 +113,15 @@ static bool place_step(QsSteps *steps, const QsFeedback *before, int step, const
     steps->first[step] = begins ? step : steps->first[step - 1];
     steps->sequence_count += begins;
     steps->longest = MAX(steps->longest, step - steps->first[step] + 1);
-    if (steps->states && begins)
+    if (steps->states && begins && !steps->all->texts)
         return add_zeros(steps, ports, given->pdata[0], error);
-    for (guint i = 0; steps->states && i < steps->pairs->len; i++)
-        if (!qs_state_file_add(steps->states, before->state->pdata[i], error))
+    for (guint i = 0; steps->states && i < steps->pairs->len; i++) {
+        const QsTensor *state =
+            begins ? given->pdata[g_array_index(steps->pairs, QsStatePair, i).input]
+                   : before->state->pdata[i];
+        if (!qs_state_file_add(steps->states, state, error))
             return false;
+    }
     return true;
 }
 
@@ -142,7 +135,8 @@ static bool follow(QsSteps *steps, char *const *shapes, GError **error)
     QsRunSpec spec = {.execution = &(QsExecution){.stream = stream}};
     g_autofree int *last_uses = qs_last_uses(steps->model);
     g_auto(QsFeedback) feedback = {.steps = steps};
-    steps->first = g_new(int, steps->all->count);
+    steps->first = g_renew(int, steps->first, steps->all->count);
+    steps->sequence_count = 0;
     for (int step = 0; step < steps->all->count; step++) {
         if (!steps->states && steps->longest == 1 && step == PROBED_SAMPLES)
             break;
@@ -248,6 +242,9 @@ QsDataset *qs_steps_open(const char *path, const QsModel *model, const char *cho
         return NULL;
     g_autoptr(QsSteps) steps = g_new(QsSteps, 1);
     *steps = (QsSteps){.model = model, .pairs = pairs};
+    QsDataset *texts;
+    if (!qs_texts_open(path, model, pairs, options, &texts, error) || texts)
+        return texts;
     if (pairs->len == 0)
         return qs_dataset_open(path, model, options, error);
 
@@ -281,4 +278,37 @@ QsDataset *qs_steps_open(const char *path, const QsModel *model, const char *cho
     if (steps->states || steps->longest > 1)
         attach(dataset, g_steal_pointer(&steps));
     return g_steal_pointer(&dataset);
+}
+
+QsSteps *qs_steps_of_texts(const QsDataset *texts, int most_texts, int decoded)
+{
+    QsSteps *steps = g_new(QsSteps, 1);
+    *steps = (QsSteps){.model = texts->texts->model,
+                       .pairs = g_array_ref(texts->texts->pairs),
+                       .all = qs_texts_cut(texts, most_texts, decoded)};
+    steps->first = g_new(int, steps->all->count);
+    for (int step = 0; step < steps->all->count; step++) {
+        bool begins = steps->all->samples[step].tokens.first == 0;
+        steps->first[step] = begins ? step : steps->first[step - 1];
+        steps->sequence_count += begins;
+        steps->all->samples[step].step = step;
+    }
+    return steps;
+}
+
+bool qs_steps_cut_texts(QsDataset **dataset, char *const *shapes, GError **error)
+{
+    if (!*dataset || !(*dataset)->texts || !(*dataset)->texts->needs_steps)
+        return true;
+    g_autoptr(QsSteps) steps = qs_steps_of_texts(*dataset, G_MAXINT, DECODED_TOKENS);
+    if (!(steps->states = qs_state_file_new(error)) || !follow(steps, shapes, error))
+        return false;
+    chain_digests(steps);
+    steps->whole_texts = *dataset;
+    g_autofree int *every = g_new(int, steps->all->count);
+    for (int step = 0; step < steps->all->count; step++)
+        every[step] = step;
+    *dataset = qs_dataset_subset(steps->all, every, steps->all->count);
+    (*dataset)->steps = g_steal_pointer(&steps);
+    return true;
 }

@@ -15,13 +15,23 @@ typedef struct QsSteps {
     int *first;     /* per step: the first of its sequence */
     int sequence_count, longest;
     struct QsStateFile *states; /* fp32's; NULL if the samples hold them */
+    QsDataset *whole_texts;     /* that the steps were cut from, if it owns them */
 } QsSteps;
 
-/* As qs_dataset_open, but the samples may leave out the state. If they are steps of sequences, it
- * sets the dataset's steps, which the caller frees after it. choice is as for qs_state_pairs. */
+/* As qs_dataset_open, but the samples may be texts, or leave out the state. If they are steps of
+ * sequences, it sets the dataset's steps, which the caller frees after it. choice is as for
+ * qs_state_pairs. */
 QsDataset *qs_steps_open(const char *path, const QsModel *model, const char *choice,
                          const QsDatasetOptions *options, GError **error);
 void qs_steps_free(QsSteps *steps);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsSteps, qs_steps_free)
+
+/* The steps of qs_texts_cut. They know no state of fp32's, so only a run from the prompt on will
+ * do.
+ */
+QsSteps *qs_steps_of_texts(const QsDataset *texts, int most_texts, int decoded);
+/* Once the set is final: if it has texts that need steps, replaces it by one of those steps. */
+bool qs_steps_cut_texts(QsDataset **dataset, char *const *shapes, GError **error);
 
 /* As qs_dataset_load, with fp32's state. */
 bool qs_steps_load(const QsSteps *steps, int step, QsTensor **inputs, GError **error);

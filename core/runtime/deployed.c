@@ -12,6 +12,8 @@ QsDeployed *qs_deployed_new(const char *runtime, const char *version, QsResult *
         .result = result,
         .fp32_seconds = NAN,
         .int8_seconds = NAN,
+        .fp32_step_seconds = NAN,
+        .step_seconds = NAN,
         .int8_mac_share = NAN,
         .layers = g_new(QsDeployedLayer, count),
     };

@@ -14,6 +14,7 @@ typedef struct {
     char *runtime, *version;
     QsResult *result; /* the outputs, judged as the simulation's are */
     double fp32_seconds, int8_seconds;
+    double fp32_step_seconds, step_seconds; /* of a language model, for one decoded token */
     double int8_mac_share;
     QsDeployedLayer *layers; /* per layer of the model */
 } QsDeployed;

@@ -104,6 +104,9 @@ bool qs_deployed_profile(QsDeployed *deployed, QsRunner *runner, const char *pat
     }
     double total = 0, int8 = 0, unnamed = 0;
     for (int i = 0; i < model->layer_count; i++) {
+        /* A profile does not show the attribute that chooses this kernel's type. */
+        deployed->layers[i].int8 |= deployed->result->plan->layers[i].block_activations &&
+                                    g_strcmp0(deployed->layers[i].kernel, "MatMulNBits") == 0;
         total += macs[i];
         int8 += deployed->layers[i].int8 ? macs[i] : 0;
         unnamed += deployed->layers[i].kernel ? 0 : macs[i];

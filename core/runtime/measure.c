@@ -1,6 +1,8 @@
 #include "core/runtime/measure.h"
 
 #include "core/onnx/write/export.h"
+#include "core/run/epilogue.h"
+#include "core/runtime/decoding.h"
 #include "core/runtime/kernels.h"
 
 #include <math.h>
@@ -39,6 +41,32 @@ static bool check_ranks(const QsModel *model, const QsTrace *reference, const GP
     return true;
 }
 
+static const QsGrid *port_grid(const QsRunnerFile *file, const QsPort *port)
+{
+    return file->coded ? qs_plan_cache_grid(file->coded, port->value) : NULL;
+}
+
+static QsTensor *to_port(const QsRunnerFile *file, const QsPort *port, const QsTensor *tensor,
+                         GError **error)
+{
+    const QsGrid *grid = port_grid(file, port);
+    g_autoptr(QsTensor) rows = qs_tensor_row_major(tensor, error);
+    if (!rows || !grid)
+        return rows ? qs_tensor_cast(rows, port->type, error) : NULL;
+    QsTensor *codes = qs_tensor_new(QS_INT8, &rows->shape, error);
+    for (int64_t i = 0; codes && i < rows->count; i++)
+        ((int8_t *)codes->data)[i] = (int8_t)qs_grid_code(*grid, ((const float *)rows->data)[i]);
+    return codes;
+}
+
+static QsTensor *from_port(const QsGrid *grid, const QsTensor *tensor, GError **error)
+{
+    if (!grid)
+        return qs_tensor_ref(tensor);
+    g_autoptr(QsTensor) steps = qs_tensor_cast(tensor, QS_FLOAT32, error);
+    return steps ? qs_tensor_scaled(steps, grid->scale, error) : NULL;
+}
+
 bool qs_runner_run_sample(const void *runner_file, QsFileSample *sample, GError **error)
 {
     const QsRunnerFile *file = runner_file;
@@ -46,8 +74,8 @@ bool qs_runner_run_sample(const void *runner_file, QsFileSample *sample, GError 
     g_autoptr(GPtrArray) inputs = g_ptr_array_new_with_free_func((GDestroyNotify)qs_tensor_unref);
     g_autoptr(GPtrArray) outputs = g_ptr_array_new_with_free_func((GDestroyNotify)qs_tensor_unref);
     for (int i = 0; i < model->input_count; i++) {
-        g_autoptr(QsTensor) rows = qs_tensor_row_major(qs_trace_input(sample->trace, i), error);
-        g_ptr_array_add(inputs, rows ? qs_tensor_cast(rows, model->inputs[i].type, error) : NULL);
+        g_ptr_array_add(inputs,
+                        to_port(file, &model->inputs[i], qs_trace_input(sample->trace, i), error));
         if (!inputs->pdata[i])
             return false;
     }
@@ -62,23 +90,25 @@ bool qs_runner_run_sample(const void *runner_file, QsFileSample *sample, GError 
     }
     for (int i = 0; i < count; i++) {
         int probe = i - model->output_count;
+        QsTensor *given = from_port(probe < 0 ? port_grid(file, &model->outputs[i]) : NULL,
+                                    outputs->pdata[i], error);
+        if (!given)
+            return false;
         qs_trace_set(sample->trace,
                      probe < 0 ? model->outputs[i].value
                                : g_array_index(file->probes, QsProbe, probe).value,
-                     (QsActivation){.unrounded = qs_tensor_ref(outputs->pdata[i])});
+                     (QsActivation){.unrounded = given});
     }
     return true;
 }
 
-static QsResult *judge_file(QsRunner *runner, const QsEvaluator *evaluator, const QsPlan *plan,
-                            const char *path, const GArray *probes, GError **error)
+static QsFileRun run_of(const QsRunnerFile *file, const QsEvaluator *evaluator)
 {
-    QsFileRun file = {.run = qs_runner_run_sample,
-                      .user = &(QsRunnerFile){.runner = runner, .path = path, .probes = probes},
-                      .is_outside = true,
-                      .samples.count = evaluator->dataset->count,
-                      .stage = "running the export"};
-    return qs_judge_file(evaluator, plan, &file, runner->progress, error);
+    return (QsFileRun){.run = qs_runner_run_sample,
+                       .user = file,
+                       .is_outside = true,
+                       .samples.count = evaluator->dataset->count,
+                       .stage = "running the export"};
 }
 
 QsResult *qs_runner_judge(QsRunner *runner, const QsEvaluator *evaluator, const QsPlan *plan,
@@ -86,31 +116,34 @@ QsResult *qs_runner_judge(QsRunner *runner, const QsEvaluator *evaluator, const 
 {
     g_autoptr(GArray) probes = stand_ins(plan->model);
     g_autofree char *path = qs_runner_new_path(runner);
+    QsFileRun run =
+        run_of(&(QsRunnerFile){.runner = runner, .path = path, .probes = probes}, evaluator);
     return qs_onnx_export_probed(plan, probes, path, error)
-               ? judge_file(runner, evaluator, plan, path, probes, error)
+               ? qs_judge_file(evaluator, plan, &run, runner->progress, error)
                : NULL;
 }
 
-/* The two take turns and each keeps its least time, so other work on the machine favours neither.
- */
-static bool time_both(QsDeployed *deployed, QsRunner *runner, const char *path, GError **error)
+/* On the inputs of the last run. The two take turns and each keeps its least time, so other work on
+ * the machine favours neither. */
+static bool time_both(const QsRunnerFile *file, double *least_fp32, double *least, GError **error)
 {
-    g_autofree char *original = g_canonicalize_filename(deployed->result->plan->model->path, NULL);
+    QsRunner *runner = file->runner;
+    g_autofree char *original = g_canonicalize_filename(file->coded->model->path, NULL);
     gint64 enough = g_get_monotonic_time() + TIMING_US;
-    for (int round = 0;
-         round < MOST_ROUNDS && (round < LEAST_ROUNDS || g_get_monotonic_time() < enough);
+    for (int round = 0; runner->runtime->time && round < MOST_ROUNDS &&
+                        (round < LEAST_ROUNDS || g_get_monotonic_time() < enough);
          round++) {
         double fp32, int8;
         if (!runner->runtime->time(runner, original, &fp32, error)) {
             g_prefix_error(error, "on the float model, ");
             return false;
         }
-        if (!runner->runtime->time(runner, path, &int8, error))
+        if (!runner->runtime->time(runner, file->path, &int8, error))
             return false;
         if (isnan(fp32 + int8))
             break;
-        deployed->fp32_seconds = fmin(deployed->fp32_seconds, fp32);
-        deployed->int8_seconds = fmin(deployed->int8_seconds, int8);
+        *least_fp32 = fmin(*least_fp32, fp32);
+        *least = fmin(*least, int8);
     }
     return true;
 }
@@ -141,13 +174,20 @@ QsDeployed *qs_runner_measure(QsRunner *runner, const QsEvaluator *evaluator, co
         given ? g_canonicalize_filename(given, NULL) : qs_runner_new_path(runner);
     if (!given && !qs_onnx_export(plan, path, error))
         return NULL;
+    QsRunnerFile file = {.runner = runner, .path = path, .coded = plan};
+    QsFileRun run = run_of(&file, evaluator);
     QsResult *result = probes->len ? qs_runner_judge(runner, evaluator, plan, error)
-                                   : judge_file(runner, evaluator, plan, path, probes, error);
+                                   : qs_judge_file(evaluator, plan, &run, runner->progress, error);
     if (!result)
         return NULL;
     g_autoptr(QsDeployed) deployed = qs_deployed_new(runner->name, runner->version, result);
-    return (!runner->runtime->time || time_both(deployed, runner, path, error)) &&
-                   qs_deployed_profile(deployed, runner, path, error)
+    if (!time_both(&file, &deployed->fp32_seconds, &deployed->int8_seconds, error) ||
+        !qs_deployed_profile(deployed, runner, path, error) ||
+        (probes->len == 0 &&
+         !qs_judge_decoding(evaluator, plan, &run, &result->decoded, runner->progress, error)))
+        return NULL;
+    return !result->decoded ||
+                   time_both(&file, &deployed->fp32_step_seconds, &deployed->step_seconds, error)
                ? g_steal_pointer(&deployed)
                : NULL;
 }

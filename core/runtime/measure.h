@@ -21,6 +21,7 @@ typedef struct {
     QsRunner *runner;
     const char *path;
     const GArray *probes; /* or NULL */
+    const QsPlan *coded;  /* the plan, if the file's ports hold the codes of its caches; or NULL */
 } QsRunnerFile;
 
 /* The run of a QsFileRun, for a QsRunnerFile. A measured tensor that it lacks is left as fp32's. */

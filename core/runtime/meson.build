@@ -11,6 +11,7 @@ core_sources += configure_file(
 
 core_sources += files(
   'command.c',
+  'decoding.c',
   'departure.c',
   'deployed.c',
   'dump.c',

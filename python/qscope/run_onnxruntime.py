@@ -15,6 +15,7 @@ from typing import Any
 # Left alone, ONNX Runtime reports the models that it loads to its makers.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
+import numpy as np
 import onnxruntime
 
 from qscope.protocol import Kernel, serve
@@ -22,6 +23,7 @@ from qscope.protocol import Kernel, serve
 CPU = "CPUExecutionProvider"
 QNN = "QNNExecutionProvider"
 PROFILED_RUNS = 5
+FLOATS = {"tensor(float)": "float32", "tensor(float16)": "float16"}
 INTEGER_PRODUCTS = {
     "ConvInteger",
     "DynamicQuantizeLSTM",
@@ -59,10 +61,12 @@ class Session:
         self.session.disable_fallback()
         if provider not in self.session.get_providers():
             raise RuntimeError(f"{provider} did not start; its libraries may be missing")
-        self.names = [port.name for port in self.session.get_inputs()]
+        self.ports = [(port.name, FLOATS.get(port.type)) for port in self.session.get_inputs()]
 
     def run(self, inputs: list[Any]) -> list[Any]:
-        return list(self.session.run(None, {name: inputs[i] for i, name in enumerate(self.names)}))
+        # The float model is timed on the export's inputs, which may hold a cache's codes.
+        feed = {name: np.asarray(inputs[i], kind) for i, (name, kind) in enumerate(self.ports)}
+        return list(self.session.run(None, feed))
 
     def profile(self, inputs: list[Any]) -> Iterator[Kernel]:
         profiled = Session(self.path, self.provider, Path(self.path).with_suffix(""))

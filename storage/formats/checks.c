@@ -58,6 +58,13 @@ bool qs_layer_has_grids(const QsLayerPlan *planned)
            (planned->precision == QS_PRECISION_INT8 || planned->precision == QS_PRECISION_INT16);
 }
 
+int qs_layer_cache_bits(const QsLayer *layer, const QsLayerPlan *planned)
+{
+    return layer->role == QS_ROLE_INPUT && planned->outputs[0].is_cache
+               ? planned->outputs[0].rounding.grid.bits
+               : 0;
+}
+
 const QsWeights *qs_layer_weights(const QsLayer *layer, const QsLayerPlan *planned)
 {
     int position = qs_layer_find_operand(layer, QS_USE_WEIGHTS);

@@ -50,6 +50,8 @@ static void check_number_format(const QsFormatCheck *check)
     qs_check_refuse(check, precision == QS_PRECISION_BF16 || qs_precision_is_fp8(precision),
                     "precision", "it has no such type");
     qs_check_refuse(check, weights && weights->blocks.size, "block_size", "it has no blocks");
+    qs_check_refuse(check, qs_layer_cache_bits(check->layer, check->planned), "cache_bits",
+                    "it has no quantized cache");
 }
 
 char **qs_format_losses(const QsFormat *format, const QsPlan *plan)

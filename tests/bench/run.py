@@ -13,7 +13,17 @@ from pathlib import Path
 FOLDER = Path(__file__).resolve().parent
 # Each is a script of this name, whose docstring starts with what it measures.
 QUICK = ["workflow", "forward", "repeat"]
-BENCHMARKS = [*QUICK, "scaling", "memory", "impact", "interface", "deployed", "tuning", "steering"]
+BENCHMARKS = [
+    *QUICK,
+    "scaling",
+    "memory",
+    "impact",
+    "interface",
+    "deployed",
+    "tuning",
+    "steering",
+    "language",
+]
 
 
 def summary(name):

@@ -32,6 +32,14 @@ static char *summarize(const QsDeployed *deployed)
         g_string_append_printf(text, ", %s of MACs on integer kernels",
                                qs_figure_percent(deployed->int8_mac_share).text);
     g_string_append(text, speedup < 1 ? ". It is slower than the float model there." : ".");
+    g_autofree char *decoding = qs_decoding_text(deployed->result);
+    if (decoding)
+        g_string_append_printf(text, " Decoding: %s", decoding);
+    if (!isnan(deployed->step_seconds))
+        g_string_append_printf(text, "; %s ms a token against %s",
+                               milliseconds(deployed->step_seconds).text,
+                               milliseconds(deployed->fp32_step_seconds).text);
+    g_string_append(text, decoding ? "." : "");
     return g_string_free(text, false);
 }
 
@@ -88,6 +96,11 @@ void qs_json_deployed(cJSON *parent, const QsDeployed *deployed)
     qs_json_number(object, "fp32_seconds", deployed->fp32_seconds);
     qs_json_number(object, "seconds", deployed->int8_seconds);
     qs_json_number(object, "int8_mac_share", deployed->int8_mac_share);
+    cJSON *decoding = qs_json_decoding(object, result);
+    if (decoding) {
+        qs_json_number(decoding, "fp32_seconds", deployed->fp32_step_seconds);
+        qs_json_number(decoding, "seconds", deployed->step_seconds);
+    }
     qs_json_strings(object, "notes", result->notes);
     qs_json_outputs(object, result);
     qs_json_findings(object, result);

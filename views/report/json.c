@@ -174,3 +174,17 @@ void qs_json_task(cJSON *parent, const QsResult *result)
     qs_json_number(accuracy, "quantized", task->quantized_accuracy);
     qs_json_integer(accuracy, "labelled", task->labelled);
 }
+
+cJSON *qs_json_decoding(cJSON *parent, const QsResult *result)
+{
+    const QsResult *decoded = result->decoded;
+    if (!decoded)
+        return NULL;
+    cJSON *object = qs_json_object(parent, "decoding");
+    qs_json_integer(object, "steps", decoded->samples);
+    qs_json_number(object, "sqnr_db", decoded->sqnr_db);
+    qs_json_number(object, "sqnr_db_low", decoded->sqnr_db_low);
+    qs_json_number(object, "sqnr_db_high", decoded->sqnr_db_high);
+    qs_json_task(object, decoded);
+    return object;
+}

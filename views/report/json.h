@@ -37,6 +37,8 @@ cJSON *qs_json_loss(cJSON *object, QsLoss loss);
 cJSON *qs_json_layer(cJSON *object, const QsLayer *layer);
 /* Adds "task", and where they are known "agreement", "items" and "accuracy". */
 void qs_json_task(cJSON *parent, const QsResult *result);
+/* Adds "decoding" and returns it, if the result has such figures; else NULL. */
+cJSON *qs_json_decoding(cJSON *parent, const QsResult *result);
 /* Add "outputs" and "findings". */
 void qs_json_outputs(cJSON *parent, const QsResult *result);
 void qs_json_findings(cJSON *parent, const QsResult *result);

@@ -141,6 +141,12 @@ static void add_state(cJSON *root, const QsResult *result)
         qs_json_string(object, "output", model->outputs[pair.output].name);
         qs_json_string(object, "input", model->inputs[pair.input].name);
     }
+    int64_t bytes, own_bytes;
+    qs_plan_cache_bytes(result->plan, &bytes, &own_bytes);
+    if (own_bytes > 0) {
+        qs_json_integer(state, "bytes_per_token", bytes);
+        qs_json_integer(state, "float_bytes_per_token", own_bytes);
+    }
     const QsDrift *drift = &result->drift;
     qs_json_integer(state, "sequences", drift->sequences);
     list = qs_json_array(state, "over_time");
@@ -191,6 +197,7 @@ char *qs_report_json(const QsReport *report)
     add_calibration(qs_json_object(root, "calibration"), result->plan);
     qs_json_outputs(root, result);
     add_state(root, result);
+    qs_json_decoding(root, result);
     qs_json_findings(root, result);
     if (report->dumped) {
         cJSON *tensors = qs_json_object(root, "tensors");

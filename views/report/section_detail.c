@@ -96,9 +96,11 @@ void qs_section_detail(QsDocument *document, const QsDetail *detail, bool all)
 {
     const QsPlan *plan = detail->plan;
     const QsLayer *layer = &plan->model->layers[detail->layer];
-    qs_document_add(document, QS_PART_HEADING, "Layer %s (%s in %s, on %d sample%s)", layer->label,
-                    layer->op, qs_precision_name(plan->layers[detail->layer].precision),
-                    detail->samples, qs_text_plural(detail->samples));
+    qs_document_add(
+        document, QS_PART_HEADING, "Layer %s (%s in %s, on %d sample%s)", layer->label, layer->op,
+        qs_figure_precision(plan->layers[detail->layer].precision, plan->config, detail->layer)
+            .text,
+        detail->samples, qs_text_plural(detail->samples));
     add_own_error(document, detail);
     g_autoptr(GArray) activations = qs_layer_activations(plan, detail->layer);
     for (guint index = 0; index < activations->len; index++)

@@ -2,17 +2,29 @@
 #include "views/report/sections.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 enum { BRIEF_OUTPUTS = 2, BRIEF_SAMPLES = 3 };
+
+static bool has_narrow_weights(const QsPlan *plan)
+{
+    for (int layer = 0; layer < plan->model->layer_count; layer++) {
+        QsPrecision precision = plan->layers[layer].precision;
+        if (!g_str_equal(qs_figure_precision(precision, plan->config, layer).text,
+                         qs_precision_name(precision)))
+            return true;
+    }
+    return false;
+}
 
 static void add_model(QsDocument *document, const QsResult *result)
 {
     const QsPlan *plan = result->plan;
     qs_document_field(
         document, "Model",
-        "%s for target %s: %d of %d layers and %s of MACs in int8, weights %s -> %s%s",
+        "%s for target %s: %d of %d layers and %s of MACs in int8%s, weights %s -> %s%s",
         plan->model->name, plan->config->target->name, plan->int8_layers, plan->model->row_count,
-        qs_figure_percent(plan->int8_mac_share).text,
+        qs_figure_percent(plan->int8_mac_share).text, has_narrow_weights(plan) ? " or less" : "",
         qs_figure_bytes(plan->float_weight_bytes).text, qs_figure_bytes(plan->weight_bytes).text,
         result->native_kernels ? ", on this CPU's native kernels" : "");
     if (plan->config->against)
@@ -101,6 +113,39 @@ static void add_outputs(QsDocument *document, const QsResult *result)
         qs_document_field(document, "", "and %d more, which --all lists", count - 1);
 }
 
+char *qs_decoding_text(const QsResult *result)
+{
+    const QsResult *decoded = result->decoded;
+    if (!decoded)
+        return NULL;
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "SQNR %s dB", qs_figure_db(decoded->sqnr_db).text);
+    if (decoded->sqnr_db_low < decoded->sqnr_db_high)
+        g_string_append_printf(text, " (%s to %s)", qs_figure_db(decoded->sqnr_db_low).text,
+                               qs_figure_db(decoded->sqnr_db_high).text);
+    if (!isnan(qs_result_agreement(decoded)))
+        g_string_append_printf(text, ", agreement %s",
+                               qs_figure_agreement(decoded->task->agreement).text);
+    g_string_append_printf(text, " in %d step%s", decoded->samples,
+                           qs_text_plural(decoded->samples));
+    return g_string_free(text, false);
+}
+
+static void add_cache(QsDocument *document, const QsResult *result)
+{
+    int64_t bytes, own_bytes;
+    qs_plan_cache_bytes(result->plan, &bytes, &own_bytes);
+    if (bytes < own_bytes)
+        qs_document_field(document, "Cache", "%s -> %s a token", qs_figure_bytes(own_bytes).text,
+                          qs_figure_bytes(bytes).text);
+    else if (own_bytes > 0)
+        qs_document_field(document, "Cache", "%s a token, in float; cache_bits quantizes it",
+                          qs_figure_bytes(own_bytes).text);
+    g_autofree char *decoding = qs_decoding_text(result);
+    if (decoding)
+        qs_document_field(document, "Decoding", "%s, each run on its own cache", decoding);
+}
+
 static void add_state(QsDocument *document, const QsResult *result)
 {
     const QsModel *model = result->plan->model;
@@ -120,7 +165,9 @@ static void add_state(QsDocument *document, const QsResult *result)
         g_string_append_printf(line, ", the worst of %u", pairs->len);
     const QsDrift *drift = &result->drift;
     if (drift->span_count == 0) {
-        qs_document_field(document, "State", "%s); judged on single steps", line->str);
+        qs_document_field(document, "State", "%s); %s", line->str,
+                          result->decoded ? "the figures above are of the prompt pass"
+                                          : "judged on single steps");
         return;
     }
     qs_document_field(document, "State",
@@ -225,6 +272,7 @@ void qs_section_facts(QsDocument *document, const QsResult *result, const QsBrev
     if (is_brief)
         add_outputs(document, result);
     add_state(document, result);
+    add_cache(document, result);
     add_samples(document, result, is_brief ? BRIEF_SAMPLES : G_MAXINT);
     add_kernel_faults(document, result);
     add_notes(document, result, brevity->notes);

@@ -63,8 +63,9 @@ static void add_row(QsSheet *table, const QsResult *result, int row, const Colum
     qs_sheet_integer(table, row + 1);
     qs_sheet_text(table, plan->model->layers[layer].label);
     qs_sheet_text(table, plan->model->layers[layer].op);
-    g_autofree char *precision = g_strconcat(qs_precision_name(plan->layers[layer].precision),
-                                             plan->layers[layer].fallback ? "*" : "", NULL);
+    g_autofree char *precision =
+        g_strconcat(qs_figure_precision(plan->layers[layer].precision, plan->config, layer).text,
+                    plan->layers[layer].fallback ? "*" : "", NULL);
     qs_sheet_text(table, precision);
     if (columns->task_loss > 0)
         qs_sheet_percent(

@@ -47,6 +47,14 @@ static void toggle_all_folds(QsUi *ui, int unused G_GNUC_UNUSED)
         qs_ui_say(ui, QS_WARN, "These names share no prefixes to fold by");
 }
 
+static void toggle_repeats(QsUi *ui, int unused G_GNUC_UNUSED)
+{
+    if (!qs_rows_toggle_repeats(ui->rows))
+        qs_ui_say(ui, QS_WARN, "These names show no identical blocks");
+    else if (ui->rows->by_repeats)
+        qs_ui_say(ui, QS_PLAIN, "Each row stands for that layer in every block; Z unfolds");
+}
+
 static void open_row(QsUi *ui, int unused G_GNUC_UNUSED)
 {
     if (!qs_rows_unfold(ui->rows))
@@ -71,6 +79,10 @@ static const QsBinding bindings[] = {
     {{QS_KEY_LEFT, 'h'}, NULL, "Fold the layers that share this one's prefix", fold},
     {{QS_KEY_RIGHT, 'l'}, NULL, "Unfold", unfold},
     {{'z'}, NULL, "Fold or unfold the whole model", toggle_all_folds},
+    {{'Z'},
+     NULL,
+     "Fold or unfold identical blocks: a row for each layer of them all",
+     toggle_repeats},
     {{QS_KEY_ESCAPE}, NULL, "Clear the marks, and then the filter", clear},
     {{0}},
 };

@@ -45,8 +45,9 @@ static void draw_summary(const QsUi *ui, QsCanvas *canvas, QsRect line)
                         qs_metric_name(metrics[i]), qs_scene_figure(scene, layer, metrics[i]).text);
     QsSettings unedited = qs_config_unedited(scene->config, layer);
     g_autofree char *edits = qs_settings_difference(&unedited, &scene->config->layers[layer]);
-    qs_canvas_offer(canvas, &line, QS_PLAIN, "%s in %s  ", scene->model->layers[layer].op,
-                    qs_precision_name(scene->config->layers[layer].precision));
+    qs_canvas_offer(
+        canvas, &line, QS_PLAIN, "%s in %s  ", scene->model->layers[layer].op,
+        qs_figure_precision(scene->config->layers[layer].precision, scene->config, layer).text);
     qs_canvas_write(canvas, &line, QS_MARKED, "%s", edits);
 }
 

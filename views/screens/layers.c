@@ -90,19 +90,25 @@ static void draw_marks(const QsRows *rows, const QsTable *table, int index)
                   found ? "!" : "");
 }
 
+static QsFigure set_precision(const QsScene *scene, int layer)
+{
+    return qs_figure_precision(scene->config->layers[layer].precision, scene->config, layer);
+}
+
 static void draw_fold(const QsRows *rows, const QsTable *table, int index)
 {
     const QsRow *row = qs_rows_at(rows, index);
-    const QsSettings *settings = rows->scene->config->layers;
-    const char *precision = qs_precision_name(settings[row->first].precision);
+    QsFigure precision = set_precision(rows->scene, row->first);
     for (int layer = row->first; layer != QS_NONE; layer = rows->next[layer])
-        if (settings[layer].precision != settings[row->first].precision)
-            precision = "mixed";
+        if (!g_str_equal(set_precision(rows->scene, layer).text, precision.text))
+            precision = (QsFigure){"mixed"};
+    if (g_strcmp0(row->fold, rows->repeat[row->first]) == 0)
+        qs_table_text(table, index, OP, QS_DIM, rows->scene->model->layers[row->first].op);
     QsRect cell = qs_table_cell(table, index, NAME);
     g_autofree char *name = g_strdup_printf("%s (%d)", row->fold, row->count);
     qs_canvas_offer(table->canvas, &cell, QS_ACCENT, "▸ ");
     qs_rows_draw_name(rows, table->canvas, cell, QS_ACCENT, name);
-    qs_table_text(table, index, PRECISION, QS_PLAIN, precision);
+    qs_table_text(table, index, PRECISION, QS_PLAIN, precision.text);
 }
 
 static void draw_output(const QsScene *scene, const QsTable *table, int index, int layer)
@@ -151,16 +157,16 @@ static void draw_layer(const QsRows *rows, const QsTable *table, int index)
     bool is_overruled = plan && plan->config->layers[layer].precision == settings->precision &&
                         plan->layers[layer].precision != settings->precision;
     bool is_integer = qs_settings_is_integer(settings) && !is_overruled;
+    QsFigure precision = set_precision(scene, layer);
     if (is_overruled)
         qs_table_print(table, index, PRECISION, QS_DIM, "(%s)",
                        qs_precision_name(plan->layers[layer].precision));
     else if (plan && plan->layers[layer].fallback && !qs_scene_is_stale(scene))
-        qs_table_print(table, index, PRECISION, QS_DIM, "%s*",
-                       qs_precision_name(settings->precision));
+        qs_table_print(table, index, PRECISION, QS_DIM, "%s*", precision.text);
     else
         qs_table_text(table, index, PRECISION,
                       settings->precision == QS_PRECISION_INT8 ? QS_PLAIN : QS_ACCENT,
-                      qs_precision_name(settings->precision));
+                      precision.text);
     const char *kind = settings->scale > 0 ? "pinned" : qs_kind_name(settings->activation_kind);
     qs_table_text(table, index, KIND, is_integer ? QS_PLAIN : QS_DIM,
                   is_integer ? kind : QS_NO_FIGURE);

@@ -20,6 +20,7 @@ views_sources += files(
   'outputs.c',
   'page.c',
   'panes.c',
+  'repeats.c',
   'rows.c',
   'samples.c',
   'search.c',

@@ -1,11 +1,15 @@
 #include "views/screens/rows.h"
 
 #include "views/screens/figures.h"
+#include "views/screens/repeats.h"
 
 #define SEPARATORS "/._"
 /* Folding everything goes as deep as leaves about this many rows. */
 #define OVERVIEW_ROWS 30
 #define LONGEST_COMMON_START 200
+/* A model opens with its identical blocks folded if it has several screens of rows, and that leaves
+ * a quarter of them at most. */
+#define MANY_ROWS 100
 
 static const char *name_of(const QsRows *rows, int layer)
 {
@@ -20,8 +24,9 @@ static size_t next_prefix(const char *name, size_t length)
     return name[length] && name[length + 1] ? length + 1 : 0;
 }
 
-static const char *outermost_fold(const QsRows *rows, const char *name)
+static const char *outermost_fold(const QsRows *rows, int layer)
 {
+    const char *name = name_of(rows, layer);
     if (g_hash_table_size(rows->folds) == 0)
         return NULL;
     for (size_t length = next_prefix(name, 0); length > 0; length = next_prefix(name, length)) {
@@ -30,12 +35,12 @@ static const char *outermost_fold(const QsRows *rows, const char *name)
         if (fold)
             return fold;
     }
-    return NULL;
+    return rows->repeat[layer] ? g_hash_table_lookup(rows->folds, rows->repeat[layer]) : NULL;
 }
 
 static void show_layer(QsRows *rows, int layer, GHashTable *first_in_fold)
 {
-    const char *fold = outermost_fold(rows, name_of(rows, layer));
+    const char *fold = outermost_fold(rows, layer);
     const int *first = fold ? g_hash_table_lookup(first_in_fold, fold) : NULL;
     rows->next[layer] = QS_NONE;
     rows->row_of[layer] = first ? *first : (int)rows->shown->len;
@@ -115,6 +120,7 @@ QsRows *qs_rows_new(const QsScene *scene)
         .row_of = g_new0(int, model->layer_count),
         .next = g_new0(int, model->layer_count),
         .marked = g_new0(bool, model->layer_count),
+        .repeat = qs_find_repeats(model),
     };
     for (int i = 0; i < model->row_count; i++) {
         rows->number[model->rows[i]] = i + 1;
@@ -122,6 +128,9 @@ QsRows *qs_rows_new(const QsScene *scene)
     }
     rows->common_start = common_start(rows);
     qs_rows_sort(rows, QS_ORDER_GRAPH);
+    if (model->row_count >= MANY_ROWS && qs_rows_toggle_repeats(rows) &&
+        (int)rows->shown->len > model->row_count / 4)
+        qs_rows_toggle_repeats(rows);
     return rows;
 }
 
@@ -137,6 +146,7 @@ void qs_rows_free(QsRows *rows)
     g_free(rows->row_of);
     g_free(rows->next);
     g_free(rows->marked);
+    g_free(rows->repeat);
     g_free(rows);
 }
 
@@ -166,7 +176,7 @@ void qs_rows_reveal(QsRows *rows, int layer)
         g_clear_pointer(&rows->filter, g_free);
     else if (!qs_rows_at(rows, rows->row_of[layer])->fold)
         return;
-    for (const char *fold; (fold = outermost_fold(rows, name_of(rows, layer)));)
+    for (const char *fold; (fold = outermost_fold(rows, layer));)
         g_hash_table_remove(rows->folds, fold);
     arrange(rows);
 }
@@ -231,7 +241,15 @@ char *qs_rows_block(const QsRows *rows)
 {
     if (rows->selected == QS_NONE)
         return NULL;
-    const char *name = name_of(rows, rows->selected);
+    const char *name = name_of(rows, rows->selected), *repeat = rows->repeat[rows->selected];
+    if (repeat && g_strcmp0(qs_rows_at(rows, qs_rows_index(rows))->fold, repeat) == 0) {
+        /* All of the blocks together: up to the last separator before their number. */
+        size_t end = 0;
+        for (size_t length = next_prefix(name, 0); length > 0 && strncmp(name, repeat, length) == 0;
+             length = next_prefix(name, length))
+            end = length;
+        return end > 0 ? g_strndup(name, end) : NULL;
+    }
     size_t shared = 0, block = 0;
     for (int index = 0; index < (int)rows->shown->len; index++) {
         const char *other = name_of(rows, qs_rows_at(rows, index)->first);
@@ -248,7 +266,10 @@ char *qs_rows_block(const QsRows *rows)
 
 bool qs_rows_fold(QsRows *rows)
 {
-    char *block = qs_rows_block(rows);
+    const char *repeat = rows->selected == QS_NONE ? NULL : rows->repeat[rows->selected];
+    char *block = rows->by_repeats && repeat && !outermost_fold(rows, rows->selected)
+                      ? g_strdup(repeat)
+                      : qs_rows_block(rows);
     if (!block)
         return false;
     g_hash_table_add(rows->folds, block);
@@ -287,6 +308,7 @@ static bool fold_at_depth(QsRows *rows, int depth)
 bool qs_rows_toggle_all_folds(QsRows *rows)
 {
     guint folded = rows->shown->len;
+    rows->by_repeats = false;
     g_hash_table_remove_all(rows->folds);
     arrange(rows);
     guint all = rows->shown->len;
@@ -303,6 +325,18 @@ bool qs_rows_toggle_all_folds(QsRows *rows)
     }
     fold_at_depth(rows, best);
     return rows->shown->len < all;
+}
+
+bool qs_rows_toggle_repeats(QsRows *rows)
+{
+    bool was_folded = rows->by_repeats;
+    g_hash_table_remove_all(rows->folds);
+    for (int layer = 0; !was_folded && layer < rows->scene->model->layer_count; layer++)
+        if (rows->repeat[layer])
+            g_hash_table_add(rows->folds, g_strdup(rows->repeat[layer]));
+    rows->by_repeats = g_hash_table_size(rows->folds) > 0;
+    arrange(rows);
+    return rows->by_repeats || was_folded;
 }
 
 void qs_rows_mark(QsRows *rows, int layer, bool marked)

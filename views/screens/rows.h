@@ -14,11 +14,11 @@ typedef enum {
     QS_ORDER_COUNT,
 } QsOrder;
 
-/* One layer, or a fold of those whose names share a prefix. */
+/* One layer, or a fold of those whose names share a prefix, or of its like in identical blocks. */
 typedef struct {
     int first; /* layer; QsRows.next leads to the others */
     int last, count;
-    const char *fold; /* the prefix, or NULL */
+    const char *fold; /* the prefix or the repeat, or NULL */
 } QsRow;
 
 typedef struct {
@@ -27,7 +27,8 @@ typedef struct {
     int selected;  /* a layer that is in a shown row; QS_NONE when there is none */
     QsOrder order;
     char *filter, *search; /* patterns, or NULL */
-    GHashTable *folds;     /* a set of prefixes */
+    GHashTable *folds;     /* a set of prefixes and repeats */
+    bool by_repeats;       /* the user looks at the model that way */
     int *sorted;           /* the model's rows */
     char *common_start;    /* of most names; may be empty */
     int longest_name;      /* in bytes */
@@ -38,6 +39,7 @@ typedef struct {
     int *row_of; /* QS_NONE where it is filtered out */
     int *next;   /* in its row, or QS_NONE */
     bool *marked;
+    const char **repeat; /* as qs_find_repeats gives it */
 } QsRows;
 
 QsRows *qs_rows_new(const QsScene *scene);
@@ -68,6 +70,7 @@ char *qs_rows_block(const QsRows *rows);
 bool qs_rows_fold(QsRows *rows);
 bool qs_rows_unfold(QsRows *rows);
 bool qs_rows_toggle_all_folds(QsRows *rows);
+bool qs_rows_toggle_repeats(QsRows *rows);
 
 void qs_rows_mark(QsRows *rows, int layer, bool marked);
 /* The layers that an edit applies to, as ints: those marked, else those of the selected row. */

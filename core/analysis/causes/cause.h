@@ -8,6 +8,7 @@
 #define QS_CAUSES(CAUSE)                                                                           \
     CAUSE(fp16_overflow)                                                                           \
     CAUSE(mask_sentinel)                                                                           \
+    CAUSE(outlier_tokens)                                                                          \
     CAUSE(shared_scale)                                                                            \
     CAUSE(saturation)                                                                              \
     CAUSE(power_of_two)                                                                            \

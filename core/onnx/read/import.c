@@ -2,6 +2,7 @@
 #include "core/onnx/read/import.h"
 
 #include "core/model/passes.h"
+#include "core/model/state.h"
 #include "core/onnx/read/graph.h"
 
 #define OLDEST_OPSET 7
@@ -200,6 +201,7 @@ static bool run_passes(QsModel *model, GHashTable *kept, GPtrArray *notes, GErro
     qs_graph_prune(graph);
     qs_model_form_layers(model, patterns);
     qs_model_choose_measured(model, notes);
+    qs_state_size_caches(model);
     return true;
 }
 

@@ -1,6 +1,7 @@
 #include "core/onnx/write/blocks.h"
 
 #include "core/onnx/write/rounding.h"
+#include "core/plan/blocks.h"
 
 static const QsWeights *blocks_of(const QsPlan *plan, int index)
 {
@@ -22,9 +23,7 @@ bool qs_blocks_are_fused(const QsPlan *plan, int index)
     if (layer->role == QS_ROLE_EMBEDDING)
         return qs_node_int(node, "axis", 0) == 0 &&
                weights->blocks.length * qs_weights_packed_bits(weights) % 8 == 0;
-    return layer->product.form == QS_PRODUCT_MATRIX && layer->product.alpha == 1 &&
-           (layer->product.data_axis + 2) % 2 == 1 &&
-           (node->input_count == 2 || node->inputs[2] == QS_NONE);
+    return qs_blocks_multiply_packed(plan->config, index);
 }
 
 /* Rows of bytes, each filled from its lowest bits. */
@@ -108,7 +107,8 @@ void qs_write_fused_blocks(QsWriter *writer, int index, const char *operand, con
     writer->uses_onnxruntime_domain = true;
     qs_builder_int_attribute(builder, "bits", qs_weights_packed_bits(weights));
     qs_builder_int_attribute(builder, "block_size", weights->blocks.size);
-    /* accuracy_level stays unset: at 4 the kernel would round the data to 8 bits. */
+    if (writer->plan->layers[index].block_activations)
+        qs_builder_int_attribute(builder, "accuracy_level", 4); /* which stands for int8 */
     if (multiplies) {
         qs_builder_int_attribute(builder, "K", weights->blocks.length);
         qs_builder_int_attribute(builder, "N", weights->codes->count / weights->blocks.length);

@@ -3,6 +3,7 @@
 
 #include "core/onnx/write/blocks.h"
 #include "core/onnx/write/fused.h"
+#include "core/onnx/write/rounding.h"
 #include "core/onnx/write/upgrade.h"
 #include "core/onnx/write/writer.h"
 #include "core/protobuf/save.h"
@@ -117,6 +118,32 @@ static bool needs_cast(const QsWriter *writer, const QsPort *port)
            port->type != writer->model->graph->values[port->value].type;
 }
 
+/* The grid of a port that holds a cache's codes, or NULL. A file that is only looked into keeps the
+ * model's own types. */
+static const QsGrid *port_grid(const QsWriter *writer, const QsPort *port)
+{
+    return writer->shows_every_layer ? NULL : qs_plan_cache_grid(writer->plan, port->value);
+}
+
+static const char *convert_port(QsWriter *writer, const QsPort *port, const char *op_type,
+                                const char *input, const char *output)
+{
+    const QsGrid *grid = port_grid(writer, port);
+    return qs_builder_op(writer->builder, op_type, output, input,
+                         qs_write_scales(writer->builder, port->name, grid, &(QsShape){0}),
+                         qs_write_zero_points(writer->builder, NULL, grid, &(QsShape){0}, QS_INT8));
+}
+
+static void declare_codes(const QsWriter *writer, const QsPort *ports, int count,
+                          Onnx__ValueInfoProto **declared, size_t declared_count)
+{
+    for (const QsPort *port = ports; port < ports + count; port++)
+        for (size_t i = 0; port_grid(writer, port) && i < declared_count; i++)
+            if (g_strcmp0(declared[i]->name, port->name) == 0 && declared[i]->type &&
+                declared[i]->type->tensor_type)
+                declared[i]->type->tensor_type->elem_type = QS_INT8;
+}
+
 static void write_layers(QsWriter *writer, int block)
 {
     const QsSchedule *schedule = &writer->model->schedules[block];
@@ -214,13 +241,16 @@ static void write_main_block(QsWriter *writer)
         const QsPort *port = &model->inputs[i];
         g_hash_table_add(written, port->name);
         writer->values[port->value].unrounded =
-            needs_cast(writer, port) ? qs_builder_cast(builder, port->name, QS_FLOAT32,
-                                                       qs_writer_own_name(writer, port->value))
-                                     : port->name;
+            port_grid(writer, port)    ? convert_port(writer, port, "DequantizeLinear", port->name,
+                                                      qs_writer_own_name(writer, port->value))
+            : needs_cast(writer, port) ? qs_builder_cast(builder, port->name, QS_FLOAT32,
+                                                         qs_writer_own_name(writer, port->value))
+                                       : port->name;
     }
     for (int i = model->output_count - 1; i >= 0; i--) {
         const QsPort *port = &model->outputs[i];
-        if (!needs_cast(writer, port) && !g_hash_table_contains(written, port->name))
+        if (!needs_cast(writer, port) && !port_grid(writer, port) &&
+            !g_hash_table_contains(written, port->name))
             writer->values[port->value].port = port->name;
     }
     write_layers(writer, 0);
@@ -229,7 +259,9 @@ static void write_main_block(QsWriter *writer)
         const char *shipped = shipped_name(writer, port->value);
         if (!g_hash_table_add(written, port->name) || g_str_equal(shipped, port->name))
             continue;
-        if (needs_cast(writer, port))
+        if (port_grid(writer, port))
+            convert_port(writer, port, "QuantizeLinear", shipped, port->name);
+        else if (needs_cast(writer, port))
             qs_builder_cast(builder, shipped, port->type, port->name);
         else
             qs_builder_op(builder, "Identity", port->name, shipped);
@@ -318,6 +350,9 @@ static bool save(QsWriter *writer, const Onnx__ModelProto *shell, const ExportRe
     qs_builder_finish_graph(builder, builder->nodes, &graph);
     graph.initializer = qs_builder_list(builder, builder->initializers, &graph.n_initializer);
     keep_real_inputs(writer, &graph);
+    const QsModel *model = writer->model;
+    declare_codes(writer, model->inputs, model->input_count, graph.input, graph.n_input);
+    declare_codes(writer, model->outputs, model->output_count, graph.output, graph.n_output);
     declare_opsets(writer, &proto);
     if (request->bytes)
         *request->bytes = (int64_t)onnx__model_proto__get_packed_size(&proto);
