@@ -7,7 +7,8 @@
 static bool is_sensitive(const QsModel *model, const QsLayer *layer, int operand)
 {
     const QsNode *node = qs_layer_node(model, layer);
-    return layer->operands[operand].use != QS_USE_SHAPE && !(node && qs_node_is_flat(node));
+    return layer->operands[operand].use != QS_USE_SHAPE &&
+           !(node && qs_node_is_flat(model->graph, node));
 }
 
 static bool is_computed_float(const QsModel *model, int value)

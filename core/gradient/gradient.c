@@ -40,8 +40,10 @@ bool qs_node_has_gradient(const QsGraph *graph, const QsNode *node, int input)
     return !rule->covers || rule->covers(graph, node);
 }
 
-bool qs_node_is_flat(const QsNode *node)
+bool qs_node_is_flat(const QsGraph *graph, const QsNode *node)
 {
+    if (g_str_equal(node->op->name, "Equal"))
+        return qs_node_constant(graph, node, 0) || qs_node_constant(graph, node, 1);
     return g_strv_contains((const char *const[]){"IsInf", "IsNaN", NULL}, node->op->name);
 }
 

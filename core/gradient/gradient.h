@@ -9,8 +9,9 @@ enum { QS_MAX_PROBES = 8 };
 /* Whether qs_call_backward serves this input. */
 bool qs_node_has_gradient(const QsGraph *graph, const QsNode *node, int input);
 
-/* Whether no finite change to its inputs changes its outputs. */
-bool qs_node_is_flat(const QsNode *node);
+/* Whether it only tests for special values, as a guard against dividing by zero does, so that a
+ * small change to its inputs hardly ever changes its outputs. */
+bool qs_node_is_flat(const QsGraph *graph, const QsNode *node);
 
 /* call has run, and still has its inputs and outputs. For each probe in turn, of_outputs has a
  * gradient per output, NULL for zero, and of_input gets one, in any memory order. The caller owns

@@ -8,6 +8,7 @@ core_sources += files(
   'mover.c',
   'normalization.c',
   'pool.c',
+  'recurrent.c',
   'reduce.c',
   'resize.c',
 )

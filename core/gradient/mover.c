@@ -35,9 +35,9 @@ static QsTensor *concat_apply(const QsBackward *backward, GError **error)
 }
 
 /* The input's elements, numbered from 1 in memory order. */
-static QsTensor *number_elements(const QsCall *call, G_GNUC_UNUSED int input, GError **error)
+static QsTensor *number_elements(const QsCall *call, int input, GError **error)
 {
-    const QsTensor *data = call->inputs[0];
+    const QsTensor *data = call->inputs[input];
     QsTensor *numbers = qs_tensor_new_ordered(QS_INT32, &data->shape, data, error);
     for (int64_t i = 0; numbers && i < data->count; i++)
         ((uint32_t *)numbers->data)[i] = (uint32_t)i + 1;
@@ -67,7 +67,7 @@ static QsTensor *selection_apply(const QsBackward *backward, GError **error)
     g_autofree QsTensor **inputs =
         g_memdup2(call.inputs, sizeof(QsTensor *) * (size_t)node->input_count);
     g_autofree QsTensor **outputs = g_new0(QsTensor *, node->output_count);
-    inputs[0] = (QsTensor *)backward->prepared;
+    inputs[backward->input] = (QsTensor *)backward->prepared;
     call = (QsCall){.graph = call.graph, .node = node, .inputs = inputs, .outputs = outputs};
     g_autoptr(QsTensor) sums = qs_gradient_zeros(backward->prepared, error);
     bool done = sums && qs_call_run(&call, error);
@@ -98,9 +98,30 @@ static QsTensor *pad_apply(const QsBackward *backward, GError **error)
     return selection_apply(&zero_filled, error);
 }
 
+/* A selection from the data or the updates, once the other holds only 0. */
+static QsTensor *scatter_apply(const QsBackward *backward, GError **error)
+{
+    QsCall call = *backward->call;
+    QsTensor *inputs[] = {call.inputs[0], call.inputs[1], call.inputs[2]};
+    int other = 2 - backward->input;
+    g_autoptr(QsTensor) zeros = qs_tensor_from_data(QS_INT32, &inputs[other]->shape, NULL, error);
+    inputs[other] = zeros;
+    call.inputs = inputs;
+    QsBackward alone = *backward;
+    alone.call = &call;
+    return zeros ? selection_apply(&alone, error) : NULL;
+}
+
+static bool only_replaces(G_GNUC_UNUSED const QsGraph *graph, const QsNode *node)
+{
+    return g_str_equal(qs_node_string(node, "reduction", "none"), "none");
+}
+
 const QsGradientRule qs_gradient_reshape = {.apply = reshape_apply};
 const QsGradientRule qs_gradient_transpose = {.apply = transpose_apply};
 const QsGradientRule qs_gradient_concat = {.inputs = QS_ALL_INPUTS, .apply = concat_apply};
 const QsGradientRule qs_gradient_selection = {
     .all_outputs = true, .prepare = number_elements, .apply = selection_apply};
 const QsGradientRule qs_gradient_pad = {.prepare = number_elements, .apply = pad_apply};
+const QsGradientRule qs_gradient_scatter = {
+    .inputs = 0x5, .covers = only_replaces, .prepare = number_elements, .apply = scatter_apply};

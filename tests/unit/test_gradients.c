@@ -11,7 +11,7 @@
 
 #include <cmocka.h>
 
-enum { MOST_INPUTS = 5, MOST_OUTPUTS = 2, MOST_ATTRIBUTES = 6, PROBES = 2 };
+enum { MOST_INPUTS = 7, MOST_OUTPUTS = 3, MOST_ATTRIBUTES = 6, PROBES = 2 };
 
 /* Inputs are "2x3" for floats of either sign, "+2x3" for positive ones, "?2x3" for a mask, "i1,2"
  * and "f1,2" for given vectors, and "-" for none. Attributes are "name=i1", "name=l1,2",
@@ -20,6 +20,7 @@ typedef struct {
     const char *op, *inputs, *attributes;
     int opset, outputs;
     bool clamped;
+    unsigned constants; /* bit i: input i is one */
 } Case;
 
 static const Case cases[] = {
@@ -49,6 +50,8 @@ static const Case cases[] = {
     {"Exp", "9"},
     {"Expand", "3x1 i2,3,4"},
     {"Flatten", "2x3x2x2"},
+    {"GRU", "3x2x2 2x9x2 2x9x3 2x18 - 2x2x3", "direction=sbidirectional linear_before_reset=i1",
+     .outputs = 2, .constants = 0xe},
     {"Gather", "3x4x2 i3,0,-1,1", "axis=i1"},
     {"GatherElements", "5 i4,4,0"},
     {"GatherND", "3x4x2 i2,1"},
@@ -64,6 +67,9 @@ static const Case cases[] = {
     {"HardSwish", "f-4,-2,-0.5,0.5,2,4"},
     {"Identity", "2x3"},
     {"InstanceNormalization", "2x3x2x4 3 3"},
+    {"LSTM", "4x2x3 2x8x3 2x8x2 2x16 i4,2 2x2x2 2x2x2", "direction=sbidirectional", .outputs = 3,
+     .constants = 0xe},
+    {"LSTM", "3x1x2 1x12x2 1x12x3", "direction=sreverse", .constants = 0x6},
     {"LayerNormalization", "2x3x4 3x4 3x4", "axis=i1"},
     {"LeakyRelu", "9", "alpha=f0.2"},
     {"Log", "+9"},
@@ -98,6 +104,7 @@ static const Case cases[] = {
     {"Resize", "1x2x3x2 - f1,1,2,2.5"},
     {"Resize", "1x2x3x4 - - i1,2,7,1", "mode=slinear"},
     {"Resize", "1x2x1x6 - - i1,2,3,4", "mode=scubic antialias=i1"},
+    {"ScatterND", "3x4x2 i2,1 2"},
     {"Selu", "9"},
     {"Sigmoid", "9"},
     {"Sin", "9"},
@@ -257,9 +264,12 @@ static void check_case(const Case *tested, bool channels_last, QsStream *stream)
         attributes[node.attribute_count++] = make_attribute(&words[i], held);
     QsTensor *inputs[MOST_INPUTS], *outputs[MOST_OUTPUTS] = {0}, *probes[PROBES * MOST_OUTPUTS];
     for (int i = 0; texts[i]; i++, node.input_count++) {
-        g_ptr_array_add(held, inputs[i] = make_input(texts[i], channels_last, random));
+        bool is_constant = tested->constants >> i & 1;
+        inputs[i] = make_input(texts[i], channels_last && !is_constant, random);
+        g_ptr_array_add(held, inputs[i]);
         node.inputs[i] = inputs[i] ? i : QS_NONE;
         values[i].type = inputs[i] ? inputs[i]->type : QS_TYPE_UNKNOWN;
+        values[i].constant = is_constant ? inputs[i] : NULL;
     }
     assert_true(qs_node_check(&graph, &node, NULL));
     QsCall call = {&graph, &node, inputs, outputs, stream, .clamp = node.clamp};
