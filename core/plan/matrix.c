@@ -42,6 +42,19 @@ void qs_matrix_row(const QsWeightMatrix *matrix, const float *weights, int64_t o
             *row++ = first[channel * matrix->channel_stride + tap];
 }
 
+float *qs_matrix_turn(QsWeightMatrix *matrix, const float *weights)
+{
+    if (matrix->groups > 1 || matrix->taps > 1 || matrix->channel_stride == 1)
+        return NULL;
+    float *turned = g_new(float, matrix->rows * matrix->channels);
+    qs_copy_strided(turned, (int64_t[]){matrix->channels, 1}, weights,
+                    (int64_t[]){matrix->row_stride, matrix->channel_stride},
+                    &(QsShape){2, {matrix->rows, matrix->channels}}, sizeof(float));
+    matrix->row_stride = matrix->channels;
+    matrix->channel_stride = 1;
+    return turned;
+}
+
 QsChannelFlow qs_layer_channel_flow(const QsLayer *layer)
 {
     static const struct {

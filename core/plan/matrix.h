@@ -44,6 +44,11 @@ static inline int64_t qs_matrix_at(const QsWeightMatrix *matrix, int64_t output,
 /* Copies one output channel's weights to row, which has room for channels * taps. */
 void qs_matrix_row(const QsWeightMatrix *matrix, const float *weights, int64_t output, float *row);
 
+/* Where outputs lie side by side, as a MatMul's do, walking along one misses the cache at every
+ * weight. This then gives a copy in which each output's weights are adjacent, and makes matrix
+ * describe that; otherwise NULL. The caller frees it. */
+float *qs_matrix_turn(QsWeightMatrix *matrix, const float *weights);
+
 /* How a positive factor on each channel of a layer's data comes out on its result. */
 typedef enum {
     QS_FLOW_NONE,        /* it does not */

@@ -147,7 +147,9 @@ static double rounding_power(const QsWeightMatrix *matrix, const QsInputCodes *c
 float *qs_narrowed_scales(const QsConstants *constants, const QsTensor *floats, const QsGrid *grids,
                           int count)
 {
-    const QsWeightMatrix *matrix = &constants->matrix;
+    QsWeightMatrix layout = constants->matrix, *matrix = &layout;
+    g_autofree float *turned = qs_matrix_turn(matrix, floats->data);
+    const float *all_weights = turned ? turned : floats->data;
     g_autofree QsInputCodes *all_codes = qs_input_codes(constants);
     int64_t pair_count = matrix->taps * matrix->channels / 2;
     g_autofree TermPair *loud = g_new0(TermPair, pair_count);
@@ -161,7 +163,7 @@ float *qs_narrowed_scales(const QsConstants *constants, const QsTensor *floats, 
         int64_t loud_count = find_loud_pairs(matrix, codes, drift, loud);
         double tolerated = TOLERATED_SHARE * rounding_power(matrix, codes);
         for (int64_t output = first; output < first + matrix->rows; output++) {
-            const float *weights = (const float *)floats->data + qs_matrix_at(matrix, output, 0);
+            const float *weights = all_weights + qs_matrix_at(matrix, output, 0);
             float own = fmaxf(grids[output % count].scale, scales[output % count]);
             float least = least_scale(weights, loud, loud_count, at_risk, own, tolerated);
             if (least > own)

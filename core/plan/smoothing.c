@@ -7,6 +7,7 @@
  * least. */
 #include "core/plan/smoothing.h"
 
+#include "core/base/simd.h"
 #include "core/plan/blocks.h"
 #include "core/plan/profile.h"
 
@@ -38,14 +39,15 @@ static void normalize(float *reach, int64_t count)
         reach[i] = reach[i] > 0 ? fmaxf(reach[i] / largest, 1 / MAX_STRETCH) : 1;
 }
 
-static void setup_weights(ChannelExtremes *extremes)
+QS_VECTORIZED static void setup_weights(ChannelExtremes *extremes)
 {
-    const QsWeightMatrix *matrix = extremes->smoothing->matrix;
+    QsWeightMatrix layout = *extremes->smoothing->matrix, *matrix = &layout;
+    g_autofree float *turned = qs_matrix_turn(matrix, extremes->smoothing->weights);
     g_autofree float *row = g_new(float, matrix->channels * matrix->taps);
     for (int64_t output = 0; output < extremes->outputs; output++) {
         int64_t first = qs_matrix_first_input(matrix, output);
         float *largest = extremes->largest + output * matrix->channels, top = 0;
-        qs_matrix_row(matrix, extremes->smoothing->weights, output, row);
+        qs_matrix_row(matrix, turned ? turned : extremes->smoothing->weights, output, row);
         for (int64_t channel = 0; channel < matrix->channels; channel++) {
             for (int64_t tap = 0; tap < matrix->taps; tap++) {
                 float weight = row[channel * matrix->taps + tap];
@@ -159,12 +161,31 @@ static double block_noise(const ChannelExtremes *extremes, const float *factors)
     return noise;
 }
 
+/* Floats that are not negative have the order of their bits, which compilers can vectorize. */
+QS_VECTORIZED static float largest_product(const float *a, const float *b, int64_t count)
+{
+    union {
+        float number;
+        int32_t bits;
+    } product;
+    int32_t largest = 0;
+    for (int64_t i = 0; i < count; i++) {
+        product.number = a[i] * b[i];
+        largest = MAX(largest, product.bits);
+    }
+    product.bits = largest;
+    return product.number;
+}
+
 static double channel_noise(const ChannelExtremes *extremes, const float *factors)
 {
     const QsWeightMatrix *matrix = extremes->smoothing->matrix;
     const QsSettings *settings = extremes->smoothing->settings;
     const QsProfile *profile = extremes->smoothing->profile;
     double by_row = 0, all_energy = 0, top_of_all = 0, energy = 0;
+    g_autofree float *inverses = g_new(float, extremes->inputs);
+    for (int64_t i = 0; i < extremes->inputs; i++)
+        inverses[i] = 1 / factors[i];
     for (int64_t output = 0; output < extremes->outputs; output++) {
         int64_t first = qs_matrix_first_input(matrix, output);
         if (output % matrix->rows == 0) {
@@ -172,11 +193,8 @@ static double channel_noise(const ChannelExtremes *extremes, const float *factor
             for (int64_t i = first; i < first + matrix->channels; i++)
                 energy += profile->squares[i] / profile->count * factors[i] * factors[i];
         }
-        float top = 0;
-        const float *largest = extremes->largest + output * matrix->channels;
-#pragma omp simd reduction(max : top)
-        for (int64_t channel = 0; channel < matrix->channels; channel++)
-            top = MAX(top, largest[channel] / factors[first + channel]);
+        float top = largest_product(extremes->largest + output * matrix->channels, inverses + first,
+                                    matrix->channels);
         by_row += (double)top * top * energy;
         all_energy += energy;
         top_of_all = fmax(top_of_all, top);
