@@ -12,17 +12,10 @@
  * as codes in a few forms. A search on a small model holds many more forms. */
 #define USEFUL_COPY_BYTES(weights) ((128 << 20) + 4 * (weights))
 
-/* Not /tmp, which is often memory itself. */
-static const char *scratch_folder(void)
-{
-    const char *chosen = g_getenv("TMPDIR");
-    return chosen && *chosen ? chosen : "/var/tmp";
-}
-
 static void spill_weights(const GPtrArray *places)
 {
     g_autoptr(GError) error = NULL;
-    if (!qs_spill((QsTensor ***)places->pdata, (int)places->len, scratch_folder(), &error))
+    if (!qs_spill((QsTensor ***)places->pdata, (int)places->len, &error))
         qs_console_say("note: the weights stay in memory: %s; set TMPDIR to a folder with room",
                        error->message);
 #ifdef __GLIBC__
@@ -36,17 +29,20 @@ int64_t qs_memory_share(QsModel *model, int64_t budget)
     int64_t weights = 0;
     for (int i = 0; i < model->graph->value_count; i++) {
         QsTensor **place = &model->graph->values[i].constant;
-        if (*place && qs_tensor_bytes(*place) >= QS_SMALL_COPY_BYTES) {
+        if (*place && qs_tensor_bytes(*place) >= QS_LEAST_SPILLED_BYTES) {
             weights += (int64_t)qs_tensor_bytes(*place);
             g_ptr_array_add(large, place);
         }
     }
     bool is_default = budget == QS_DEFAULT_MEMORY;
-    /* The rest of the machine is for activations, codes, moments and other programs. */
+    /* The rest of the machine is for activations and other programs. */
     int64_t quarter = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 4;
     int64_t copies = MIN(USEFUL_COPY_BYTES(weights), is_default ? quarter : budget / 2);
+    /* Codes and moments have a use for twice the weights: a few forms of each. */
+    int64_t held = is_default ? quarter / 2 : MIN(budget / 4, 2 * weights);
     qs_copies_limit(copies);
+    qs_spill_limit(held);
     if (weights > (is_default ? quarter : budget))
         spill_weights(large);
-    return is_default ? DEFAULT_ACTIVATION_BYTES : budget - copies;
+    return is_default ? DEFAULT_ACTIVATION_BYTES : budget - copies - held;
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #define MAPPING_KEY UINT64_C(0x7370696c6c6564) /* "spilled" */
+#define HELD_KEY UINT64_C(0x68656c64)          /* "held" */
 
 enum {
     ALIGNMENT = 64 << 10, /* a whole number of pages on any system */
@@ -40,40 +41,93 @@ static bool write_tensors(int file, QsTensor **const *places, int count)
     return ftruncate(file, (off_t)offset) == 0;
 }
 
-static QsTensor *mapped_like(const QsTensor *tensor, GMappedFile *mapping, size_t offset)
+typedef struct {
+    char *start;
+    size_t size;
+} Mapping;
+
+static void unmap(void *mapping)
+{
+    munmap(((Mapping *)mapping)->start, ((Mapping *)mapping)->size);
+}
+
+static void release_mapping(void *mapping)
+{
+    g_atomic_rc_box_release_full(mapping, unmap);
+}
+
+static QsTensor *mapped_like(const QsTensor *tensor, Mapping *mapping, size_t offset)
 {
     QsTensor *mapped = g_new(QsTensor, 1);
     *mapped = (QsTensor){
         .type = tensor->type,
         .shape = tensor->shape,
         .count = tensor->count,
-        .data = g_mapped_file_get_contents(mapping) + offset,
+        .data = mapping->start + offset,
         .references = 1,
     };
     memcpy(mapped->strides, tensor->strides, sizeof mapped->strides);
-    qs_tensor_attach(mapped, MAPPING_KEY, g_mapped_file_ref(mapping),
-                     (GDestroyNotify)g_mapped_file_unref);
+    qs_tensor_attach(mapped, MAPPING_KEY, g_atomic_rc_box_acquire(mapping), release_mapping);
     return mapped;
 }
 
-bool qs_spill(QsTensor **const *places, int count, const char *folder, GError **error)
+/* Not /tmp, which is often memory itself. */
+static const char *scratch_folder(void)
 {
-    g_autofree char *path = g_build_filename(folder, "qscope-XXXXXX", NULL);
+    const char *chosen = g_getenv("TMPDIR");
+    return chosen && *chosen ? chosen : "/var/tmp";
+}
+
+bool qs_spill(QsTensor **const *places, int count, GError **error)
+{
+    g_autofree char *path = g_build_filename(scratch_folder(), "qscope-XXXXXX", NULL);
     int file = g_mkstemp_full(path, O_RDWR | O_CLOEXEC, 0600);
-    g_autoptr(GMappedFile) mapping = NULL;
+    Mapping made = {.start = MAP_FAILED};
+    for (int i = 0; i < count; i++)
+        made.size += room_for(*places[i]);
     if (file >= 0 && unlink(path) == 0 && write_tensors(file, places, count))
-        mapping = g_mapped_file_new_from_fd(file, false, error);
-    else
-        qs_error_set(error, QS_ERROR_IO, "cannot write in %s: %s", folder, g_strerror(errno));
+        made.start = mmap(NULL, made.size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (made.start == MAP_FAILED)
+        qs_error_set(error, QS_ERROR_IO, "cannot write in %s: %s", scratch_folder(),
+                     g_strerror(errno));
     if (file >= 0)
         close(file);
+    if (made.start == MAP_FAILED)
+        return false;
+    Mapping *mapping = g_atomic_rc_box_dup(sizeof made, &made);
     size_t offset = 0;
-    for (int i = 0; mapping && i < count; i++) {
+    for (int i = 0; i < count; i++) {
         g_autoptr(QsTensor) old = *places[i];
         *places[i] = mapped_like(old, mapping, offset);
         offset += room_for(old);
     }
-    return mapping != NULL;
+    release_mapping(mapping);
+    return true;
+}
+
+static _Atomic int64_t room = INT64_MAX; /* that is left for held tensors, in bytes */
+
+void qs_spill_limit(int64_t bytes)
+{
+    static int64_t limit = INT64_MAX;
+    room -= limit - bytes;
+    limit = bytes;
+}
+
+static void give_back(void *bytes)
+{
+    room += (int64_t)GPOINTER_TO_SIZE(bytes);
+}
+
+QsTensor *qs_spill_hold(QsTensor *tensor)
+{
+    int64_t bytes = tensor ? (int64_t)qs_tensor_bytes(tensor) : 0;
+    if (bytes < QS_LEAST_SPILLED_BYTES ||
+        (bytes > room && qs_spill((QsTensor **[]){&tensor}, 1, NULL)))
+        return tensor;
+    room -= bytes;
+    qs_tensor_attach(tensor, HELD_KEY, GSIZE_TO_POINTER(bytes), give_back);
+    return tensor;
 }
 
 void qs_spill_rest(const QsTensor *tensor)

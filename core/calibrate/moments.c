@@ -1,6 +1,7 @@
 /* Gathers the second moments of what each layer's weights multiply, from an even choice of the
  * positions in each sample. */
 #include "core/base/parallel.h"
+#include "core/base/spill.h"
 #include "core/calibrate/calibrate.h"
 #include "core/dnn/product.h"
 #include "core/ops/conv.h"
@@ -126,6 +127,7 @@ static bool add_layer(void *user, G_GNUC_UNUSED int worker, int layer, G_GNUC_UN
         if (rows && rows->len > 0 && !add_rows(moments, rows, product, error))
             return false;
     }
+    qs_spill_rest(moments->storage);
     return qs_progress_check(pass->setup->progress, error);
 }
 
@@ -156,12 +158,13 @@ bool qs_gather_moments(const QsPassSetup *setup, const bool *wanted, QsFit *fit,
     const QsModel *model = setup->model;
     g_autofree QsMoments **moments = g_new0(QsMoments *, model->layer_count);
     g_autofree GArray **rows = g_new0(GArray *, (size_t)setup->pool->count * model->layer_count);
-    for (int i = 0; i < model->layer_count; i++) {
+    bool done = true;
+    for (int i = 0; done && i < model->layer_count; i++) {
         QsWeightMatrix matrix;
         if (wanted[i] && qs_layer_matrix(model, &model->layers[i], &matrix))
-            moments[i] = qs_moments_new(&matrix);
+            done = (moments[i] = qs_moments_new(&matrix, error)) != NULL;
     }
-    bool done = gather(&(MomentPass){.setup = setup, .moments = moments, .rows = rows}, error);
+    done = done && gather(&(MomentPass){.setup = setup, .moments = moments, .rows = rows}, error);
     for (int i = 0; i < model->layer_count; i++) {
         if (done && moments[i])
             fit->moments[i] = moments[i];

@@ -76,6 +76,7 @@ static bool plan_floats(const QsConstants *constants, int operand, GError **erro
             scaled && halved ? halves_of(constants, scaled, error) : qs_tensor_ref(scaled);
         if (!made)
             return false;
+        made = qs_spill_hold(made);
         /* Twice its size, for the packed copy that a kernel attaches to it. */
         known = qs_memo_put(memo, key, made, (GDestroyNotify)qs_tensor_unref,
                             2 * (int64_t)qs_tensor_bytes(made));
@@ -178,7 +179,10 @@ bool qs_draft_constants(const QsDraft *draft, int index, QsFactors factors, QsLa
         if (!plan_operand(&constants, i, error))
             return false;
     bool done = qs_constants_finish_bias(&constants, error);
-    for (int i = 0; i < layer->operand_count; i++)
+    for (int i = 0; i < layer->operand_count; i++) {
         qs_spill_rest(constant_of(&constants, i));
+        qs_spill_rest(plan->operands[i].weights ? plan->operands[i].weights->codes
+                                                : plan->operands[i].constant);
+    }
     return done;
 }

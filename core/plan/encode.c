@@ -2,6 +2,7 @@
 
 #include "core/base/channels.h"
 #include "core/base/simd.h"
+#include "core/base/spill.h"
 #include "core/plan/blocks.h"
 #include "core/plan/gptq.h"
 #include "core/quant/extremes.h"
@@ -151,6 +152,8 @@ static QsTensor *codes_of(const QsEncoding *encoding, GError **error)
         round_each(encoding, codes->data);
     else if (!qs_gptq_round(encoding, codes->data, error))
         return NULL;
+    if (encoding->moments)
+        qs_spill_rest(encoding->moments->storage);
     QsTensor *result = qs_tensor_cast(codes, type, error);
     /* A float's code is its bits. */
     if (result && !is_integer)
@@ -160,13 +163,28 @@ static QsTensor *codes_of(const QsEncoding *encoding, GError **error)
 
 QsWeights *qs_encode(const QsEncoding *encoding, GError **error)
 {
-    QsTensor *codes = codes_of(encoding, error);
+    QsTensor *codes = qs_spill_hold(codes_of(encoding, error));
     if (!codes)
         return NULL;
     int count = encoding->blocks.size ? qs_block_count(&encoding->blocks, codes)
                                       : qs_grid_count(codes, encoding->axis);
     return qs_weights_new_as(format_of(encoding), encoding->blocks, codes,
                              count > 1 ? encoding->axis : QS_NONE, encoding->grids, count);
+}
+
+/* For outputs that lie side by side, as a MatMul's do, in the order of memory. */
+QS_VECTORIZED static void equalize_columns(float *to, const float *from,
+                                           const QsWeightMatrix *matrix,
+                                           const QsTensor *input_factors,
+                                           const QsTensor *output_factors)
+{
+    const float *gains = output_factors ? output_factors->data : NULL;
+    int64_t width = matrix->rows;
+    for (int64_t channel = 0; channel < matrix->channels; channel++, to += width, from += width) {
+        float divisor = input_factors ? ((const float *)input_factors->data)[channel] : 1;
+        for (int64_t i = 0; i < width; i++)
+            to[i] = from[i] * ((gains ? gains[i] : 1) / divisor);
+    }
 }
 
 QsTensor *qs_equalize_weights(const QsWeightMatrix *matrix, const QsTensor *weights,
@@ -180,6 +198,10 @@ QsTensor *qs_equalize_weights(const QsWeightMatrix *matrix, const QsTensor *weig
         return NULL;
     const float *from = weights->data;
     float *to = result->data;
+    if (matrix->groups == 1 && matrix->taps == 1 && matrix->row_stride == 1) {
+        equalize_columns(to, from, matrix, input_factors, output_factors);
+        return result;
+    }
     for (int64_t output = 0; output < qs_matrix_outputs(matrix); output++) {
         float gain = output_factors ? ((const float *)output_factors->data)[output] : 1;
         int64_t first = qs_matrix_first_input(matrix, output), at = qs_matrix_at(matrix, output, 0);

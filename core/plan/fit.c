@@ -1,5 +1,7 @@
 #include "core/plan/fit.h"
 
+#include "core/base/spill.h"
+
 /* Wider blocks cancel little more error, and cost memory and time in proportion. */
 enum { MAX_BLOCK = 768 };
 
@@ -30,7 +32,7 @@ void qs_fit_free(QsFit *fit)
     g_free(fit);
 }
 
-QsMoments *qs_moments_new(const QsWeightMatrix *matrix)
+QsMoments *qs_moments_new(const QsWeightMatrix *matrix, GError **error)
 {
     QsMoments *moments = g_new0(QsMoments, 1);
     moments->groups = matrix->groups;
@@ -38,8 +40,13 @@ QsMoments *qs_moments_new(const QsWeightMatrix *matrix)
     moments->block_count = (moments->columns + MAX_BLOCK - 1) / MAX_BLOCK;
     moments->block = (moments->columns + moments->block_count - 1) / moments->block_count;
     moments->block_count = (moments->columns + moments->block - 1) / moments->block;
-    moments->squares =
-        g_new0(float, moments->groups * moments->block_count * moments->block * moments->block);
+    QsShape shape = {3, {moments->groups * moments->block_count, moments->block, moments->block}};
+    moments->storage = qs_spill_hold(qs_tensor_from_data(QS_FLOAT32, &shape, NULL, error));
+    if (!moments->storage) {
+        g_free(moments);
+        return NULL;
+    }
+    moments->squares = moments->storage->data;
     return moments;
 }
 
@@ -47,7 +54,7 @@ void qs_moments_free(QsMoments *moments)
 {
     if (!moments)
         return;
-    g_free(moments->squares);
+    qs_tensor_unref(moments->storage);
     g_free(moments->order);
     g_free(moments);
 }

@@ -25,7 +25,8 @@ typedef struct {
     /* Per group and block, a square of block * block. Once factored, row j holds how much of the
      * error of the column rounded j-th is added to each column rounded after it. */
     float *squares;
-    int32_t *order; /* once factored; per group, the columns in the order of rounding */
+    QsTensor *storage; /* of the squares; it may be spilled */
+    int32_t *order;    /* once factored; per group, the columns in the order of rounding */
 } QsMoments;
 
 typedef struct {
@@ -39,5 +40,5 @@ void qs_fit_free(QsFit *fit);
 
 void qs_profiles_free(QsProfile *profiles, int count);
 
-QsMoments *qs_moments_new(const QsWeightMatrix *matrix);
+QsMoments *qs_moments_new(const QsWeightMatrix *matrix, GError **error);
 void qs_moments_free(QsMoments *moments);

@@ -1,5 +1,6 @@
 /* What the remedies gathered. A fit is the profiles, with an array for each tensor, or the moments
  * of one layer. */
+#include "core/base/spill.h"
 #include "storage/database/database.h"
 
 #include <string.h>
@@ -73,6 +74,8 @@ static void save_part(QsSql *sql, int64_t id, const QsFitQuery *query, int part)
         *rows = borrow(moments->rows, moments->squares, squares_size(moments), moments);
     }
     qs_rows_save(sql, &fit_arrays, id, rows, count);
+    if (part != PROFILES)
+        qs_spill_rest(query->fit->moments[part]->storage);
     free_rows(rows, count);
 }
 
@@ -110,14 +113,15 @@ static bool take_moments(const QsFitQuery *query, int layer, const ArrayRow *row
     QsWeightMatrix matrix;
     if (!qs_layer_matrix(model, &model->layers[layer], &matrix))
         return false;
-    QsMoments *moments = qs_moments_new(&matrix);
+    QsMoments *moments = qs_moments_new(&matrix, NULL);
     size_t ordered = g_bytes_get_size(row->order);
-    if (g_bytes_get_size(row->numbers) != squares_size(moments) ||
+    if (!moments || g_bytes_get_size(row->numbers) != squares_size(moments) ||
         (ordered && ordered != order_size(moments))) {
         qs_moments_free(moments);
         return false;
     }
     memcpy(moments->squares, g_bytes_get_data(row->numbers, NULL), squares_size(moments));
+    qs_spill_rest(moments->storage);
     moments->order = copy_bytes(row->order);
     moments->rows = row->count;
     query->fit->moments[layer] = moments;

@@ -1,4 +1,4 @@
-"""A small --memory evicts copies of the weights and maps the weights from a scratch file."""
+"""A small --memory evicts copies of the weights and maps the rest from scratch files."""
 
 import pytest
 from support import Graph, random_samples, write_samples
@@ -30,7 +30,11 @@ def test_a_small_budget_changes_no_figure_and_leaves_no_file(qscope, heavy, tmp_
     assert not list(scratch.iterdir())
 
 
-def test_a_small_budget_changes_no_export(qscope, heavy, tmp_path):
+@pytest.mark.parametrize(
+    "setting", ["precision=int8", "weight_rounding=compensated,equalize=true", "precision=fp16"]
+)
+def test_a_small_budget_changes_no_export(qscope, heavy, tmp_path, setting):
+    heavy = *heavy, f"--set=*:{setting}"
     qscope("export", *heavy, "-o", tmp_path / "roomy.onnx")
     qscope("export", *heavy, *TIGHT, "-o", tmp_path / "tight.onnx")
     assert (tmp_path / "tight.onnx").read_bytes() == (tmp_path / "roomy.onnx").read_bytes()
