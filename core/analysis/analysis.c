@@ -32,6 +32,7 @@ static QsResult *judge_outputs(QsEvaluator *evaluator, const QsPlan *plan,
 static QsResult *measure(QsEngine *engine, const QsPlan *plan, const QsAnalysisRequest *request,
                          const QsProgress *progress, GError **error)
 {
+    engine->evaluator->awaits_trials = request->depth > QS_ANALYSIS_ERRORS;
     g_autoptr(QsResult) result =
         request->depth == QS_ANALYSIS_OUTPUTS
             ? judge_outputs(engine->evaluator, plan, progress, error)

@@ -3,6 +3,8 @@
 #include "core/analysis/impact_ranking.h"
 #include "core/search/budget.h"
 
+#include <math.h>
+
 enum { SPLIT_LAYERS = 8 }; /* each takes five runs; the leaders and a few more need one */
 
 typedef enum { EXACT, UNCLIPPED, AS_PLANNED } Degree;
@@ -123,9 +125,14 @@ bool qs_measure_splits(QsEngine *engine, QsResult *result, const QsProgress *pro
     g_autofree QsLoss *losses = g_new0(QsLoss, loss_count);
     for (int i = 0; i < count; i++)
         wanted[layers[i]] = true;
+    /* Five runs of each of the worst layers come to a few inferences a sample. */
+    QsSamples samples = qs_few_samples(engine);
+    double affordable =
+        qs_budget_at_most(engine->calibration, QS_WORK_DETAIL, result->samples / 8.0);
+    samples.count = (int)fmin(samples.count, fmax(affordable, 2));
     QsLayerProbe probe = {
         .wanted = wanted,
-        .samples = qs_few_samples(engine),
+        .samples = samples,
         .visit = split_layer,
         .user = result->plan,
         .losses = losses,

@@ -18,8 +18,8 @@ enum {
     LEAST_SCREENED = 10, /* proposals, however slow the model, so that most causes get a trial */
     LEAST_SCREENING = 2, /* samples, since the robust SQNR of one is just its SQNR */
     MOST_SCREENING = 32, /* samples; more seldom change the order */
-    /* A quick analysis of a slow model still gets two rounds: so many inferences to screen on, or
-     * so many passes over the samples to confirm. */
+    /* A quick analysis of a slow model still gets a round with a retry: so many inferences, or so
+     * many passes over the samples. */
     QUICK_INFERENCES = 48,
     QUICK_PASSES = 3,
     MOST_QUICK_PASSES = 5, /* about what the errors cost */
@@ -33,7 +33,7 @@ static const double ENOUGH_DB = 40;
 static const double FLAWLESS_DB = 45;
 /* Any change stirs the rounding, which alone moves an SQNR by some tenths of a decibel. */
 static const double LEAST_GAIN_DB = 1;
-/* Half of the noise. A round that finds as much is not charged to the budget. */
+/* Half of the noise. A round that finds as much is paid from the spare budget, if that can. */
 static const double LARGE_GAIN_DB = 3;
 /* What a fix of half as many arguments may lose, being that much easier to read. */
 static const double BREVITY_DB = 0.6;
@@ -53,6 +53,7 @@ typedef struct {
     QsResult *state;      /* the plan with the fixes so far, and what is known of its layers */
     bool *outdated;       /* per layer: its impact was measured before the last fix */
     double budget, spent; /* in inferences */
+    double spare;         /* likewise: what takes too little time to matter to a quick analysis */
 } FindingSearch;
 
 typedef struct {
@@ -163,7 +164,7 @@ static bool screen(FindingSearch *search, Candidate *candidates, int count, QsSa
     return true;
 }
 
-/* Takes the candidate's shorter form if that does as well. */
+/* Takes the candidate's shorter form if that does as well for its price. */
 static bool shorten(FindingSearch *search, Candidate *candidate, QsSamples few, GError **error)
 {
     Candidate shorter = {.proposal = candidate->proposal->shorter};
@@ -173,7 +174,8 @@ static bool shorten(FindingSearch *search, Candidate *candidate, QsSamples few, 
         return false;
     double halvings = log2((double)g_strv_length(candidate->proposal->fix) /
                            g_strv_length(shorter.proposal->fix));
-    if (shorter.gain_db >= candidate->gain_db - BREVITY_DB * halvings)
+    double dearer_db = shorter.proposal->price_db - candidate->proposal->price_db;
+    if (shorter.gain_db - dearer_db >= candidate->gain_db - BREVITY_DB * halvings)
         *candidate = shorter;
     return true;
 }
@@ -244,6 +246,22 @@ static bool confirm(FindingSearch *search, const QsProposal *proposal, bool *hol
     return true;
 }
 
+/* Compensated rounding first takes a pass over the samples, and is slow to plan. */
+static bool needs_new_moments(const FindingSearch *search, const QsProposal *proposal)
+{
+    for (int i = 0; i < search->engine->model->layer_count; i++)
+        if (!search->engine->fit->moments[i] && qs_config_needs_moments(proposal->config, i))
+            return true;
+    return false;
+}
+
+static bool is_worth_screening(const FindingSearch *search, const QsProposal *proposal, guint rank)
+{
+    return suits(proposal, health_db(search)) &&
+           (rank < MOST_CONFIRMED || search->spare >= search->state->samples ||
+            !needs_new_moments(search, proposal));
+}
+
 static bool run_round(FindingSearch *search, bool *found, GError **error)
 {
     const QsResult *state = search->state;
@@ -251,10 +269,12 @@ static bool run_round(FindingSearch *search, bool *found, GError **error)
         qs_propose(&(QsEvidence){.plan = state->plan, .layers = state->layers}, search->engine,
                    search->progress);
     g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(Candidate));
-    double screening = (search->budget - search->spent) / 2; /* the rest is for confirming */
+    /* Half is left for confirming, and a slow model screens for less than one confirmation. */
+    double screening =
+        fmin((search->budget - search->spent) / 2, fmax(search->spare, 0.75 * state->samples));
     double most = fmax(screening / LEAST_SCREENING, LEAST_SCREENED);
     for (guint i = 0; i < proposals->len && candidates->len < most; i++)
-        if (suits(proposals->pdata[i], health_db(search)))
+        if (is_worth_screening(search, proposals->pdata[i], candidates->len))
             g_array_append_vals(candidates, &(Candidate){.proposal = proposals->pdata[i]}, 1);
     *found = false;
     if (candidates->len == 0)
@@ -262,7 +282,8 @@ static bool run_round(FindingSearch *search, bool *found, GError **error)
 
     g_autofree int *order = qs_rank_samples(
         search->engine, state->plan, (QsSamples){.count = state->samples}, search->progress, error);
-    int affordable = (int)CLAMP(screening / (candidates->len + 1), LEAST_SCREENING, MOST_SCREENING);
+    int affordable = (int)CLAMP(screening / MAX(candidates->len + 1, LEAST_SCREENED),
+                                LEAST_SCREENING, MOST_SCREENING);
     QsSamples few = {order, MIN(affordable, state->samples)};
     if (!order || !screen(search, (Candidate *)candidates->data, (int)candidates->len, few, error))
         return false;
@@ -308,6 +329,22 @@ static void note_what_is_left(const FindingSearch *search)
                            advice);
 }
 
+/* Another round measures the changed layers, screens and confirms. Where the spare budget does not
+ * cover the first two, they take about a pass over the samples. */
+static bool can_go_on(const FindingSearch *search)
+{
+    int samples = search->state->samples;
+    return search->budget - search->spent >= (search->spare >= samples ? 1 : 2) * samples;
+}
+
+static void note_early_end(const FindingSearch *search)
+{
+    if (health_db(search) < QS_HEALTHY_DB)
+        qs_result_add_note(search->result,
+                           "the search for fixes ended at its budget; report again with them to "
+                           "find more, or use `qscope tune`, which works on all layers at once");
+}
+
 static bool run_rounds(FindingSearch *search, GError **error)
 {
     const QsResult *result = search->result;
@@ -317,11 +354,16 @@ static bool run_rounds(FindingSearch *search, GError **error)
         bool found = false;
         if (!run_round(search, &found, error))
             return false;
-        double after = health_db(search);
-        if (after - before >= LARGE_GAIN_DB)
+        double after = health_db(search), cost = search->spent - spent;
+        if (after - before >= LARGE_GAIN_DB && cost <= search->spare) {
             search->spent = spent;
-        goes_on = found && result->finding_count < MOST_FINDINGS && after < ENOUGH_DB &&
-                  can_confirm(search);
+            search->spare -= cost;
+        }
+        goes_on = found && result->finding_count < MOST_FINDINGS && after < ENOUGH_DB;
+        if (goes_on && !can_go_on(search)) {
+            note_early_end(search);
+            return true;
+        }
         if (found && (goes_on || after < QS_HEALTHY_DB) &&
             !measure_outdated(search, goes_on, error))
             return false;
@@ -359,6 +401,7 @@ bool qs_find_causes(QsEngine *engine, QsResult *result, const QsResult *measured
         .state = state,
         .outdated = outdated,
         .budget = budget_of(engine->calibration, measured->samples, quick),
+        .spare = quick ? qs_budget_inferences(engine->calibration, QS_WORK_FINDINGS) : INFINITY,
     };
     return qs_greedy_step(&greedy, measured->plan->config, (QsLeastGain){0}, &(bool){0}, error) &&
            run_rounds(&search, error);

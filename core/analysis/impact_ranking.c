@@ -45,17 +45,22 @@ typedef struct {
     int loss; /* the task's score, by which layers are then ranked; or QS_NONE */
 } Ranking;
 
+/* What takes a noise on the used samples to one on all. */
+static double scale_to_all(const Ranking *ranking, int score)
+{
+    double all = ranking->mixed_all[score].loss.noise, used = ranking->mixed_used[score].loss.noise;
+    return used > 0 && all < QS_TOTAL_LOSS ? all / used
+                                           : (double)ranking->result->samples / ranking->used;
+}
+
 static void extrapolate(const Ranking *ranking, int layer)
 {
     const QsJudge *judge = ranking->judge;
     const QsScore *scores = ranking->scores + (int64_t)layer * judge->count;
     g_autofree QsScore *scaled = g_memdup2(scores, sizeof *scores * (size_t)judge->count);
-    for (int i = 0; ranking->used < ranking->result->samples && i < judge->count; i++) {
-        QsLoss all = ranking->mixed_all[i].loss, used = ranking->mixed_used[i].loss;
-        if (used.noise > 0 && all.noise < QS_TOTAL_LOSS)
-            scaled[i].loss = (QsLoss){.noise = scaled[i].loss.noise * (all.noise / used.noise),
-                                      .signal = all.signal};
-    }
+    for (int i = 0; ranking->used < ranking->result->samples && i < judge->count; i++)
+        scaled[i].loss = (QsLoss){.noise = scaled[i].loss.noise * scale_to_all(ranking, i),
+                                  .signal = ranking->mixed_all[i].loss.signal};
     int worst = qs_judge_worst(judge, scaled);
     if (ranking->loss != QS_NONE)
         ranking->result->layers[layer].task_impact = scaled[ranking->loss].loss;
@@ -164,14 +169,6 @@ static bool run_rounds(Ranking *ranking, double inferences, GError **error)
     return true;
 }
 
-/* What takes a noise on the used samples to one on all. */
-static double scale_to_all(const Ranking *ranking, int score)
-{
-    double all = ranking->mixed_all[score].loss.noise, used = ranking->mixed_used[score].loss.noise;
-    return used > 0 && all < QS_TOTAL_LOSS ? all / used
-                                           : (double)ranking->result->samples / ranking->used;
-}
-
 /* Estimates the listed layers that have gradients, unless trying them costs no more, and leaves
  * only the others listed. */
 static bool estimate_layers(Ranking *ranking, int samples, GError **error)
@@ -224,19 +221,43 @@ static bool estimate_layers(Ranking *ranking, int samples, GError **error)
     return true;
 }
 
-/* Replaces the leaders' estimates by trials. One that falls back may let another in. */
+static int noisier_first(const void *a, const void *b, void *result)
+{
+    const QsLayerResult *layers = ((const QsResult *)result)->layers;
+    int first = *(const int *)a, second = *(const int *)b;
+    double x = qs_loss_l2(layers[first].impact), y = qs_loss_l2(layers[second].impact);
+    return x == y ? first - second : (x < y) - (x > y);
+}
+
+/* Marks the estimates among the first so many layers, unless no leader is one. */
+static void mark_estimates(const QsResult *result, const GArray *ranked, guint most, bool *marked)
+{
+    bool any = false;
+    for (guint i = 0; i < MIN(ranked->len, most) && (any || i < QS_LEADING_LAYERS); i++) {
+        int layer = g_array_index(ranked, int, i);
+        marked[layer] |= result->layers[layer].impact_is_estimate;
+        any |= marked[layer];
+    }
+}
+
+/* Replaces the leaders' estimates by trials. One that falls back may let another in. Where the task
+ * ranks the layers, those with the largest errors of the outputs are tried too. */
 static bool confirm_leaders(Ranking *ranking, int samples, GError **error)
 {
+    int count = ranking->engine->model->layer_count;
     for (int round = 0; round < MOST_CONFIRMATIONS; round++) {
         g_autoptr(GArray) ranked = qs_rank_by_impact(ranking->result);
+        g_autofree bool *marked = g_new0(bool, count);
+        mark_estimates(ranking->result, ranked, CONTENDERS, marked);
+        g_array_sort_with_data(ranked, noisier_first, ranking->result);
+        mark_estimates(ranking->result, ranked, round == 0 ? QS_LEADING_LAYERS : CONTENDERS,
+                       marked);
         ranking->active = 0;
-        for (guint i = 0; i < MIN(ranked->len, CONTENDERS); i++) {
-            int layer = g_array_index(ranked, int, i);
-            if (i == QS_LEADING_LAYERS && ranking->active == 0)
-                return true;
-            if (ranking->result->layers[layer].impact_is_estimate)
+        for (int layer = 0; layer < count; layer++)
+            if (marked[layer])
                 ranking->layers[ranking->active++] = layer;
-        }
+        if (ranking->active == 0)
+            break;
         use_samples(ranking, 0);
         if (!run_round(ranking, samples, error))
             return false;

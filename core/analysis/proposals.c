@@ -6,13 +6,32 @@
 
 #include <math.h>
 
-enum { SINGLE_SUSPECTS = 3, MOST_SUSPECTS = 400, EASILY_READ = 3 };
-#define WHOLE_SHARE_DB 15.0 /* the price of taking every multiply-accumulate out of int8 */
+enum {
+    SINGLE_SUSPECTS = 3, /* a later layer seldom holds enough of the noise to gain alone */
+    MOST_SUSPECTS = 400, /* bounds the matching; each later one holds under 1/400 of the noise */
+    EASILY_READ = 3,     /* edits, which fit on one line of a report */
+};
+/* The price of taking every multiply-accumulate out of int8. It is what brings a poor model of
+ * 15 dB to a healthy one, so that only a full repair can pay it. */
+static const double WHOLE_SHARE_DB = 15;
+/* 16-bit layers cost this share of that, since their weights are still half of fp32's size. */
+static const double NARROW_SHARE = 0.7;
+/* The price of lifting any layer to fp32, so that a fix within int8 wins a tie. */
+static const double LIFTING_DB = 0.5;
+/* The price of twice the edits. It only settles near-ties, in favour of what is easier to read. */
+static const double DOUBLED_LENGTH_DB = 0.2;
 /* The price of twice the time. It is what half a bit more would gain. */
-#define DOUBLED_TIME_DB 3.0
-#define MUCH_IN_INT8 0.25
-#define RUINED 4.0 /* relative noise beyond which more makes no difference */
-#define LEAST_BOUND_DB 1.0
+static const double DOUBLED_TIME_DB = 3;
+/* With less of the work than this in int8, the model can be at most a third faster than fp32. */
+static const double MUCH_IN_INT8 = 0.25;
+/* A layer with a known fault is reported unless it does practically all of the work. */
+static const double ANY_IN_INT8 = 0.05;
+/* Relative noise beyond which more makes no difference: an error of twice the signal. */
+static const double RUINED = 4;
+/* A finding must gain this much, so a fix that cannot is not tried. */
+static const double LEAST_BOUND_DB = 1;
+/* The noise that no fix is expected to take away. It keeps the bound finite, at 60 dB. */
+static const double LEAST_SHARE_LEFT = 1e-6;
 
 #define CAUSE_ADDRESS(name) &qs_cause_##name,
 static const QsCause *const causes[] = {QS_CAUSES(CAUSE_ADDRESS)};
@@ -73,14 +92,14 @@ static double price_of(const Proposer *proposer, const QsConfig *config, char **
         if (!qs_settings_in_bytes(&plan->config->layers[i]) ||
             qs_settings_in_bytes(&config->layers[i]))
             continue;
-        double weight = config->layers[i].precision == QS_PRECISION_FP32 ? 1 : 0.7;
+        double weight = config->layers[i].precision == QS_PRECISION_FP32 ? 1 : NARROW_SHARE;
         *lost_share += plan->calibration->macs[i] / proposer->total_macs;
         lost += weight * plan->calibration->macs[i] / proposer->total_macs;
-        lifted = fmax(lifted, weight / 2);
+        lifted = fmax(lifted, weight * LIFTING_DB);
     }
     bool leaves_little = *lost_share > 0 && plan->int8_mac_share - *lost_share < MUCH_IN_INT8;
     return WHOLE_SHARE_DB * (leaves_little ? 1 : lost) + lifted +
-           0.2 * log2(g_strv_length(fix) / 2.0);
+           DOUBLED_LENGTH_DB * log2(g_strv_length(fix) / 2.0);
 }
 
 static bool is_proposed(const Proposer *proposer, const QsConfig *config)
@@ -135,7 +154,7 @@ static double least_share(const Proposer *proposer, const MergedFix *merged, con
         lifted += plan->calibration->macs[i] > 0 &&
                   qs_settings_in_bytes(&plan->config->layers[i]) &&
                   !qs_settings_in_bytes(&config->layers[i]);
-    return merged->cause->is_fallback ? 2 * MUCH_IN_INT8 : lifted > 1 ? MUCH_IN_INT8 : 0.05;
+    return merged->cause->is_fallback ? 2 * MUCH_IN_INT8 : lifted > 1 ? MUCH_IN_INT8 : ANY_IN_INT8;
 }
 
 /* NULL if the target forbids it, or if it gives up int8: that is no fix, least of all without a
@@ -176,7 +195,7 @@ static QsProposal *write_proposal(const Proposer *proposer, const MergedFix *mer
  * layers that it covers. */
 static void propose(Proposer *proposer, const MergedFix *merged)
 {
-    double left = 1e-6 * proposer->total_blame;
+    double left = LEAST_SHARE_LEFT * proposer->total_blame;
     for (int i = 0; i < proposer->known->plan->model->layer_count; i++)
         left += merged->covered[i] ? 0 : proposer->blame[i];
     double most_gain = 10 * log10(proposer->total_blame / left);
@@ -261,7 +280,8 @@ static void follow_cause(Proposer *proposer, const QsCause *cause)
         blame += proposer->blame[suspect];
         count++;
     }
-    /* The fewest that hold most of the cause's noise, and all but a trace of it. */
+    /* The fewest that hold most of the cause's noise, which could gain 8 dB, and all but a trace of
+     * it, which could gain the 30 dB from a ruined model to a healthy one. */
     static const double shares[] = {0.85, 0.999};
     double held = 0;
     for (int i = 0, step = 0; i < count && step < (int)G_N_ELEMENTS(shares); i++) {

@@ -14,6 +14,7 @@ typedef struct {
     QsJudge *judge;
     QsActivationCache *cache;
     bool keeps;                /* activations, after any work; otherwise only where a round asks */
+    bool awaits_trials;        /* so measuring keeps the fp32 outputs, which each would need */
     int bases_in_budget;       /* how many samples' values may be held at once; at least one */
     bool held_out;             /* calibration did not see the samples */
     GHashTable *own_errors;    /* over all samples, by the key of a layer and its plan */

@@ -181,7 +181,7 @@ bool qs_lockstep_run(const QsLockstep *lockstep, GError **error)
         g_clear_pointer(&kept->reference, qs_trace_free);
         g_clear_pointer(&kept->mixed, qs_trace_free);
     }
-    if (!evaluator->keeps) {
+    if (!evaluator->keeps && !evaluator->awaits_trials) {
         g_clear_pointer(&kept->fp32_outputs, qs_reference_outputs_free);
         g_clear_pointer(&kept->inputs, qs_trace_free);
     }

@@ -15,16 +15,22 @@ static const double SECONDS[] = {
 
 static double inference_macs(const QsCalibration *calibration)
 {
-    /* Small layers are bound by memory and by their set-up, so those count too, each as the
-     * multiply-accumulates that take as long: half a nanosecond, and two microseconds. */
-    const double per_element = 30, per_layer = 1e5;
+    /* Small layers are bound by memory and by their set-up, and short sequences by reading the
+     * weights. So those count too, each as the multiply-accumulates that take as long: half a
+     * nanosecond, two microseconds, and a third of a nanosecond. */
+    const double per_element = 30, per_layer = 1e5, per_weight = 20;
     const QsModel *model = calibration->model;
     double macs = 0;
     for (int i = 0; i < model->layer_count; i++) {
+        const QsLayer *layer = &model->layers[i];
+        int weights = qs_layer_find_operand(layer, QS_USE_WEIGHTS);
         macs += calibration->macs[i] + per_layer;
-        for (int k = 0; k < model->layers[i].output_count; k++)
-            macs += per_element *
-                    (double)qs_shape_count(&calibration->values[model->layers[i].outputs[k]].shape);
+        if (weights != QS_NONE && calibration->macs[i] > 0)
+            macs += per_weight *
+                    (double)model->graph->values[layer->operands[weights].value].constant->count;
+        for (int k = 0; k < layer->output_count; k++)
+            macs +=
+                per_element * (double)qs_shape_count(&calibration->values[layer->outputs[k]].shape);
     }
     return macs;
 }
