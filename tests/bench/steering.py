@@ -1,6 +1,7 @@
 """Tuning for the task against tuning for SQNR, on unseen samples in ONNX Runtime.
 
-Each model's folder needs eval/ beside calib/. Times are measured, as shares of the float model's.
+Each model's folder needs eval/ beside calib/. A post.onnx there decodes its outputs.
+Times are measured, as shares of the float model's.
 """
 
 import numpy as np
@@ -26,11 +27,13 @@ def with_crops(pictures, count):
 def compare(subject, options, table):
     qscope = support.Qscope(subject.scratch)
     study = subject.model, subject.calib, f"--threads={options.threads}"
-    task = qscope.report(*study)["task"]["name"]
+    post = subject.model.with_name("post.onnx")
+    decoding = [f"--postprocess={post}"] if post.exists() else []
+    task = qscope.report(*study, *decoding)["task"]["name"]
     models = {"plain": qscope.export(*study, to="plain.onnx")}
-    for steering in (task, "sqnr"):
-        config = f"{steering}.json"
-        qscope("tune", *study, f"--task={steering}", *options.goal, "-o", config, timeout=None)
+    for steering, judged in ((task, decoding), ("sqnr", [])):
+        config, judged = f"{steering}.json", [f"--task={steering}", *judged]
+        qscope("tune", *study, *judged, *options.goal, "-o", config, timeout=None)
         models[steering] = qscope.export(*study, "--config", config, to=f"{steering}.onnx")
     sessions = [session_of(x) for x in (subject.model, *models.values())]
     fp32, *times = best_milliseconds(sessions, read_feeds(sessions[0], subject.calib)[0])
@@ -41,14 +44,23 @@ def compare(subject, options, table):
             model, with_crops(unseen, options.crops) if options.crops else unseen
         )
 
+    def decoded(outputs):
+        if not decoding:
+            return outputs
+        return support.ort_run(
+            post, [dict(zip(outputs, x, strict=True)) for x in zip(*outputs.values(), strict=True)]
+        )
+
     wanted = run(subject.model)
+    answers = decoded(wanted)
     for (name, model), milliseconds in zip(models.items(), times, strict=True):
         found, boxes = run(model), ["-"] * 3
-        if task == "detect":
-            errors = task_oracles.box_errors(wanted, found)
-            boxes = [len(errors), *(f"{x:.4f}" for x in errors.mean(0))]
-        agreement = f"{task_oracles.AGREEMENT[task](wanted, found):.4f}"
         worst_db = min(support.sqnr_db(wanted[output], found[output]) for output in wanted)
+        found = decoded(found)
+        if task == "detect":
+            errors = task_oracles.box_errors(answers, found)
+            boxes = [len(errors), *(f"{x:.4f}" for x in errors.mean(0))]
+        agreement = f"{task_oracles.AGREEMENT[task](answers, found):.4f}"
         table.row(f"{subject.name}, {name}", milliseconds / fp32, agreement, worst_db, *boxes)
 
 
