@@ -8,6 +8,8 @@ static const double MATCH_IOU = 0.5, UNMOVED_IOU = 0.75;
 /* mAP takes the best 100 boxes of an image, as COCO does, down to the score that YOLO validates at.
  */
 static const float LEAST_RANKED_SCORE = 0.001F;
+/* Below this share of the counted score, relevance is under 1e-4. */
+static const float IRRELEVANT = 0.2F;
 enum { RANKED_BOXES = 100, MOST_BOXES = 1000 };
 
 static bool applies(QsTask *task)
@@ -62,11 +64,42 @@ static double box_error(QsBox wanted, QsBox got)
     return qs_box_area(&wanted) > 0 ? fmin(error, 1) : 0;
 }
 
-/* 1 from the threshold up. It falls so steeply that thousands of background rows add little. */
-static double relevance(float score, float least_score)
+/* The score from which a candidate counts in the loss. A few pictures hold too few detections to
+ * steer by, so each one's best candidates stand in for those that other pictures will have. */
+static float counted_score(const QsBoxRows *rows, float *scores)
 {
-    double share = score < least_score ? score / least_score : 1;
-    return share * share * share * share;
+    enum { STAND_INS = 16 };
+    float best[STAND_INS + 1]; /* falling; the last is spare */
+    for (int i = 0; i < STAND_INS; i++)
+        best[i] = rows->layout->least_score / 4; /* lower scores are mostly their own rounding */
+    for (int64_t row = 0; row < rows->count; row++) {
+        float score = qs_box_scores(rows, row, scores);
+        int place = STAND_INS;
+        for (; place > 0 && score > best[place - 1]; place--)
+            best[place] = best[place - 1];
+        best[place] = score;
+    }
+    return MIN(best[STAND_INS - 1], rows->layout->least_score);
+}
+
+/* 1 from the counted score up. It falls so steeply that thousands of background rows add little. */
+static double relevance(float score, float counted)
+{
+    double share = score < counted ? score / counted : 1;
+    return share * share * share * share * share * share;
+}
+
+/* Of a squared error. A low score errs in proportion to itself, so it is scaled to the threshold.
+ */
+static double score_weight(const QsBoxLayout *layout, float score, float counted)
+{
+    return relevance(score, counted) *
+           pow(layout->least_score / CLAMP(score, counted, layout->least_score), 2);
+}
+
+static double box_weight(const QsBoxLayout *layout, float score, float counted)
+{
+    return relevance(score, counted) * pow(MAX(score, layout->least_score), 2);
 }
 
 /* The error in the scores and boxes of the candidates that are, or nearly are, detections. */
@@ -75,17 +108,17 @@ static void add_loss(const QsBoxRows *expected, const QsBoxRows *actual, QsScore
     const QsBoxLayout *layout = expected->layout;
     g_autofree float *wanted = g_new0(float, layout->classes);
     g_autofree float *got = g_new0(float, layout->classes);
+    float counted = counted_score(expected, wanted);
     /* So that an image with nothing in it has a scale: one box at the threshold. */
     double noise = 0, signal = pow(layout->least_score, 2);
     for (int64_t row = 0; row < MIN(expected->count, actual->count); row++) {
         float best = qs_box_scores(expected, row, wanted), rival = qs_box_scores(actual, row, got);
-        /* Below a tenth of the threshold, relevance is under 1e-4. */
-        if (MAX(best, rival) < layout->least_score / 10)
+        if (MAX(best, rival) < counted * IRRELEVANT)
             continue;
         for (int i = 0; i < layout->classes; i++)
-            noise += relevance(MAX(wanted[i], got[i]), layout->least_score) * (got[i] - wanted[i]) *
-                     (got[i] - wanted[i]);
-        double weight = relevance(best, layout->least_score) * best * best;
+            noise +=
+                score_weight(layout, MAX(wanted[i], got[i]), counted) * pow(got[i] - wanted[i], 2);
+        double weight = box_weight(layout, best, counted);
         noise += weight * box_error(qs_box_at(expected, row), qs_box_at(actual, row));
         signal += weight;
     }
@@ -115,16 +148,17 @@ static void probe(const QsTask *task, const QsOutputPair *pair, QsKey *random,
     g_autofree float *of_scores = g_new0(float, layout->classes);
     for (int64_t item = 0; item < qs_box_items(layout, pair->expected); item++) {
         QsBoxRows rows = qs_box_rows(layout, pair->expected, item);
+        float counted = counted_score(&rows, scores);
         for (int64_t row = 0; row < rows.count; row++) {
             float best = qs_box_scores(&rows, row, scores);
-            if (best < layout->least_score / 10)
+            if (best < counted * IRRELEVANT)
                 continue;
             for (int i = 0; i < layout->classes; i++)
                 of_scores[i] =
-                    qs_random_sign(random) * (float)sqrt(relevance(scores[i], layout->least_score));
+                    qs_random_sign(random) * (float)sqrt(score_weight(layout, scores[i], counted));
             QsBox box = qs_box_at(&rows, row), of_edges = {0};
             if (qs_box_area(&box) > 0) {
-                float weight = (float)sqrt(relevance(best, layout->least_score)) * best;
+                float weight = (float)sqrt(box_weight(layout, best, counted));
                 of_edges.left = qs_random_sign(random) * weight / (box.right - box.left);
                 of_edges.right = qs_random_sign(random) * weight / (box.right - box.left);
                 of_edges.top = qs_random_sign(random) * weight / (box.bottom - box.top);
