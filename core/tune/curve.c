@@ -92,6 +92,17 @@ static char **missed_in_the_end(const QsTuner *tuner, const QsTried *chosen)
             QS_LEAST_EVIDENCE, tuner->distinct_samples);
         g_strv_builder_add(missed, sentence);
     }
+    /* A goal that allows one miss in n takes about n items to show. Even if they all agree, their
+     * interval allows 4 in n, and 5.5 with the one miss. */
+    const double most_doubt = 6;
+    double goal = tuner->request->options.goals.min_agreement;
+    if (!*chosen->missed && 1 - chosen->agreement_low > most_doubt * (1 - goal)) {
+        g_autofree char *sentence = g_strdup_printf(
+            "agreement is %.4f, but these %d samples vouch only for %.4f, too little to show "
+            "--min-agreement %g; add samples",
+            chosen->point.agreement, tuner->judged_samples, chosen->agreement_low, goal);
+        g_strv_builder_add(missed, sentence);
+    }
     return g_strv_builder_end(missed);
 }
 

@@ -144,6 +144,7 @@ static bool add_point(QsTuner *tuner, const QsEvaluation *evaluation, const char
         return false;
     QsConfigCost cost = qs_plan_cost(evaluation->plans[0], tuner->cost);
     tuner->other_bytes = (double)bytes - cost.sizes.all;
+    QsAgreement agreement = qs_judge_agreement(tuner->engine->evaluator->judge, evaluation->scores);
     QsTried tried = {
         .point = {.config = qs_config_copy(evaluation->config),
                   .label = g_strdup(label),
@@ -151,7 +152,9 @@ static bool add_point(QsTuner *tuner, const QsEvaluation *evaluation, const char
                   .int8_mac_share = cost.share,
                   .file_bytes = (double)bytes,
                   .sqnr_db = evaluation->sqnr_db,
-                  .fitted_sqnr_db = NAN},
+                  .fitted_sqnr_db = NAN,
+                  .agreement = fmax(agreement.value, 0)},
+        .agreement_low = agreement.low,
         .cost = cost,
         .standing_db = (evaluation->sqnr_db + evaluation->robust_db) / 2,
         .missed = missed,

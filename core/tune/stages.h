@@ -43,10 +43,11 @@ typedef struct {
 typedef struct {
     QsTunePoint point;
     QsConfigCost cost;
-    double standing_db; /* what accuracy is compared by: SQNR and robust SQNR, averaged */
-    char **missed;      /* the goals */
-    bool is_eligible;   /* it may be chosen; any other point only shows on the curve */
-    bool is_safe;       /* it meets accuracy goals, with room for the luck of the samples */
+    double standing_db;   /* what accuracy is compared by: SQNR and robust SQNR, averaged */
+    char **missed;        /* the goals */
+    bool is_eligible;     /* it may be chosen; any other point only shows on the curve */
+    bool is_safe;         /* it meets accuracy goals, with room for the luck of the samples */
+    double agreement_low; /* the lower end of its 95% interval, or NaN */
 } QsTried;
 
 /* Goals (points.c) */

@@ -48,6 +48,7 @@ typedef struct {
     double file_bytes;     /* of its ONNX export; 0 in searches stored by the first release */
     double sqnr_db;        /* on samples that the remedies were not fitted to */
     double fitted_sqnr_db; /* on those that they were; NaN where not measured */
+    double agreement; /* the task's, on the same samples as sqnr_db; 0 where it was not measured */
 } QsTunePoint;
 
 typedef struct QsTuning {

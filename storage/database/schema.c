@@ -91,6 +91,7 @@ static const char format_3[] =
     "ALTER TABLE findings ADD COLUMN agreement_before REAL NOT NULL DEFAULT 0;"
     "ALTER TABLE findings ADD COLUMN agreement_after REAL NOT NULL DEFAULT 0;"
     "ALTER TABLE tuning_points ADD COLUMN file_bytes REAL NOT NULL DEFAULT 0;"
+    "ALTER TABLE tuning_points ADD COLUMN agreement REAL NOT NULL DEFAULT 0;"
     "CREATE TABLE deployments (id INTEGER PRIMARY KEY,\n"
     "  run_id INTEGER NOT NULL REFERENCES history ON DELETE CASCADE,\n  " TIME ",\n"
     "  runtime TEXT NOT NULL, version TEXT NOT NULL, sqnr_db, fp32_seconds REAL, seconds REAL,\n"

@@ -47,6 +47,7 @@ static const QsSqlTable tuning_points = {
             QS_COLUMN(PointRow, figures.int8_mac_share, "int8_mac_share"),
             QS_COLUMN(PointRow, figures.sqnr_db, "sqnr_db"),
             QS_COLUMN(PointRow, figures.fitted_sqnr_db, "fitted_sqnr_db"),
+            QS_ADDED_REAL(PointRow, figures.agreement, "agreement"),
             QS_ADDED_REAL(PointRow, figures.file_bytes, "file_bytes"),
             {0},
         },

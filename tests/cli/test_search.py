@@ -260,6 +260,18 @@ def test_a_few_samples_give_a_config_but_meet_no_goal(qscope, tmp_path, study, c
     assert qscope.report(study[0], few, "--config=tuned.json")["sqnr_db"] >= 60
 
 
+def test_a_few_samples_cannot_show_a_high_agreement(qscope, cnn):
+    def run(goal, status):
+        return qscope(
+            "tune", *cnn, f"--min-agreement={goal}", "-o", "tuned.json", status=status
+        ).stdout
+
+    assert "vouch only for 0.6" in " ".join(run("99%", status=1).split())
+    text = run("80%", status=0)
+    assert text.startswith("Agreement with fp32 ") and "int8 MACs  agreement" in text
+    assert run("80%", status=0) == text
+
+
 def test_task_goals_are_judged_on_held_out_samples(qscope):
     sample = (SAMPLES / "fashion.onnx", SAMPLES / "calib", "--eval", SAMPLES / "eval")
     goals = ("--min-agreement=0.98", "--max-accuracy-drop=0.5")

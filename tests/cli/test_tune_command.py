@@ -18,9 +18,10 @@ def test_it_prints_the_curve_and_a_command_that_writes_the_chosen_model(qscope, 
 
     lines = qscope(*command).stdout.splitlines()
     before, after = (qscope.report(model, calib, *more) for more in ((), ("--config=tuned.json",)))
-    assert f"{chosen['sqnr_db']:.1f} dB on held-out samples" in lines[0]
-    assert f"{before['sqnr_db']:.1f} -> {after['sqnr_db']:.1f} dB on the calibration" in lines[0]
-    assert lines[1].endswith("Every goal is met.")
+    assert lines[0].endswith(f"-> {chosen['agreement']:.0%} on held-out samples.")
+    assert f"{chosen['sqnr_db']:.1f} dB on held-out samples" in lines[1]
+    assert f"{before['sqnr_db']:.1f} -> {after['sqnr_db']:.1f} dB on the calibration" in lines[1]
+    assert lines[2].endswith("Every goal is met.")
     (row,) = [line for line in lines if line.startswith("chosen")]
     assert f" {chosen['sqnr_db']:.1f} " in row
     qscope(*shlex.split(lines[-1])[1:])

@@ -29,8 +29,10 @@ void qs_section_curve(QsDocument *document, const QsTuning *tuning)
     qs_document_add(document, QS_PART_HEADING, "Trade-off (cost: %s, as a share of fp32's)",
                     qs_cost_words(tuning->cost));
     bool held_out = tuning->judged_samples > 0;
+    bool has_task = tuning->points[tuning->chosen].agreement > 0;
     g_autofree char *columns = g_strdup_printf(
-        "<|>%s|>file|>int8 MACs|%s|~step", tuning->cost == QS_COST_LATENCY ? "time" : "cost",
+        "<|>%s|>file|>int8 MACs|%s%s|~step", tuning->cost == QS_COST_LATENCY ? "time" : "cost",
+        has_task ? ">agreement|" : "",
         held_out ? "#held-out dB|>calibration dB" : "#calibration dB");
     QsSheet *table = qs_document_table(document, columns);
     for (int index = 0; index < tuning->point_count; index++) {
@@ -39,6 +41,8 @@ void qs_section_curve(QsDocument *document, const QsTuning *tuning)
         qs_sheet_percent(table, point->cost);
         qs_sheet_text(table, point->file_bytes > 0 ? file_size(point).text : "");
         qs_sheet_percent(table, point->int8_mac_share);
+        if (has_task)
+            qs_sheet_figure(table, point->agreement, qs_figure_agreement(point->agreement));
         qs_sheet_db(table, point->sqnr_db);
         if (held_out)
             qs_sheet_db(table, point->fitted_sqnr_db);
@@ -92,6 +96,11 @@ char *qs_tuning_text(const QsTuning *tuning, const QsDeployed *deployed, bool ha
 {
     g_autoptr(QsDocument) document = qs_document_new("");
     g_autofree char *gain = describe_gain(tuning);
+    if (tuning->points[tuning->chosen].agreement > 0)
+        qs_document_add(document, QS_PART_VERDICT, "Agreement with fp32 %s -> %s on %s samples.",
+                        qs_figure_agreement(tuning->points[0].agreement).text,
+                        qs_figure_agreement(tuning->points[tuning->chosen].agreement).text,
+                        tuning->judged_samples > 0 ? "held-out" : "the calibration");
     qs_document_add(document, QS_PART_VERDICT, "SQNR %s.", gain);
     qs_document_add(document, QS_PART_VERDICT, "%s of MACs are in int8, and the file takes %s.%s",
                     qs_figure_percent(tuning->points[tuning->chosen].int8_mac_share).text,
@@ -115,6 +124,8 @@ char *qs_tuning_text(const QsTuning *tuning, const QsDeployed *deployed, bool ha
 static void add_point_figures(cJSON *object, const QsTunePoint *point)
 {
     qs_json_number(object, "sqnr_db", point->sqnr_db);
+    if (point->agreement > 0)
+        qs_json_number(object, "agreement", point->agreement);
     if (!isnan(point->fitted_sqnr_db))
         qs_json_number(object, "fitted_sqnr_db", point->fitted_sqnr_db);
     qs_json_number(object, "int8_mac_share", point->int8_mac_share);

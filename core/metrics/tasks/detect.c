@@ -190,9 +190,10 @@ static void describe(G_GNUC_UNUSED const QsTask *task, const QsScore *scores, Qs
         qs_task_result_say(result, "Neither run finds a box; give samples with objects in them, "
                                    "or lower the score as in --task detect:score=0.1.");
     else
-        qs_task_result_say(result, "Of fp32's %.0f boxes, %.0f lost and %.0f moved; %.0f gained.",
-                           scores[LOST].loss.signal, scores[LOST].loss.noise,
-                           scores[MOVED].loss.noise, scores[GAINED].loss.noise);
+        qs_task_result_say(result, "Of fp32's %.0f box%s, %.0f lost and %.0f moved; %.0f gained.",
+                           scores[LOST].loss.signal, result->items == 1 ? "" : "es",
+                           scores[LOST].loss.noise, scores[MOVED].loss.noise,
+                           scores[GAINED].loss.noise);
 }
 
 static QsAnnotations *read_labels(const QsTask *task, const char *path, const QsDataset *dataset,
