@@ -122,7 +122,10 @@ bool qs_rows_multiply(QsStream *stream, const float *rows, int64_t row_count,
     QsProductSize size = qs_factor_size(factor);
     size.rows = row_count;
     QsDnnOperands operands = qs_factor_operands(factor);
-    if (factor->constant && !is_small(&size)) {
+    /* A single row reads each weight once, so it gains nothing from a packed copy. oneDNN would
+     * want another one for it than for a language model's prompt. */
+    bool is_one_row = size.rows == 1 && factor->weights->type == QS_FLOAT32;
+    if (factor->constant && !is_small(&size) && !is_one_row) {
         operands.source = rows;
         operands.result = result;
         return qs_dnn_dense(stream, &size, &operands, error);

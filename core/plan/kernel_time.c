@@ -69,6 +69,8 @@ static void add_product(const QsPlan *plan, int index, bool on_integers, bool is
     double macs = plan->calibration->macs[index];
     QsWeightMatrix matrix;
     if (!qs_product_has_window(layer->product) || !qs_layer_matrix(plan->model, layer, &matrix)) {
+        /* On many rows, integer sums in short blocks are no quicker than floats. */
+        on_integers &= !qs_blocks_round_data(plan->config, index);
         work[on_integers ? WORK_INTEGER_MAC : WORK_FLOAT_MAC] += macs;
     } else if (matrix.rows == 1 && matrix.channels == 1 && matrix.groups > 1) {
         work[on_integers ? WORK_INTEGER_DEPTHWISE_MAC : WORK_FLOAT_DEPTHWISE_MAC] += macs;

@@ -123,6 +123,11 @@ def test_a_quantized_cache(qscope, calib, form):
     exported = qscope.export(model, calib, *settings)
     assert 30 < report["sqnr_db"] < 55
     check_figures(report, model, exported, within=0.1)
+    kinds = [node.op_type for node in onnx.load(exported).graph.node]
+    assert ("GroupQueryAttention" in kinds, "DequantizeLinear" in kinds) == (
+        form == "genai",
+        form == "torch",
+    )
     run = Application(exported)
     held = sum(part.nbytes for part in run.step(texts()[0], 0, run.empty, {})[1].values())
     assert report["state"]["bytes_per_token"] == held / 20
@@ -165,3 +170,10 @@ def test_massive_activations_are_named(qscope, calib):
     fixed = sqnr_db(*both(model, qscope.export(model, calib, *finding["fix"]), texts()))
     assert finding["sqnr_db_after"] == pytest.approx(fixed, abs=0.5)
     assert fixed > report["sqnr_db"] + 6
+
+
+def test_tune_takes_ids(qscope, calib):
+    model = decoder(qscope.folder / "model.onnx", "genai", blocks=1)
+    qscope("tune", model, calib, "--min-sqnr=30", "-o", "tuned.json")
+    tuned = qscope.export(model, calib, "--config=tuned.json")
+    assert sqnr_db(*both(model, tuned, texts(seed=1), DECODED)) > 28

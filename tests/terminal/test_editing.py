@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 
+import decoders
 import onnx
 import pytest
 import support
@@ -269,3 +270,15 @@ def test_history_names_compares_and_restores(terminal, faulty, qscope):
     screen.press("Escape", "Enter")
     assert shown_db(screen.settle("restored run")) == start
     assert "base" in qscope("history", "list", "--db", "net.qscope.db").stdout
+
+
+def test_identical_blocks_fold_and_are_edited_together(terminal, tmp_path):
+    model = decoders.decoder(tmp_path / "decoder.onnx", "genai", blocks=6)
+    screen = terminal(model, support.write_samples(tmp_path / "ids", decoders.texts(2, 6)))
+    screen.settle(r"▸ \S*\*/qkv \(6\) +MatMul")
+    screen.press("&", *"/up", "Enter", "Space")
+    screen.settle(r"▶.*▸ \S*\*/up \(6\) .*fp32")
+    screen.press("Z")
+    assert len(edited(screen.settle(r"5/up .*fp32"))) == 6
+    screen.press("Z", "Escape", "Left")
+    screen.settle(r"▶.*▸ \S*layers\. \(\d+\)")

@@ -95,22 +95,6 @@ static QsFigure set_precision(const QsScene *scene, int layer)
     return qs_figure_precision(scene->config->layers[layer].precision, scene->config, layer);
 }
 
-static void draw_fold(const QsRows *rows, const QsTable *table, int index)
-{
-    const QsRow *row = qs_rows_at(rows, index);
-    QsFigure precision = set_precision(rows->scene, row->first);
-    for (int layer = row->first; layer != QS_NONE; layer = rows->next[layer])
-        if (!g_str_equal(set_precision(rows->scene, layer).text, precision.text))
-            precision = (QsFigure){"mixed"};
-    if (g_strcmp0(row->fold, rows->repeat[row->first]) == 0)
-        qs_table_text(table, index, OP, QS_DIM, rows->scene->model->layers[row->first].op);
-    QsRect cell = qs_table_cell(table, index, NAME);
-    g_autofree char *name = g_strdup_printf("%s (%d)", row->fold, row->count);
-    qs_canvas_offer(table->canvas, &cell, QS_ACCENT, "▸ ");
-    qs_rows_draw_name(rows, table->canvas, cell, QS_ACCENT, name);
-    qs_table_text(table, index, PRECISION, QS_PLAIN, precision.text);
-}
-
 static void draw_output(const QsScene *scene, const QsTable *table, int index, int layer)
 {
     const QsPlan *plan = qs_scene_plan(scene);
@@ -140,19 +124,9 @@ static void draw_kernel(const QsScene *scene, const QsTable *table, int index, i
                        qs_stale_mark(stale), 1e3 * ran->seconds);
 }
 
-static void draw_layer(const QsRows *rows, const QsTable *table, int index)
+static void draw_settings(const QsScene *scene, const QsTable *table, int index, int layer)
 {
-    const QsScene *scene = rows->scene;
-    int layer = qs_rows_at(rows, index)->first;
-    const QsLayer *described = &scene->model->layers[layer];
     const QsSettings *settings = &scene->config->layers[layer];
-    bool found = rows->search && qs_layer_matches(described, rows->search);
-    qs_rows_draw_name(rows, table->canvas, qs_table_cell(table, index, NAME),
-                      found ? QS_ACCENT | QS_BOLD : QS_PLAIN, described->label);
-    qs_table_text(table, index, OP, QS_DIM, described->op);
-    draw_output(scene, table, index, layer);
-    draw_kernel(scene, table, index, layer);
-
     const QsPlan *plan = qs_scene_plan(scene);
     bool is_overruled = plan && plan->config->layers[layer].precision == settings->precision &&
                         plan->layers[layer].precision != settings->precision;
@@ -172,6 +146,47 @@ static void draw_layer(const QsRows *rows, const QsTable *table, int index)
                   is_integer ? kind : QS_NO_FIGURE);
     bool power = is_integer && settings->power_of_two;
     qs_table_text(table, index, POWER, power ? QS_PLAIN : QS_DIM, power ? "yes" : QS_NO_FIGURE);
+}
+
+static void draw_layer(const QsRows *rows, const QsTable *table, int index)
+{
+    const QsScene *scene = rows->scene;
+    int layer = qs_rows_at(rows, index)->first;
+    const QsLayer *described = &scene->model->layers[layer];
+    bool found = rows->search && qs_layer_matches(described, rows->search);
+    qs_rows_draw_name(rows, table->canvas, qs_table_cell(table, index, NAME),
+                      found ? QS_ACCENT | QS_BOLD : QS_PLAIN, described->label);
+    qs_table_text(table, index, OP, QS_DIM, described->op);
+    draw_output(scene, table, index, layer);
+    draw_kernel(scene, table, index, layer);
+    draw_settings(scene, table, index, layer);
+}
+
+/* One layer of identical blocks is described like any layer, while they are all set alike. */
+static void draw_fold(const QsRows *rows, const QsTable *table, int index)
+{
+    const QsScene *scene = rows->scene;
+    const QsRow *row = qs_rows_at(rows, index);
+    const QsSettings *settings = scene->config->layers;
+    bool is_repeat = g_strcmp0(row->fold, rows->repeat[row->first]) == 0, are_alike = true;
+    QsFigure precision = set_precision(scene, row->first);
+    for (int layer = row->first; layer != QS_NONE; layer = rows->next[layer]) {
+        are_alike = are_alike && qs_settings_equal(&settings[layer], &settings[row->first]);
+        if (!g_str_equal(set_precision(scene, layer).text, precision.text))
+            precision = (QsFigure){"mixed"};
+    }
+    QsRect cell = qs_table_cell(table, index, NAME);
+    g_autofree char *name = g_strdup_printf("%s (%d)", row->fold, row->count);
+    qs_canvas_offer(table->canvas, &cell, QS_ACCENT, "▸ ");
+    qs_rows_draw_name(rows, table->canvas, cell, QS_ACCENT, name);
+    if (is_repeat) {
+        qs_table_text(table, index, OP, QS_DIM, scene->model->layers[row->first].op);
+        draw_output(scene, table, index, row->first);
+    }
+    if (is_repeat && are_alike)
+        draw_settings(scene, table, index, row->first);
+    else
+        qs_table_text(table, index, PRECISION, QS_PLAIN, precision.text);
 }
 
 static void draw_bar_title(const QsTable *table, Scale scale)

@@ -95,7 +95,9 @@ static char *common_start(const QsRows *rows)
 char *qs_rows_brief_name(const QsRows *rows, const char *name)
 {
     size_t length = strlen(rows->common_start);
-    return length > 0 && g_str_has_prefix(name, rows->common_start) && name[length]
+    /* A fold of just that start is followed by a space and its count. */
+    return length > 0 && g_str_has_prefix(name, rows->common_start) && name[length] &&
+                   name[length] != ' '
                ? g_strconcat("…", name + length, NULL)
                : g_strdup(name);
 }

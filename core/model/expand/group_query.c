@@ -53,6 +53,36 @@ static void update_cache(QsScript *s)
             *part);
 }
 
+static bool is_one_number(const QsScript *s, const char *name)
+{
+    const QsTensor *constant = qs_script_constant(s, name);
+    return constant && constant->count == 1;
+}
+
+static void dequantize_past(QsScript *s)
+{
+    qs_script_require(s,
+                      qs_script_has(s, "past_k") && qs_script_type(s, "past_k") == QS_INT8 &&
+                          is_one_number(s, "k_scale") && is_one_number(s, "v_scale"),
+                      "a quantized cache must be int8, with one scale");
+    qs_script(s, "zero = Cast(0, to=3);");
+    for (const char *part = "kv"; *part; part++)
+        qs_script(s,
+                  "%1$c_step = Reshape(%1$c_scale, []);"
+                  "past_%1$c = DequantizeLinear(past_%1$c, %1$c_step, zero);",
+                  *part);
+}
+
+/* The new tokens are read from the cache too, and so rounded. */
+static void round_cache(QsScript *s)
+{
+    for (const char *part = "kv"; *part; part++)
+        qs_script(s,
+                  "%1$c_codes = QuantizeLinear(%1$c, %1$c_step, zero);"
+                  "%1$c = DequantizeLinear(%1$c_codes, %1$c_step, zero);",
+                  *part);
+}
+
 static void choose_keys(QsScript *s)
 {
     qs_heads_number(s);
@@ -74,8 +104,9 @@ static void choose_keys(QsScript *s)
 static void write_group_query(QsScript *s)
 {
     qs_script_forbid(s, "sliding_window_cache");
-    qs_script_require(s, !qs_script_has(s, "k_scale") && !qs_script_has(s, "v_scale"),
-                      "a quantized cache is not supported");
+    bool has_codes = qs_script_has(s, "k_scale") || qs_script_has(s, "v_scale");
+    if (has_codes)
+        dequantize_past(s);
     int heads = qs_script_count(s, "num_heads", 0);
     int kv_heads = qs_script_count(s, "kv_num_heads", 0);
     split_heads(s, heads, kv_heads);
@@ -92,11 +123,15 @@ static void write_group_query(QsScript *s)
         rotate(s);
     if (qs_script_has(s, "past_k"))
         update_cache(s);
+    if (has_codes)
+        round_cache(s);
     choose_keys(s);
     if (!qs_script_has(s, "sink") && qs_node_int(&s->node, "smooth_softmax", 0) == 1)
         qs_script(s, "sink = 0.0;");
     qs_heads_attend(s, heads != kv_heads);
     qs_heads_merge(s, "y");
+    if (has_codes)
+        qs_script(s, "k = k_codes; v = v_codes;");
 }
 
 const QsExpansion qs_expansion_group_query_attention = {

@@ -1,6 +1,7 @@
 #include "core/onnx/write/fused.h"
 
 #include "core/model/expand/expand.h"
+#include "core/onnx/write/rounding.h"
 #include "core/onnx/write/upgrade.h"
 
 /* Consecutive layers that one fused node was expanded into. */
@@ -10,6 +11,7 @@ typedef struct {
     int first, last;
     int projections[3], projection_count; /* layers among them that are written on their own */
     const char **inputs; /* for each of the node's, the tensor that the layers read, or NULL */
+    bool holds_codes;    /* it is a GroupQueryAttention that rounds its caches itself */
 } FusedGroup;
 
 static int position_of(const int *values, int count, int value)
@@ -52,7 +54,8 @@ static bool is_plain_output(const FusedGroup *group, int value, const QsOutputPl
     bool leaves = links->leaves_block;
     for (int i = 0; i < links->reader_count; i++)
         leaves |= !is_inside(group, links->readers[i]);
-    return plan->rounding.form == QS_ROUND_NONE && !plan->carried &&
+    return (plan->rounding.form == QS_ROUND_NONE || (plan->is_cache && group->holds_codes)) &&
+           !plan->carried &&
            (!leaves ||
             position_of(group->node->outputs, group->node->output_count, value) != QS_NONE);
 }
@@ -103,6 +106,66 @@ static const char *output_name(const FusedGroup *group, int value)
     return names->unrounded = names->port ? names->port : qs_writer_own_name(writer, value);
 }
 
+/* Of GroupQueryAttention. The values' follow the keys' each time. */
+enum { PAST_KEY = 3, KEY_SCALE = 12, PRESENT_KEY = 1 };
+
+/* The name of the port that holds the value as 8-bit codes, if no layer outside the group reads it.
+ */
+static const char *coded_port(const FusedGroup *group, const QsPort *ports, int count, int value)
+{
+    const QsGrid *grid = value == QS_NONE ? NULL : qs_plan_cache_grid(group->writer->plan, value);
+    if (!grid || grid->bits != 8)
+        return NULL;
+    const QsLinks *links = &group->writer->model->links[value];
+    for (int i = 0; i < links->reader_count; i++)
+        if (!is_inside(group, links->readers[i]))
+            return NULL;
+    for (const QsPort *port = ports; port < ports + count; port++)
+        if (port->value == value)
+            return port->name;
+    return NULL;
+}
+
+static const char *coded_past(const FusedGroup *group, int part)
+{
+    const QsModel *model = group->writer->model;
+    return coded_port(group, model->inputs, model->input_count,
+                      group->node->inputs[PAST_KEY + part]);
+}
+
+static const char *coded_present(const FusedGroup *group, int part)
+{
+    const QsModel *model = group->writer->model;
+    return coded_port(group, model->outputs, model->output_count,
+                      group->node->outputs[PRESENT_KEY + part]);
+}
+
+/* The kernel takes both caches as codes, or neither. */
+static bool can_hold_codes(const FusedGroup *group)
+{
+    const QsNode *node = group->node;
+    return g_str_equal(node->op_type, "GroupQueryAttention") &&
+           qs_node_int(node, "kv_cache_bit_width", -1) < 0 &&
+           node->output_count > PRESENT_KEY + 1 && coded_past(group, 0) && coded_past(group, 1) &&
+           coded_present(group, 0) && coded_present(group, 1);
+}
+
+static void join_coded_ports(const FusedGroup *group, GPtrArray *inputs, GPtrArray *outputs)
+{
+    QsWriter *writer = group->writer;
+    while (inputs->len < KEY_SCALE + 2)
+        g_ptr_array_add(inputs, "");
+    for (int part = 0; part < 2; part++) {
+        int present = group->node->outputs[PRESENT_KEY + part];
+        inputs->pdata[PAST_KEY + part] = (char *)coded_past(group, part);
+        writer->values[present].unrounded = coded_present(group, part);
+        outputs->pdata[PRESENT_KEY + part] = (char *)writer->values[present].unrounded;
+        inputs->pdata[KEY_SCALE + part] =
+            (char *)qs_write_scales(writer->builder, coded_past(group, part),
+                                    qs_plan_cache_grid(writer->plan, present), &(QsShape){1, {1}});
+    }
+}
+
 static bool write_group(const FusedGroup *group)
 {
     const QsNode *node = group->node;
@@ -117,10 +180,17 @@ static bool write_group(const FusedGroup *group)
         g_ptr_array_add(inputs, (char *)input_name(group, node->inputs[i]));
     for (int i = 0; i < node->output_count; i++)
         g_ptr_array_add(outputs, (char *)output_name(group, node->outputs[i]));
+    if (group->holds_codes)
+        join_coded_ports(group, inputs, outputs);
     qs_upgrade_write(
         group->writer->builder,
         &(QsNodeDraft){
             .graph = graph, .node = node, .inputs = inputs, .outputs = outputs, .rank = QS_NONE});
+    if (group->holds_codes) {
+        qs_builder_string_attribute(group->writer->builder, "k_quant_type", "PER_TENSOR");
+        qs_builder_string_attribute(group->writer->builder, "v_quant_type", "PER_TENSOR");
+        qs_builder_int_attribute(group->writer->builder, "kv_cache_bit_width", 8);
+    }
     group->writer->uses_onnxruntime_domain |= *node->domain != '\0';
     return true;
 }
@@ -226,5 +296,6 @@ int qs_writer_fused(QsWriter *writer, const int *layers, int count)
                         .first = layers[0],
                         .last = layers[taken - 1],
                         .inputs = inputs};
+    group.holds_codes = can_hold_codes(&group);
     return write_group(&group) || write_attention_apart(group) ? taken : 0;
 }
