@@ -97,9 +97,10 @@ static double score_weight(const QsBoxLayout *layout, float score, float counted
            pow(layout->least_score / CLAMP(score, counted, layout->least_score), 2);
 }
 
-static double box_weight(const QsBoxLayout *layout, float score, float counted)
+/* The edges of a mere stand-in weigh little, or they would drown the scores, which decide more. */
+static double box_weight(float score, float counted)
 {
-    return relevance(score, counted) * pow(MAX(score, layout->least_score), 2);
+    return relevance(score, counted) * score * score;
 }
 
 /* The error in the scores and boxes of the candidates that are, or nearly are, detections. */
@@ -118,7 +119,7 @@ static void add_loss(const QsBoxRows *expected, const QsBoxRows *actual, QsScore
         for (int i = 0; i < layout->classes; i++)
             noise +=
                 score_weight(layout, MAX(wanted[i], got[i]), counted) * pow(got[i] - wanted[i], 2);
-        double weight = box_weight(layout, best, counted);
+        double weight = box_weight(best, counted);
         noise += weight * box_error(qs_box_at(expected, row), qs_box_at(actual, row));
         signal += weight;
     }
@@ -158,7 +159,7 @@ static void probe(const QsTask *task, const QsOutputPair *pair, QsKey *random,
                     qs_random_sign(random) * (float)sqrt(score_weight(layout, scores[i], counted));
             QsBox box = qs_box_at(&rows, row), of_edges = {0};
             if (qs_box_area(&box) > 0) {
-                float weight = (float)sqrt(box_weight(layout, best, counted));
+                float weight = (float)sqrt(box_weight(best, counted));
                 of_edges.left = qs_random_sign(random) * weight / (box.right - box.left);
                 of_edges.right = qs_random_sign(random) * weight / (box.right - box.left);
                 of_edges.top = qs_random_sign(random) * weight / (box.bottom - box.top);
