@@ -23,6 +23,7 @@ BENCHMARKS = [
     "tuning",
     "steering",
     "language",
+    "encoders",
 ]
 
 
