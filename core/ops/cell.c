@@ -7,7 +7,7 @@ enum { INPUT, OUTPUT, FORGET, CONTENT };
 
 void qs_cell_round(const QsRecurrentCell *cell, float *values, int64_t count)
 {
-    if (cell->rounding)
+    if (cell->rounding && cell->rounding->apply)
         cell->rounding->apply(values, count, cell->rounding->context);
 }
 

@@ -264,7 +264,8 @@ static bool run_steps(Layer *layer, int pass, GError **error)
     QsCellState state = {qs_tensor_address(layer->states[0], pass * count),
                          qs_tensor_address(layer->states[1], pass * count)};
     qs_cell_round(cell, state.hidden, count);
-    bool has_dynamic_state = qs_node_int(layer->call->node, QS_DYNAMIC_STATE, 0);
+    bool has_dynamic_state = qs_node_int(layer->call->node, QS_DYNAMIC_STATE, 0) ||
+                             (cell->rounding && cell->rounding->is_dynamic);
     cell->scratch = layer->spare->data;
     for (int64_t done = 0; done < layer->steps; done++) {
         int64_t step = layer->direction == REVERSE || pass == 1 ? layer->steps - 1 - done : done;

@@ -11,6 +11,7 @@
 typedef struct {
     void (*apply)(float *values, int64_t count, const void *context);
     const void *context;
+    bool is_dynamic; /* in place of those two: as with QS_DYNAMIC_STATE */
 } QsStateRounding;
 
 /* The run function of all three. rounding may be NULL; otherwise it is applied to all that the

@@ -1,6 +1,6 @@
 /* Passes on the settings of integer arithmetic to the layers that do such arithmetic. */
 #include "core/plan/blocks.h"
-#include "core/plan/draft.h"
+#include "core/plan/kernels.h"
 
 static bool is_any(const QsLayer *layer, const char *one, const char *other)
 {
@@ -65,7 +65,8 @@ void qs_draft_arithmetic(const QsDraft *draft, int index, QsLayerPlan *plan)
         choose_sums(draft, index, plan);
     else if (is_any(layer, "Add", "Sum"))
         plan->eltwise_bits = settings->eltwise_bits;
-    plan->quantize_state = qs_draft_quantizes_state(draft, index, plan);
+    plan->quantize_state =
+        qs_draft_quantizes_state(draft, index, plan) || qs_draft_is_dynamic_lstm(draft, index);
     if (!plan->note)
         plan->note = idle_setting(settings, &draft->config->defaults, plan);
 }

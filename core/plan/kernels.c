@@ -252,6 +252,25 @@ bool qs_is_dynamic_matrix_product(const QsPlan *plan, int index)
            (node->input_count == 2 || node->inputs[2] == QS_NONE);
 }
 
+bool qs_draft_is_dynamic_lstm(const QsDraft *draft, int index)
+{
+    const QsLayer *layer = &draft->model->layers[index];
+    const QsSettings *settings = &draft->config->layers[index];
+    if (draft->config->target->kernels == QS_KERNELS_FOR_ALL ||
+        !g_str_equal(layer->op_type, "LSTM") ||
+        qs_draft_treatment(draft, index) != QS_TREAT_DYNAMIC ||
+        qs_draft_imported_weights(draft, index))
+        return false;
+    const QsNode *node = qs_layer_node(draft->model, layer);
+    const QsGraph *graph = draft->model->graph;
+    QsGridRule data = qs_target_activation_rule(draft->config->target, settings);
+    QsGridRule weights = qs_target_weight_rule(draft->config->target, settings);
+    return !qs_node_constant(graph, node, 0) && qs_node_constant(graph, node, 1) &&
+           qs_node_constant(graph, node, 2) && qs_node_int(node, "layout", 0) == 0 &&
+           data.bits == 8 && !data.is_signed && !data.symmetric && !data.power_of_two &&
+           weights.bits <= 8 && weights.is_signed && weights.centred && !qs_block_size(settings);
+}
+
 /* These kernels can also give floats, but not both floats and codes. */
 static const char *matrix_fallback(const KernelSite *site)
 {
@@ -299,6 +318,8 @@ static const char *onnxruntime_fallback(const KernelSite *site, int bits)
     bool is_product =
         layer->product.form == QS_PRODUCT_MATRIX || layer->product.form == QS_PRODUCT_CONVOLUTION;
     bool is_mover = layer->role == QS_ROLE_MOVER;
+    if (qs_draft_is_dynamic_lstm(site->draft, site->index))
+        return NULL;
     if (!is_product &&
         (layer->node_count != 1 ||
          !g_strv_contains(is_mover ? integer_movers : integer_operators, layer->op_type)))

@@ -19,6 +19,9 @@ bool qs_draft_rounds_for_kernel(const QsDraft *draft, int index);
  * MatMulInteger. That kernel gives floats, so neither a bias nor its readers stand in its way. */
 bool qs_is_dynamic_matrix_product(const QsPlan *plan, int index);
 
+/* Whether the layer runs as DynamicQuantizeLSTM, which also rounds its state at every step. */
+bool qs_draft_is_dynamic_lstm(const QsDraft *draft, int index);
+
 /* Whether ONNX Runtime's integer kernel would refuse this pool or Softmax, or get it wrong. */
 bool qs_integer_kernel_is_faulty(const QsModel *model, const QsLayer *layer,
                                  const QsLayerPlan *plan);

@@ -1,6 +1,7 @@
 #include "core/run/recurrent_state.h"
 
 #include "core/integer/recurrent.h"
+#include "core/ops/recurrent.h"
 
 #include <math.h>
 
@@ -30,7 +31,9 @@ bool qs_layer_recur_quantized(QsLayerRun *run, const QsActivation *operands, GEr
     QsCall call = qs_layer_call(run, (QsTensor **)reals->pdata, inputs);
     call.outputs = (QsTensor **)outputs->pdata;
     QsGrid grid = shared_grid(&operands[0].grid);
-    if (!qs_integer_recur(&call, &grid, error))
+    bool is_dynamic = run->plan->operands[0].effective.form == QS_ROUND_DYNAMIC;
+    if (is_dynamic ? !qs_recurrent_run(&call, &(QsStateRounding){.is_dynamic = true}, error)
+                   : !qs_integer_recur(&call, &grid, error))
         return false;
     for (int i = 0; i < layer->output_count; i++)
         for (int k = 0; k < node->output_count; k++)

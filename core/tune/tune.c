@@ -12,6 +12,21 @@ static void tried_clear(void *data)
     g_strfreev(tried->missed);
 }
 
+/* Weighing each cheap layer of a large model takes minutes. A search that is stopped before then
+ * should still have something better to offer than an unusable start. */
+static bool try_cheap_layers_in_float(QsTuner *tuner, GError **error)
+{
+    g_autoptr(QsConfig) config = qs_config_copy(tuner->base);
+    if (tuner->start_db >= QS_UNUSABLE_DB ||
+        !qs_space_set_all(&tuner->space, config, false, "precision=fp32"))
+        return true;
+    g_autoptr(QsEvaluation) evaluation =
+        qs_tuner_keep_kernels(tuner, config, error)
+            ? qs_tuner_try_goals(tuner, config, "all cheap layers lifted", &(bool){false}, error)
+            : NULL;
+    return evaluation != NULL;
+}
+
 /* One bad cheap layer would hide what every remedy does. So remedies are judged with the lifts that
  * are likely to ship, which are chosen again once the remedies have done their part. */
 static bool choose_first_lifts(QsTuner *tuner, GError **error)
@@ -43,8 +58,8 @@ static bool try_dynamic_ranges(QsTuner *tuner, QsGreedy *greedy, GError **error)
 static bool run_stages(QsTuner *tuner, GError **error)
 {
     g_auto(QsGreedy) greedy = {.validation = tuner->validation};
-    if (!choose_first_lifts(tuner, error) || !qs_choose_remedies(tuner, &greedy, error) ||
-        !try_dynamic_ranges(tuner, &greedy, error))
+    if (!try_cheap_layers_in_float(tuner, error) || !choose_first_lifts(tuner, error) ||
+        !qs_choose_remedies(tuner, &greedy, error) || !try_dynamic_ranges(tuner, &greedy, error))
         return false;
     bool is_enough = false;
     for (guint i = 0; i < tuner->tried->len; i++)

@@ -20,8 +20,8 @@ void qs_check_float_arithmetic(const QsFormatCheck *check)
     qs_check_refuse(check, planned->accumulator_bits, "accumulator_bits",
                     "its sums never saturate");
     qs_check_refuse(check, planned->outlier_bits, "outlier_bits", "it keeps no outliers apart");
-    qs_check_refuse(check, planned->quantize_state, "quantize_state",
-                    "it keeps a recurrent state in float");
+    qs_check_refuse(check, planned->quantize_state && check->settings->quantize_state,
+                    "quantize_state", "it keeps a recurrent state in float");
 }
 
 void qs_check_plain_weights(const QsFormatCheck *check)

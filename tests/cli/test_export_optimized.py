@@ -83,6 +83,21 @@ def test_dynamic_products_get_integer_kernels_with_their_bias(qscope, edit):
     assert operators["DequantizeLinear"] == 1  # of the model's output
 
 
+@pytest.mark.parametrize("target", ["generic", "x86-vnni"])
+@pytest.mark.parametrize(("passes", "edit"), [(1, "per_channel=false"), (2, "per_channel=true")])
+def test_a_dynamic_lstm_gets_its_kernel(qscope, target, passes, edit):
+    graph = Graph()
+    weights = graph.weights(passes, 64, 8, spread=0.3), graph.weights(passes, 64, 16, spread=0.5)
+    form = {"hidden_size": 16, "direction": "forward" if passes == 1 else "bidirectional"}
+    x = graph.node(
+        "LSTM", graph.input("x", (40, 2, 8)), *weights, graph.weights(passes, 128), **form
+    )
+    graph.node("Neg", x)
+    # Weights of 7 bits cannot saturate on the CPU that runs this test.
+    edits = f"--set=*:mode=dynamic,{edit},weight_bits={8 if target == 'generic' else 7}"
+    assert deployed(qscope, graph, (40, 2, 8), f"--target={target}", edits)["DynamicQuantizeLSTM"]
+
+
 def test_layers_may_have_the_same_weights_and_zero_points(qscope):
     graph, x = chain(2)
     tied = graph.constant(graph.weights(4, 4, 1, 1))

@@ -1,6 +1,7 @@
 /* One layer, in the four steps that plan.h lists. */
 #include "core/onnx/write/barriers.h"
 #include "core/onnx/write/blocks.h"
+#include "core/onnx/write/dynamic_lstm.h"
 #include "core/onnx/write/integer_product.h"
 #include "core/onnx/write/rounding.h"
 #include "core/onnx/write/upgrade.h"
@@ -34,6 +35,13 @@ static QsType stored_type(const LayerJob *job)
 static bool fuses_blocks(const LayerJob *job)
 {
     return !job->writer->float_export && qs_blocks_are_fused(job->writer->plan, job->index);
+}
+
+/* Its kernel rounds the data itself, and takes the weights in an order of its own. */
+static bool is_dynamic_lstm(const LayerJob *job)
+{
+    return !job->writer->float_export && job->plan->quantize_state &&
+           job->plan->operands[0].effective.form == QS_ROUND_DYNAMIC;
 }
 
 static bool wants_plain_qdq(const LayerJob *job)
@@ -134,6 +142,8 @@ static const char *constant_operand(const LayerJob *job, const QsOperand *operan
     const char *base = job->graph->values[operand->value].name;
     if (plan->weights && job->writer->float_export)
         return qs_float_export_weights(job->writer, operand, plan->weights);
+    if (plan->weights && is_dynamic_lstm(job))
+        return "";
     if (plan->weights && plan->weights->blocks.size)
         return fuses_blocks(job) ? NULL
                                  : qs_write_dequantized_blocks(job->builder, base, plan->weights);
@@ -206,7 +216,7 @@ static const char *computed_operand(const LayerJob *job, const QsOperand *operan
         name = qs_builder_op(job->builder, "Mul", name_after(job, value, "_equalized"), name,
                              qs_writer_floats(job->writer, job->graph->values[value].name,
                                               "_factors", plan->prescale, QS_FLOAT32));
-    if (plan->rounding.form != QS_ROUND_NONE)
+    if (plan->rounding.form != QS_ROUND_NONE && !is_dynamic_lstm(job))
         name = rounded_by_reader(job, value, name, &plan->rounding);
     return name;
 }
@@ -467,6 +477,8 @@ static void write_node(const LayerJob *job, const QsNode *node)
     if (is_fused)
         qs_write_fused_blocks(job->writer, job->index, input_name(job, node->inputs[computed]),
                               bare);
+    else if (is_dynamic_lstm(job))
+        qs_write_dynamic_lstm(job->writer, job->index, inputs, outputs);
     else if (job->coded.data)
         qs_write_integer_product(job->writer, job->index, job->coded, bare);
     else

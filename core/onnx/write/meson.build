@@ -4,6 +4,7 @@ core_sources += files(
   'builder.c',
   'constants.c',
   'dynamic.c',
+  'dynamic_lstm.c',
   'export.c',
   'float_export.c',
   'fused.c',
