@@ -107,6 +107,7 @@ static const Case cases[] = {
     {"ScatterND", "3x4x2 i2,1 2"},
     {"Selu", "9"},
     {"Sigmoid", "9"},
+    {"SimplifiedLayerNormalization", "2x3x5 5"},
     {"Sin", "9"},
     {"Slice", "2x5x3x2 i4,0 i0,2 i1,2 i-2,1"},
     {"Softmax", "2x3x2x4", "axis=i1"},
