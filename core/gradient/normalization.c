@@ -93,14 +93,37 @@ static bool has_channel_parameters(G_GNUC_UNUSED const QsGraph *graph, const QsN
     return qs_node_int(node, "spatial", 1) != 0;
 }
 
-static QsTensor *batch_norm_slopes(const QsCall *call, G_GNUC_UNUSED int input, GError **error)
+enum { MEANS = 3, VARIANCES = 4 }; /* computed where a layer norm is written as a batch norm */
+
+static QsTensor *batch_norm_slopes(const QsCall *call, int input, GError **error)
 {
-    QsTensor *slopes = channel_gains(call, error);
-    const float *variances = call->inputs[4]->data;
+    g_autoptr(QsTensor) slopes = channel_gains(call, error);
+    const float *variances = call->inputs[VARIANCES]->data;
     float epsilon = qs_node_float(call->node, "epsilon", 1e-5F);
-    for (int64_t i = 0; slopes && i < slopes->count; i++)
-        ((float *)slopes->data)[i] /= sqrtf(variances[i] + epsilon);
-    return slopes;
+    for (int64_t i = 0; slopes && i < slopes->count; i++) {
+        float variance = variances[i] + epsilon;
+        float of_input = input == VARIANCES ? -2 * variance : input == MEANS ? -1 : 1;
+        ((float *)slopes->data)[i] /= sqrtf(variance) * of_input;
+    }
+    if (!slopes || input != VARIANCES)
+        return g_steal_pointer(&slopes);
+    g_autoptr(QsTensor) means = qs_tensor_reshape(call->inputs[MEANS], &slopes->shape, error);
+    g_autoptr(QsTensor) centred = qs_gradient_combine(QS_SUBTRACT, call->inputs[0], means, error);
+    return qs_gradient_combine(QS_MULTIPLY, centred, slopes, error);
+}
+
+static QsTensor *batch_norm_apply(const QsBackward *backward, GError **error)
+{
+    if (backward->input == 0)
+        return qs_gradient_by_slopes(backward, error);
+    const QsShape *wanted = &backward->call->inputs[backward->input]->shape;
+    QsShape channels = backward->gradient->shape;
+    for (int axis = 0; axis < channels.rank; axis++)
+        channels.dims[axis] = axis == 1 ? channels.dims[axis] : 1;
+    g_autoptr(QsTensor) terms =
+        qs_gradient_combine(QS_MULTIPLY, backward->gradient, backward->prepared, error);
+    g_autoptr(QsTensor) sums = qs_gradient_sum_to(terms, &channels, error);
+    return sums ? qs_tensor_reshape(sums, wanted, error) : NULL;
 }
 
 /* Summed over the axes that the node's probabilities are spread along. */
@@ -158,7 +181,11 @@ const QsGradientRule qs_gradient_layer_norm = {.prepare = row_major, .apply = la
 const QsGradientRule qs_gradient_rms_norm = {.prepare = row_major, .apply = rms_norm_apply};
 const QsGradientRule qs_gradient_group_norm = {.prepare = row_major, .apply = group_norm_apply};
 const QsGradientRule qs_gradient_batch_norm = {
-    .covers = has_channel_parameters, .prepare = batch_norm_slopes, .apply = qs_gradient_by_slopes};
+    .inputs = 1 | 1U << MEANS | 1U << VARIANCES,
+    .covers = has_channel_parameters,
+    .prepare = batch_norm_slopes,
+    .apply = batch_norm_apply,
+};
 const QsGradientRule qs_gradient_softmax = {.covers = is_unclamped, .apply = softmax_apply};
 const QsGradientRule qs_gradient_log_softmax = {.prepare = log_softmax_prepare,
                                                 .apply = log_softmax_apply};
