@@ -277,18 +277,17 @@ static bool rank_layers(Ranking *ranking, const QsImpactScope *scope, GError **e
            (!scope->confirms || confirm_leaders(ranking, samples, error));
 }
 
-static bool list_layers(Ranking *ranking, const bool *wanted, GError **error)
+static void list_layers(Ranking *ranking, const bool *wanted)
 {
-    const QsModel *model = ranking->engine->model;
+    const QsEngine *engine = ranking->engine;
+    const QsModel *model = engine->model;
     QsResult *result = ranking->result;
     for (int row = 0; row < model->row_count; row++) {
         int layer = model->rows[row];
-        bool exists = false;
         if (wanted && !wanted[layer])
             continue;
-        if (!qs_impact_exists(ranking->engine, result->plan, layer, &exists, error))
-            return false;
-        if (exists) {
+        if (!qs_planner_leaves_float(engine->planner, result->plan, engine->parts.imported,
+                                     layer)) {
             ranking->layers[ranking->count++] = layer;
         } else {
             result->layers[layer].impact = result->layers[layer].task_impact = (QsLoss){0};
@@ -297,7 +296,6 @@ static bool list_layers(Ranking *ranking, const bool *wanted, GError **error)
         }
     }
     ranking->active = ranking->count;
-    return true;
 }
 
 /* The errors cost about five inferences a sample. Impact gets three at most, and however slow the
@@ -337,7 +335,8 @@ bool qs_measure_impact(QsEngine *engine, QsResult *result, const QsImpactScope *
     for (int i = 0; i < result->samples; i++)
         qs_scores_add(ranking.mixed_all, sample_scores + i * width, judge->count);
     ranking.loss = qs_probed_loss(judge, ranking.mixed_all);
-    return list_layers(&ranking, scope->wanted, error) && rank_layers(&ranking, scope, error);
+    list_layers(&ranking, scope->wanted);
+    return rank_layers(&ranking, scope, error);
 }
 
 GArray *qs_rank_by_impact(const QsResult *result)

@@ -52,17 +52,26 @@ static void isolate_outputs(const QsDraft *draft, const QsPlan *plan, int index,
     }
 }
 
+static QsDraft draft_of(QsPlanner *planner, const QsPlan *plan, const QsImported *imported)
+{
+    return (QsDraft){
+        .planner = planner, .model = plan->model, .config = plan->config, .imported = imported};
+}
+
+bool qs_planner_leaves_float(QsPlanner *planner, const QsPlan *plan, const QsImported *imported,
+                             int index)
+{
+    QsDraft draft = draft_of(planner, plan, imported);
+    return qs_draft_treatment(&draft, index) == QS_TREAT_FLOAT && !rounds_cache(plan, index);
+}
+
 bool qs_planner_alone(QsPlanner *planner, const QsPlan *plan, const QsImported *imported, int index,
                       QsLayerPlan *alone, GError **error)
 {
     const QsLayer *layer = &plan->model->layers[index];
-    QsDraft draft = {.planner = planner,
-                     .model = plan->model,
-                     .config = plan->config,
-                     .imported = imported,
-                     .plan = NULL};
+    QsDraft draft = draft_of(planner, plan, imported);
     *alone = qs_layer_plan_empty(layer);
-    if (qs_draft_treatment(&draft, index) == QS_TREAT_FLOAT && !rounds_cache(plan, index))
+    if (qs_planner_leaves_float(planner, plan, imported, index))
         return true;
     alone->precision = plan->layers[index].precision;
     isolate_operands(&draft, plan, index, alone);

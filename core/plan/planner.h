@@ -33,3 +33,6 @@ QsPlan *qs_plan_uncalibrated(const QsConfig *config, int threads, GError **error
  * The caller clears *alone, also on failure. */
 bool qs_planner_alone(QsPlanner *planner, const QsPlan *plan, const QsImported *imported, int index,
                       QsLayerPlan *alone, GError **error);
+/* Whether that plan would leave the layer as the model has it. This takes no planning. */
+bool qs_planner_leaves_float(QsPlanner *planner, const QsPlan *plan, const QsImported *imported,
+                             int index);

@@ -27,16 +27,6 @@ bool qs_impact_measure(QsEvaluator *evaluator, const QsImpactRequest *request, Q
     return done;
 }
 
-bool qs_impact_exists(QsEngine *engine, const QsPlan *plan, int layer, bool *exists, GError **error)
-{
-    QsLayerPlan alone;
-    bool done =
-        qs_planner_alone(engine->planner, plan, engine->parts.imported, layer, &alone, error);
-    *exists = alone.key != 0;
-    qs_layer_plan_clear(&alone, &engine->model->layers[layer]);
-    return done;
-}
-
 double qs_impact_cost(const QsModel *model, int layer)
 {
     return 1 - (double)layer / model->layer_count;

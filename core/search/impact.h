@@ -36,9 +36,5 @@ bool qs_impact_estimate(QsEvaluator *evaluator, const QsImpactRequest *request,
                         const QsScore *scores, QsImpactEstimate *estimates,
                         const QsProgress *progress, GError **error);
 
-/* Whether the layer, quantized alone, differs from the float one at all. */
-bool qs_impact_exists(QsEngine *engine, const QsPlan *plan, int layer, bool *exists,
-                      GError **error);
-
 /* What measuring the layer on one sample costs, in inferences: only later layers run again. */
 double qs_impact_cost(const QsModel *model, int layer);
