@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from decoders import Application, decoder, divergence, texts
+from reports import validate
 from support import by_name, sqnr_db, write_samples
 
 INT4 = "--set=@MatMul:mode=weight_only,weight_bits=4,block_size=32"
@@ -36,6 +37,7 @@ def decoded_db(model, exported, rows, decoded=DECODED):
 
 
 def check_figures(report, model, exported, within):
+    validate(report)
     expected, actual = both(model, exported, texts())
     for figures in (report, report["deployed"]):
         assert figures["sqnr_db"] == pytest.approx(sqnr_db(expected, actual), abs=within)
