@@ -176,7 +176,7 @@ static bool estimate_layers(Ranking *ranking, int samples, GError **error)
     const QsModel *model = ranking->engine->model;
     g_autofree bool *differentiable = qs_differentiable_layers(model);
     g_autofree int *layers = g_new(int, ranking->count);
-    g_autofree QsImpactEstimate *estimates = g_new(QsImpactEstimate, model->layer_count);
+    g_autofree QsImpactEstimate *estimates = g_new0(QsImpactEstimate, model->layer_count);
     QsImpactRequest request = {
         .engine = ranking->engine,
         .plan = ranking->result->plan,
@@ -193,7 +193,7 @@ static bool estimate_layers(Ranking *ranking, int samples, GError **error)
     }
     if (trials_cost <= CONFIRMED_COST)
         return true;
-    if (!qs_impact_estimate(ranking->engine->evaluator, &request, ranking->mixed_all, estimates,
+    if (!qs_impact_estimate(ranking->engine->evaluator, &request, 1, ranking->mixed_all, estimates,
                             ranking->progress, error))
         return false;
     use_samples(ranking, samples);

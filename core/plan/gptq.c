@@ -8,6 +8,7 @@
 #include "core/plan/gptq.h"
 
 #include "core/base/parallel.h"
+#include "core/dnn/product.h"
 
 #include <string.h>
 
@@ -96,8 +97,9 @@ static bool factor_block(void *user, G_GNUC_UNUSED int worker, int item,
     return true;
 }
 
-/* Rows go through a block together, so that each row of A is fetched once for all of them. */
-enum { ROWS_AT_ONCE = 8 };
+/* Rows go through a block together, a panel of columns at a time. What the earlier panels pass on
+ * is then one matrix product, which is nearly all of the work. */
+enum { ROWS_AT_ONCE = 96, PANEL = 32 };
 
 typedef struct {
     const QsEncoding *encoding;
@@ -105,49 +107,86 @@ typedef struct {
     int64_t batches_per_group;
 } Rounder;
 
-QS_VECTORIZED static void round_block(const Rounder *rounder, int64_t first_output, int64_t rows,
-                                      int64_t block, float *owed)
+typedef struct {
+    int64_t group, first_output, rows;
+    float *errors; /* per column of the block, in the order of rounding, and row */
+    float owed[PANEL * ROWS_AT_ONCE]; /* per column of the panel and row */
+    QsQuantizer quantizers[ROWS_AT_ONCE];
+} RowBatch;
+
+static void round_column(const Rounder *rounder, RowBatch *batch, int64_t column, const float *owed,
+                         float *errors)
 {
     const QsEncoding *encoding = rounder->encoding;
     const QsWeightMatrix *matrix = encoding->matrix;
-    const QsMoments *moments = encoding->moments;
-    int64_t group = first_output / matrix->rows, width = block_width(moments, block);
-    const int32_t *order = block_order(moments, group, block);
-    memset(owed, 0, sizeof *owed * (size_t)(rows * width));
-
-    for (int64_t j = 0; j < width; j++) {
-        const float *shares = block_square(moments, group, block) + j * moments->block;
-        int64_t column = block * moments->block + order[j], channel = column / matrix->taps;
-        int64_t at = qs_matrix_at(matrix, first_output, channel) + column % matrix->taps;
-        /* The moments are of the model's own inputs, so errors are passed on in its units. */
-        float factor = encoding->input_factors
-                           ? encoding->input_factors[group * matrix->channels + channel]
-                           : 1;
-        for (int64_t row = 0; row < rows; row++, at += matrix->row_stride) {
-            float weight = ((const float *)encoding->floats->data)[at], *debts = owed + row * width;
-            QsQuantizer quantizer = qs_encoding_quantizer(encoding, at);
-            int32_t code = quantizer.format->encode(&quantizer, weight + debts[j] / factor);
-            rounder->codes[at] = code;
-            float missed = (weight - quantizer.format->decode(&quantizer, code)) * factor;
-#pragma omp simd
-            for (int64_t later = j + 1; later < width; later++)
-                debts[later] += missed * shares[later];
-        }
+    int64_t channel = column / matrix->taps;
+    int64_t at = qs_matrix_at(matrix, batch->first_output, channel) + column % matrix->taps;
+    /* The moments are of the model's own inputs, so errors are passed on in its units. */
+    float factor = encoding->input_factors
+                       ? encoding->input_factors[batch->group * matrix->channels + channel]
+                       : 1;
+    /* Fetched in a loop of their own, so that the cache misses overlap. */
+    for (int64_t row = 0; row < batch->rows; row++)
+        errors[row] = ((const float *)encoding->floats->data)[at + row * matrix->row_stride];
+    for (int64_t row = 0; row < batch->rows; row++, at += matrix->row_stride) {
+        QsQuantizer *quantizer = &batch->quantizers[row];
+        if (encoding->blocks.size || !quantizer->format)
+            *quantizer = qs_encoding_quantizer(encoding, at);
+        int32_t code = quantizer->format->encode(quantizer, errors[row] + owed[row] / factor);
+        rounder->codes[at] = code;
+        errors[row] = (errors[row] - quantizer->format->decode(quantizer, code)) * factor;
     }
 }
 
+QS_VECTORIZED static void pass_on(const float *errors, int64_t rows, const float *shares,
+                                  int64_t columns, float *owed)
+{
+    for (int64_t column = 0; column < columns; column++)
+#pragma omp simd
+        for (int64_t row = 0; row < rows; row++)
+            owed[column * rows + row] += errors[row] * shares[column];
+}
+
+static bool round_block(const Rounder *rounder, RowBatch *batch, int64_t block, GError **error)
+{
+    const QsMoments *moments = rounder->encoding->moments;
+    const int32_t *order = block_order(moments, batch->group, block);
+    const float *shares = block_square(moments, batch->group, block);
+    int64_t width = block_width(moments, block), rows = batch->rows;
+    for (int64_t first = 0; first < width; first += PANEL) {
+        int64_t end = MIN(first + PANEL, width);
+        if (first == 0)
+            memset(batch->owed, 0, sizeof *batch->owed * (size_t)(end * rows));
+        else if (!qs_dnn_gemm(&(QsProductSize){end - first, first, rows},
+                              &(QsMatrix){shares + first, 1, moments->block},
+                              &(QsMatrix){batch->errors, rows, 1}, batch->owed, rows, error))
+            return false;
+        for (int64_t j = first; j < end; j++) {
+            float *owed = batch->owed + (j - first) * rows, *errors = batch->errors + j * rows;
+            round_column(rounder, batch, block * moments->block + order[j], owed, errors);
+            pass_on(errors, rows, shares + j * moments->block + j + 1, end - j - 1, owed + rows);
+        }
+    }
+    return true;
+}
+
 static bool round_rows(void *user, G_GNUC_UNUSED int worker, int item, G_GNUC_UNUSED void **record,
-                       G_GNUC_UNUSED GError **error)
+                       GError **error)
 {
     const Rounder *rounder = user;
     const QsWeightMatrix *matrix = rounder->encoding->matrix;
     const QsMoments *moments = rounder->encoding->moments;
     int64_t group = item / rounder->batches_per_group;
     int64_t first_row = item % rounder->batches_per_group * ROWS_AT_ONCE;
-    g_autofree float *owed = g_new(float, ROWS_AT_ONCE * moments->block);
+    int64_t rows = MIN(ROWS_AT_ONCE, matrix->rows - first_row);
+    g_autofree float *errors = g_new(float, rows * moments->block);
+    RowBatch batch = {.group = group,
+                      .first_output = group * matrix->rows + first_row,
+                      .rows = rows,
+                      .errors = errors};
     for (int64_t block = 0; block < moments->block_count; block++)
-        round_block(rounder, group * matrix->rows + first_row,
-                    MIN(ROWS_AT_ONCE, matrix->rows - first_row), block, owed);
+        if (!round_block(rounder, &batch, block, error))
+            return false;
     return true;
 }
 

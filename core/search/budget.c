@@ -10,7 +10,7 @@ static const double MACS_PER_SECOND = 6e10;
 static const double SECONDS[] = {
     [QS_WORK_DETAIL] = 1.0 / 15, [QS_WORK_IMPACT] = 0.25,        [QS_WORK_FINDINGS] = 0.5,
     [QS_WORK_REMEASURE] = 5,     [QS_WORK_VALIDATION] = 1.0 / 3, [QS_WORK_LAYER_SWEEP] = 2.0 / 3,
-    [QS_WORK_LAYER_TRIALS] = 5,  [QS_WORK_LIFT_SWEEP] = 1,
+    [QS_WORK_LAYER_TRIALS] = 2,  [QS_WORK_LIFT_SWEEP] = 1,
 };
 
 static double inference_macs(const QsCalibration *calibration)

@@ -11,7 +11,7 @@ typedef enum {
     QS_WORK_REMEASURE,    /* every impact again, after a large gain */
     QS_WORK_VALIDATION,   /* judging one config of a search */
     QS_WORK_LAYER_SWEEP,  /* finding the layers that are worth remedies of their own */
-    QS_WORK_LAYER_TRIALS, /* trying those remedies */
+    QS_WORK_LAYER_TRIALS, /* one round of trying those remedies */
     QS_WORK_LIFT_SWEEP,   /* every layer's impact at one precision */
 } QsWork;
 

@@ -25,16 +25,18 @@ enum { QS_IMPACT_PROBES = 4, QS_PROBES_BESIDE_TASK = 2 };
 
 /* Of a layer: its noise, and the task's loss, on some samples over their scales on all. */
 typedef struct {
-    double noise, task_loss; /* the latter is 0 where qs_probed_loss names none */
+    double noise, task_loss;             /* the latter is 0 where qs_probed_loss names none */
+    double noise_roots, task_loss_roots; /* sums of each sample's square root */
 } QsImpactEstimate;
 
 /* Estimates the same from gradients, for layers that qs_differentiable_layers names, at a cost
- * that does not grow with their number. scores are the judge's of the plan on all samples.
- * estimates is per layer of the model. Each requested layer's is set, and is not finite where a
- * slope or an error was not. */
-bool qs_impact_estimate(QsEvaluator *evaluator, const QsImpactRequest *request,
+ * that does not grow with their number. The requests share the first one's samples, and so one
+ * backward pass. scores are the judge's on all samples. estimates is per request and layer of the
+ * model, and zero on entry. A figure is not finite where a slope or an error was not. */
+bool qs_impact_estimate(QsEvaluator *evaluator, const QsImpactRequest *requests, int count,
                         const QsScore *scores, QsImpactEstimate *estimates,
                         const QsProgress *progress, GError **error);
+void qs_impact_estimate_add(QsImpactEstimate *sum, QsImpactEstimate part);
 
 /* What measuring the layer on one sample costs, in inferences: only later layers run again. */
 double qs_impact_cost(const QsModel *model, int layer);

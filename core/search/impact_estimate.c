@@ -10,8 +10,9 @@
 typedef struct {
     const QsEvaluator *evaluator;
     const QsScore *scores;
-    const QsLayerPlan *alone; /* per layer of the model */
-    const bool *wanted;       /* likewise */
+    const bool *wanted;       /* per layer of the model: by any request */
+    int count;                /* of requests times layers */
+    const QsLayerPlan *alone; /* per request and layer; with a key of 0 where there is no error */
     QsImpactEstimate *sums;   /* likewise; of one sample, in the copy that works on it */
     int of_outputs, probes;   /* the outputs' probes come first, and then the task's */
 
@@ -55,14 +56,13 @@ static bool add_errors_along(const QsActivation *made, bool rounded, const QsTen
     return actual && qs_gradients_along(gradients, spacing, probes, actual, expected, dots, error);
 }
 
-static bool estimate_layer(void *user, const QsLayerRun *reference, QsTensor *const *gradients,
-                           GError **error)
+static bool estimate_plan(const Estimation *estimation, int index, const QsLayerRun *reference,
+                          QsTensor *const *gradients, GError **error)
 {
-    const Estimation *estimation = user;
     int count = reference->model->layers[reference->layer].output_count;
     g_autofree QsActivation *outputs = qs_new_slots(QsActivation, count);
     QsLayerRun run = *reference;
-    run.plan = &estimation->alone[run.layer];
+    run.plan = &estimation->alone[index];
     run.outputs = outputs;
     double dots[QS_MAX_PROBES] = {0};
     bool done = qs_layer_run(&run, error);
@@ -73,12 +73,24 @@ static bool estimate_layer(void *user, const QsLayerRun *reference, QsTensor *co
                                     estimation->probes, dots, error);
         qs_activation_clear(&outputs[i]);
     }
-    QsImpactEstimate *sum = &estimation->sums[run.layer];
+    QsImpactEstimate *sum = &estimation->sums[index];
     for (int probe = 0; probe < estimation->of_outputs; probe++)
         sum->noise += dots[probe] * dots[probe] / estimation->of_outputs;
     for (int probe = estimation->of_outputs; probe < estimation->probes; probe++)
         sum->task_loss += dots[probe] * dots[probe] / QS_IMPACT_PROBES;
+    sum->noise_roots = sqrt(sum->noise);
+    sum->task_loss_roots = sqrt(sum->task_loss);
     return done;
+}
+
+static bool estimate_layer(void *user, const QsLayerRun *reference, QsTensor *const *gradients,
+                           GError **error)
+{
+    const Estimation *estimation = user;
+    for (int i = reference->layer; i < estimation->count; i += reference->model->layer_count)
+        if (estimation->alone[i].key && !estimate_plan(estimation, i, reference, gradients, error))
+            return false;
+    return true;
 }
 
 static bool estimate_sample(void *user, const QsSampleRun *run, GError **error)
@@ -107,13 +119,19 @@ static bool estimate_sample(void *user, const QsSampleRun *run, GError **error)
     return done;
 }
 
+void qs_impact_estimate_add(QsImpactEstimate *sum, QsImpactEstimate part)
+{
+    sum->noise += part.noise;
+    sum->task_loss += part.task_loss;
+    sum->noise_roots += part.noise_roots;
+    sum->task_loss_roots += part.task_loss_roots;
+}
+
 static void add_noises(void *user, G_GNUC_UNUSED int sample, const void *record)
 {
     const Estimation *estimation = user;
-    for (int i = 0; i < estimation->evaluator->model->layer_count; i++) {
-        estimation->sums[i].noise += ((const QsImpactEstimate *)record)[i].noise;
-        estimation->sums[i].task_loss += ((const QsImpactEstimate *)record)[i].task_loss;
-    }
+    for (int i = 0; i < estimation->count; i++)
+        qs_impact_estimate_add(&estimation->sums[i], ((const QsImpactEstimate *)record)[i]);
 }
 
 /* A backward pass holds every value of its sample, so only a few run at once. */
@@ -125,7 +143,7 @@ static bool estimate_samples(Estimation *estimation, const QsImpactRequest *requ
     QsPass pass = {
         .samples = {indices},
         .run = estimate_sample,
-        .record_size = sizeof(QsImpactEstimate) * (size_t)evaluator->model->layer_count,
+        .record_size = sizeof(QsImpactEstimate) * (size_t)estimation->count,
         .merge = add_noises,
         .user = estimation,
     };
@@ -141,40 +159,41 @@ static bool estimate_samples(Estimation *estimation, const QsImpactRequest *requ
     return true;
 }
 
-bool qs_impact_estimate(QsEvaluator *evaluator, const QsImpactRequest *request,
+bool qs_impact_estimate(QsEvaluator *evaluator, const QsImpactRequest *requests, int count,
                         const QsScore *scores, QsImpactEstimate *estimates,
                         const QsProgress *progress, GError **error)
 {
-    const QsEngine *engine = request->engine;
+    const QsEngine *engine = requests->engine;
     const QsModel *model = engine->model;
-    g_autofree QsLayerPlan *alone = g_new0(QsLayerPlan, model->layer_count);
+    g_autofree QsLayerPlan *alone = g_new0(QsLayerPlan, count * model->layer_count);
     g_autofree bool *wanted = g_new0(bool, model->layer_count);
-    g_autofree QsImpactEstimate *sums = g_new0(QsImpactEstimate, model->layer_count);
     bool done = true;
-    for (int i = 0; done && i < request->layer_count; i++) {
-        int layer = request->layers[i];
-        wanted[layer] = true;
-        done = qs_planner_alone(engine->planner, request->plan, engine->parts.imported, layer,
-                                &alone[layer], error);
+    for (int request = 0; request < count; request++) {
+        for (int i = 0; done && i < requests[request].layer_count; i++) {
+            int layer = requests[request].layers[i];
+            wanted[layer] = true;
+            done = qs_planner_alone(engine->planner, requests[request].plan, engine->parts.imported,
+                                    layer, &alone[request * model->layer_count + layer], error);
+        }
     }
     bool has_task = qs_probed_loss(evaluator->judge, scores) != QS_NONE;
     Estimation estimation = {
         .evaluator = evaluator,
         .scores = scores,
-        .alone = alone,
         .wanted = wanted,
-        .sums = sums,
+        .count = count * model->layer_count,
+        .alone = alone,
+        .sums = estimates,
         .of_outputs = has_task ? QS_PROBES_BESIDE_TASK : QS_IMPACT_PROBES,
         .probes = QS_IMPACT_PROBES + (has_task ? QS_PROBES_BESIDE_TASK : 0),
     };
-    done = done && estimate_samples(&estimation, request, progress, error);
+    done = done && estimate_samples(&estimation, requests, progress, error);
     g_autofree double *shares = qs_worst_output_shares(evaluator->judge, scores);
-    for (int layer = 0; layer < model->layer_count; layer++) {
-        if (!wanted[layer])
-            continue;
-        estimates[layer] = sums[layer];
-        estimates[layer].noise *= shares[layer];
-        qs_layer_plan_clear(&alone[layer], &model->layers[layer]);
+    for (int i = 0; i < estimation.count; i++) {
+        int layer = i % model->layer_count;
+        estimates[i].noise *= shares[layer];
+        estimates[i].noise_roots *= sqrt(shares[layer]);
+        qs_layer_plan_clear(&alone[i], &model->layers[layer]);
     }
     return done;
 }

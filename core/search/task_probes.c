@@ -23,16 +23,30 @@ static bool has_gradient(const QsModel *post)
     return true;
 }
 
+static bool feeds_back(const QsJudge *judge)
+{
+    for (int i = 0; i < judge->first_of_task; i++)
+        if (judge->judged[i].is_fed_back)
+            return true;
+    return false;
+}
+
+static bool task_has_probe(const QsTask *task)
+{
+    const QsModel *post = task->chosen->postprocessor;
+    return task->metric->probe && (!post || has_gradient(post));
+}
+
 int qs_probed_loss(const QsJudge *judge, const QsScore *scores)
 {
     int loss = qs_judge_steering(judge, scores);
-    if (loss == QS_NONE || !judge->task->metric->probe)
-        return QS_NONE;
-    for (int i = 0; i < judge->first_of_task; i++)
-        if (judge->judged[i].is_fed_back)
-            return QS_NONE;
-    const QsModel *post = judge->task->chosen->postprocessor;
-    return !post || has_gradient(post) ? loss : QS_NONE;
+    return loss != QS_NONE && !feeds_back(judge) && task_has_probe(judge->task) ? loss : QS_NONE;
+}
+
+bool qs_probes_stand_for_judge(const QsJudge *judge)
+{
+    bool steers = judge->first_of_task + QS_SCORE_LOSS < judge->count && judge->task->steers;
+    return !feeds_back(judge) && (!steers || task_has_probe(judge->task));
 }
 
 static GPtrArray *zeros_like(const GPtrArray *tensors, GError **error)

@@ -9,6 +9,10 @@
  * metric has no probe, a postprocessor has no gradient, or state is fed back; see probes.h then. */
 int qs_probed_loss(const QsJudge *judge, const QsScore *scores);
 
+/* Whether probes, the task's or the outputs', estimate the very figure that trials are judged by.
+ */
+bool qs_probes_stand_for_judge(const QsJudge *judge);
+
 /* Row-major floats per measured tensor, which depend only on the sample and the key. scores are the
  * judge's on all samples, and give the loss its scale. reference has run fp32 and holds the
  * outputs. */

@@ -1,6 +1,5 @@
 #include "core/search/validation.h"
 
-#include "core/search/impact.h"
 #include "core/search/ranking.h"
 
 #include <math.h>
@@ -241,8 +240,8 @@ bool qs_validation_sort_samples(QsValidation *validation, const QsEvaluation *ev
     return true;
 }
 
-/* Half of the first so many samples: a fold's, or with one fold every other scene. */
-static int *take_half(const QsValidation *validation, int half, int samples, int *count)
+/* A fold's samples, or with one fold those of every other scene. */
+int *qs_validation_half(const QsValidation *validation, int half, int samples, int *count)
 {
     const QsFold *fold = &validation->folds[half % validation->fold_count];
     const QsDataset *dataset = validation->engine->evaluator->dataset;
@@ -253,45 +252,4 @@ static int *take_half(const QsValidation *validation, int half, int samples, int
         indices[0] = fold->samples[0];
     *count = CLAMP(samples / 2, 1, MAX(*count, 1));
     return indices;
-}
-
-bool qs_validation_impacts(const QsValidation *validation, const QsConfig *config,
-                           const bool *wanted, int samples, QsImpact *impacts, GError **error)
-{
-    QsEvaluator *evaluator = validation->engine->evaluator;
-    const QsJudge *judge = evaluator->judge;
-    size_t layer_count = (size_t)config->model->layer_count, width = (size_t)judge->count;
-    g_autofree int *layers = g_new(int, layer_count);
-    QsImpactRequest request = {.layers = layers, .keeps = true};
-    for (size_t i = 0; i < layer_count; i++)
-        if (wanted[i])
-            layers[request.layer_count++] = (int)i;
-    g_autofree QsScore *sums = g_new0(QsScore, layer_count * width);
-    for (int half = 0; half < 2 && request.layer_count > 0; half++) {
-        g_autofree QsScore *scores = g_new0(QsScore, layer_count * width);
-        g_autofree int *indices = take_half(validation, half, samples, &request.samples.count);
-        request.samples.indices = indices;
-        request.engine = validation->folds[half % validation->fold_count].engine;
-        g_autoptr(QsPlan) plan =
-            qs_engine_plan(request.engine, config, validation->progress, error);
-        request.plan = plan;
-        if (!plan || !qs_impact_measure(evaluator, &request, scores, validation->progress, error))
-            return false;
-        for (int i = 0; i < request.layer_count; i++) {
-            size_t at = layers[i] * width;
-            qs_scores_add(sums + at, scores + at, judge->count);
-            impacts[layers[i]].halves[half] = qs_robust_noise(judge, scores + at);
-            impacts[layers[i]].whole = qs_robust_noise(judge, sums + at);
-        }
-    }
-    return true;
-}
-
-double qs_validation_affordable(const QsValidation *validation, const bool *wanted, QsWork stage)
-{
-    const QsEngine *engine = validation->engine;
-    double cost = 0;
-    for (int i = 0; i < engine->model->layer_count; i++)
-        cost += wanted[i] ? qs_impact_cost(engine->model, i) : 0;
-    return fmin(qs_budget_inferences(engine->calibration, stage) / cost, INT_MAX);
 }

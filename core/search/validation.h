@@ -68,14 +68,5 @@ QsResult *qs_validation_report(const QsValidation *validation, const QsEvaluatio
 bool qs_validation_sort_samples(QsValidation *validation, const QsEvaluation *evaluation,
                                 GError **error);
 
-/* A layer's impact as qs_robust_noise: on all the samples tried, and on each half of them. */
-typedef struct {
-    double whole, halves[2];
-} QsImpact;
-
-/* Sets the impact of each wanted layer under the config, from about so many samples. */
-bool qs_validation_impacts(const QsValidation *validation, const QsConfig *config,
-                           const bool *wanted, int samples, QsImpact *impacts, GError **error);
-
-/* How many samples the stage's budget buys for that. */
-double qs_validation_affordable(const QsValidation *validation, const bool *wanted, QsWork stage);
+/* One of two halves of the first so many samples. The caller frees it. */
+int *qs_validation_half(const QsValidation *validation, int half, int samples, int *count);

@@ -4,9 +4,10 @@
 #include "core/tune/lifts.h"
 
 #include <math.h>
+#include <string.h>
 
 enum {
-    MOST_CHOICES = 4,
+    MOST_CHOICES = 6,
     LEAST_SAMPLES = 8, /* four for each half; on fewer, a choice is mostly chance */
     LEAST_SITES = 4,   /* however slow the model, since a few layers often hold most of the error */
 };
@@ -26,33 +27,82 @@ typedef enum {
     FOR_OWN_OUTPUT,        /* no reader takes its codes, so none has chosen their range */
 } RowScope;
 
+/* The rows of a round act on separate sources of error, so they are judged side by side. */
+enum { ROUND_OF_WEIGHTS, ROUND_OF_RANGES, ROUND_OF_FOLLOWERS, ROUND_COUNT };
+
 /* Within a row the choices exclude each other. */
 static const struct {
+    int round;
     RowScope scope;
     const char *choices[MOST_CHOICES];
 } rows[] = {
-    {.scope = FOR_FREE_EQUALIZATION,
+    {.round = ROUND_OF_WEIGHTS,
+     .scope = FOR_FREE_EQUALIZATION,
      .choices = {"equalize=false,equalize_strength=auto", "equalize=true,equalize_strength=auto",
                  "equalize=true,equalize_strength=0.5", "equalize=true,equalize_strength=1"}},
+    {.round = ROUND_OF_WEIGHTS,
+     .scope = FOR_MULTIPLYING,
+     .choices = {"weight_rounding=compensated"}},
     /* l1 clips hard, which pays where quiet values count as much as loud ones, as in a spectrum. */
-    {.choices = {"activation_kind=min_max", "activation_kind=l2", "activation_kind=percentile",
-                 "activation_kind=l1"}},
-    {.scope = FOR_OWN_OUTPUT,
+    {.round = ROUND_OF_RANGES,
+     .choices = {"activation_kind=min_max,headroom=1.4", "activation_kind=min_max,headroom=auto",
+                 "activation_kind=l2,headroom=auto", "activation_kind=percentile,headroom=auto",
+                 "activation_kind=l1,headroom=1.4", "activation_kind=l1,headroom=auto"}},
+    {.round = ROUND_OF_RANGES,
+     .scope = FOR_OWN_OUTPUT,
      .choices = {"output_kind=min_max", "output_kind=l2", "output_kind=percentile"}},
-    /* Whatever the float layers after it do, they may ignore a part of its range. */
-    {.scope = FOR_OWN_OUTPUT, .choices = {"followed_by=relu", "followed_by=sigmoid"}},
-    {.choices = {"headroom=auto", "headroom=1.4"}},
-    {.scope = FOR_MULTIPLYING, .choices = {"bias_correction=false", "bias_correction=true"}},
+    {.round = ROUND_OF_RANGES,
+     .scope = FOR_MULTIPLYING,
+     .choices = {"bias_correction=false", "bias_correction=true"}},
+    /* Whatever the float layers after it do, they may ignore a part of its range. No gradient can
+     * tell how far that part extends, so this round takes trials. */
+    {.round = ROUND_OF_FOLLOWERS,
+     .scope = FOR_OWN_OUTPUT,
+     .choices = {"followed_by=relu", "followed_by=sigmoid"}},
 };
+
+enum { MOST_CASES = 1 + G_N_ELEMENTS(rows) * MOST_CHOICES };
 
 typedef struct {
     QsTuner *tuner;
     const QsModel *model;
     const QsPlan *judged; /* the base with the first lifts */
-    bool *wanted;
-    QsImpact *impacts; /* per layer, under the choices so far */
-    int samples;
+    bool *quantized;      /* per layer */
+    GArray *leaders;      /* the sites that hold most of the impact, the worst first */
 } Refiner;
+
+/* The base, and then each of a round's choices, made for all the layers that try it. */
+typedef struct {
+    QsSweep sweep;
+    QsSweepCase cases[MOST_CASES];
+    struct {
+        int row;
+        const char *choice;
+        QsConfig *config;
+        bool *wanted;
+    } of_case[MOST_CASES];
+} Comparison;
+
+static void add_case(const Refiner *refiner, Comparison *comparison, int row, const char *choice)
+{
+    int index = comparison->sweep.count++, count = refiner->model->layer_count;
+    comparison->sweep.cases = comparison->cases;
+    comparison->of_case[index].row = row;
+    comparison->of_case[index].choice = choice;
+    comparison->of_case[index].config = qs_config_copy(refiner->tuner->base);
+    comparison->cases[index].wanted = comparison->of_case[index].wanted = g_new0(bool, count);
+    comparison->cases[index].impacts = g_new0(QsImpact, count);
+}
+
+static void comparison_clear(Comparison *comparison)
+{
+    for (int i = 0; i < comparison->sweep.count; i++) {
+        qs_config_free(comparison->of_case[i].config);
+        g_free(comparison->of_case[i].wanted);
+        g_free(comparison->cases[i].impacts);
+    }
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Comparison, comparison_clear)
 
 /* Multiplying layers that read one tensor share its grid, so they choose together. They are a site,
  * which the first stands for. */
@@ -80,33 +130,43 @@ static bool rounds_for_floats(const QsPlan *plan, int index)
     return true;
 }
 
-static bool sweep(const Refiner *refiner, const QsConfig *config, const bool *wanted,
-                  QsImpact *impacts, GError **error)
+static bool compare(const Refiner *refiner, Comparison *comparison, GError **error)
 {
     const QsTuner *tuner = refiner->tuner;
-    g_autoptr(QsConfig) lifted = qs_lifted_config(tuner, config, tuner->first_lifts, NULL, error);
-    if (!lifted)
-        return false;
-    for (int i = 0; i < refiner->model->layer_count; i++)
-        if (wanted[i] && rounds_for_floats(refiner->judged, i))
-            lifted->layers[i].dequantize_output = QS_NO; /* so that its impact counts that */
-    qs_align_kinds(&tuner->space, lifted, lifted);
-    return qs_validation_impacts(tuner->validation, lifted, wanted, refiner->samples, impacts,
-                                 error);
+    for (int index = 0; index < comparison->sweep.count; index++) {
+        g_autoptr(QsConfig) remedies = comparison->of_case[index].config;
+        QsConfig *lifted = comparison->of_case[index].config =
+            qs_lifted_config(tuner, remedies, tuner->first_lifts, NULL, error);
+        if (!lifted)
+            return false;
+        for (int i = 0; i < refiner->model->layer_count; i++)
+            if (comparison->cases[index].wanted[i] && rounds_for_floats(refiner->judged, i))
+                lifted->layers[i].dequantize_output = QS_NO; /* so that its impact counts that */
+        qs_align_kinds(&tuner->space, lifted, lifted);
+        comparison->cases[index].config = lifted;
+    }
+    return qs_sweep_run(tuner->validation, &comparison->sweep, error);
 }
 
-static QsImpact *sum_by_site(const Refiner *refiner, const QsImpact *impacts)
+static bool is_at_site(const Refiner *refiner, int layer, int site)
 {
-    QsImpact *sums = g_new0(QsImpact, refiner->model->layer_count);
-    for (int i = 0; i < refiner->model->layer_count; i++) {
-        if (!refiner->wanted[i])
+    return refiner->quantized[layer] && site_of(refiner->model, layer) == site;
+}
+
+/* A layer that the case does not change has the base's. */
+static QsImpact site_impact(const Refiner *refiner, const Comparison *comparison, int index,
+                            int site)
+{
+    QsImpact sum = {0};
+    for (int i = site; i < refiner->model->layer_count; i++) {
+        if (!is_at_site(refiner, i, site))
             continue;
-        QsImpact *sum = &sums[site_of(refiner->model, i)];
-        sum->whole += impacts[i].whole;
-        sum->halves[0] += impacts[i].halves[0];
-        sum->halves[1] += impacts[i].halves[1];
+        QsImpact own = comparison->cases[comparison->cases[index].wanted[i] ? index : 0].impacts[i];
+        sum.whole += own.whole;
+        sum.halves[0] += own.halves[0];
+        sum.halves[1] += own.halves[1];
     }
-    return sums;
+    return sum;
 }
 
 /* A small gain, or one on half of the samples only, is likely to be chance. */
@@ -127,102 +187,129 @@ static bool row_applies(const Refiner *refiner, int row, int layer)
             !(scope == FOR_FREE_EQUALIZATION && refiner->tuner->traits[layer].needs_mul));
 }
 
-static bool try_choice(Refiner *refiner, QsConfig *config, int row, const char *choice,
-                       GError **error)
+static bool find_leaders(Refiner *refiner, GError **error)
 {
     int count = refiner->model->layer_count;
-    g_autoptr(QsConfig) trial = qs_config_copy(config);
-    g_autofree bool *changed = g_new(bool, count);
-    g_autofree QsImpact *impacts = g_memdup2(refiner->impacts, sizeof *impacts * (size_t)count);
-    for (int i = 0; i < count; i++)
-        changed[i] = refiner->wanted[i] && row_applies(refiner, row, i) &&
-                     qs_space_set(&refiner->tuner->space, trial, i, choice);
-    if (!sweep(refiner, trial, changed, impacts, error))
+    g_auto(Comparison) base = {0};
+    add_case(refiner, &base, QS_NONE, NULL);
+    memcpy(base.of_case[0].wanted, refiner->quantized, sizeof(bool) * (size_t)count);
+    base.sweep.samples =
+        (int)qs_sweep_affordable(refiner->tuner->validation, &base.sweep, QS_WORK_LAYER_SWEEP);
+    if (!compare(refiner, &base, error))
         return false;
-    g_autofree QsImpact *before = sum_by_site(refiner, refiner->impacts);
-    g_autofree QsImpact *after = sum_by_site(refiner, impacts);
+    g_autofree double *sums = g_new0(double, count);
+    double total = 0;
     for (int i = 0; i < count; i++) {
-        int site = changed[i] ? site_of(refiner->model, i) : QS_NONE;
-        if (site != QS_NONE && is_lighter(&after[site], &before[site])) {
-            config->layers[i] = trial->layers[i];
-            refiner->impacts[i] = impacts[i];
-        }
+        if (refiner->quantized[i])
+            sums[site_of(refiner->model, i)] += base.cases[0].impacts[i].whole;
+        total += base.cases[0].impacts[i].whole;
     }
-    return true;
-}
-
-/* Leaves wanted only the sites of most impact, as many as the work allows on enough samples. */
-static void keep_leaders(Refiner *refiner)
-{
-    int count = refiner->model->layer_count, trials = 0;
-    for (size_t row = 0; row < G_N_ELEMENTS(rows); row++)
-        for (int i = 1; i < MOST_CHOICES; i++)
-            trials += rows[row].choices[i] && rows[row].scope != FOR_OWN_OUTPUT;
-    g_autofree QsImpact *sums = sum_by_site(refiner, refiner->impacts);
-    g_autofree bool *all = g_memdup2(refiner->wanted, sizeof *all * (size_t)count);
-    double total = 0, held = 0, affordable = INFINITY;
-    for (int i = 0; i < count; i++) {
-        total += sums[i].whole;
-        refiner->wanted[i] = false;
-    }
-    for (int sites = 0; held < LEADING_SHARE * total; sites++) {
-        if (sites >= LEAST_SITES && affordable < LEAST_SAMPLES)
-            break;
+    for (double held = 0; held < LEADING_SHARE * total;) {
         int worst = 0;
         for (int i = 0; i < count; i++)
-            worst = sums[i].whole > sums[worst].whole ? i : worst;
-        for (int i = worst; i < count; i++)
-            refiner->wanted[i] |= all[i] && site_of(refiner->model, i) == worst;
-        held += sums[worst].whole;
-        sums[worst].whole = 0;
-        affordable = qs_validation_affordable(refiner->tuner->validation, refiner->wanted,
-                                              QS_WORK_LAYER_TRIALS) /
-                     (trials + 1);
-    }
-    refiner->samples = (int)fmin(fmax(affordable, LEAST_SAMPLES), INT_MAX);
-}
-
-static bool choose(Refiner *refiner, QsConfig *config, GError **error)
-{
-    const QsTuner *tuner = refiner->tuner;
-    for (int i = 0; i < refiner->model->layer_count; i++) {
-        const QsLayer *layer = &refiner->model->layers[i];
-        refiner->wanted[i] = (qs_layer_is_heavy(layer) || layer->role == QS_ROLE_STANDARD) &&
-                             qs_settings_is_integer(&refiner->judged->config->layers[i]);
-    }
-    refiner->samples = (int)fmax(
-        qs_validation_affordable(tuner->validation, refiner->wanted, QS_WORK_LAYER_SWEEP), 2);
-    if (!sweep(refiner, config, refiner->wanted, refiner->impacts, error))
-        return false;
-    keep_leaders(refiner);
-    if (!sweep(refiner, config, refiner->wanted, refiner->impacts, error))
-        return false;
-    for (int row = 0; row < (int)G_N_ELEMENTS(rows); row++) {
-        for (int i = 0; i < MOST_CHOICES && rows[row].choices[i]; i++) {
-            qs_progress_advance(tuner->progress, "refining layers", row * MOST_CHOICES + i,
-                                G_N_ELEMENTS(rows) * MOST_CHOICES);
-            if (!try_choice(refiner, config, row, rows[row].choices[i], error))
-                return false;
-        }
+            worst = sums[i] > sums[worst] ? i : worst;
+        g_array_append_val(refiner->leaders, worst);
+        held += sums[worst];
+        sums[worst] = 0;
     }
     return true;
+}
+
+/* Whether any of the choices changes the site. */
+static bool enter_site(const Refiner *refiner, Comparison *comparison, int site)
+{
+    bool any = false;
+    for (int index = 1; index < comparison->sweep.count; index++)
+        for (int i = site; i < refiner->model->layer_count; i++)
+            if (is_at_site(refiner, i, site) &&
+                row_applies(refiner, comparison->of_case[index].row, i))
+                any |= comparison->of_case[index].wanted[i] =
+                    qs_space_set(&refiner->tuner->space, comparison->of_case[index].config, i,
+                                 comparison->of_case[index].choice);
+    for (int i = site; any && i < refiner->model->layer_count; i++)
+        comparison->of_case[0].wanted[i] |= is_at_site(refiner, i, site);
+    return any;
+}
+
+/* Enters the leaders: all where gradients serve, else as many as trials afford on enough samples.
+ */
+static void enter_leaders(const Refiner *refiner, Comparison *comparison)
+{
+    const QsValidation *validation = refiner->tuner->validation;
+    double affordable = INT_MAX;
+    for (guint i = 0, sites = 0; i < refiner->leaders->len; i++) {
+        if (sites >= LEAST_SITES && affordable < LEAST_SAMPLES &&
+            !qs_sweep_is_estimated(validation, &comparison->sweep))
+            break;
+        sites += enter_site(refiner, comparison, g_array_index(refiner->leaders, int, i));
+        affordable = qs_sweep_affordable(validation, &comparison->sweep, QS_WORK_LAYER_TRIALS);
+    }
+    comparison->sweep.samples = (int)fmax(affordable, LEAST_SAMPLES);
+}
+
+/* Gives the site the row's choice of least impact, if that is surely less than the base's. */
+static void choose(const Refiner *refiner, const Comparison *comparison, int row, int site,
+                   QsConfig *config)
+{
+    QsImpact base = site_impact(refiner, comparison, 0, site), least = base;
+    int best = 0;
+    for (int index = 1; index < comparison->sweep.count; index++) {
+        if (comparison->of_case[index].row != row)
+            continue;
+        QsImpact impact = site_impact(refiner, comparison, index, site);
+        if (is_lighter(&impact, &base) && impact.whole < least.whole) {
+            least = impact;
+            best = index;
+        }
+    }
+    for (int i = site; best > 0 && i < refiner->model->layer_count; i++)
+        if (comparison->cases[best].wanted[i] && is_at_site(refiner, i, site))
+            qs_space_set(&refiner->tuner->space, config, i, comparison->of_case[best].choice);
+}
+
+/* A trial of the whole model confirms the round's choices. */
+static bool run_round(Refiner *refiner, QsGreedy *greedy, int round, GError **error)
+{
+    QsTuner *tuner = refiner->tuner;
+    g_auto(Comparison) comparison = {.sweep.by_trials = round == ROUND_OF_FOLLOWERS};
+    refiner->judged = greedy->best->plans[0];
+    add_case(refiner, &comparison, QS_NONE, NULL);
+    for (int row = 0; row < (int)G_N_ELEMENTS(rows); row++)
+        for (int i = 0; rows[row].round == round && i < MOST_CHOICES && rows[row].choices[i]; i++)
+            add_case(refiner, &comparison, row, rows[row].choices[i]);
+    enter_leaders(refiner, &comparison);
+    if (!compare(refiner, &comparison, error))
+        return false;
+    g_autoptr(QsConfig) config = qs_config_copy(tuner->base);
+    for (guint i = 0; i < refiner->leaders->len; i++)
+        for (int row = 0; row < (int)G_N_ELEMENTS(rows); row++)
+            choose(refiner, &comparison, row, g_array_index(refiner->leaders, int, i), config);
+    if (qs_config_equal(config, tuner->base))
+        return true;
+    qs_align_kinds(&tuner->space, greedy->best->config, config);
+    return qs_tuner_step(tuner, greedy, config, "remedies chosen by layer", LEAST_JOINT_GAIN_DB,
+                         error);
 }
 
 bool qs_refine_layers(QsTuner *tuner, QsGreedy *greedy, GError **error)
 {
     const QsModel *model = tuner->base->model;
-    g_autofree bool *wanted = g_new0(bool, model->layer_count);
-    g_autofree QsImpact *impacts = g_new0(QsImpact, model->layer_count);
-    g_autoptr(QsConfig) config = qs_config_copy(tuner->base);
+    g_autofree bool *quantized = g_new(bool, model->layer_count);
+    g_autoptr(GArray) leaders = qs_group_new();
     Refiner refiner = {.tuner = tuner,
                        .model = model,
                        .judged = greedy->best->plans[0],
-                       .wanted = wanted,
-                       .impacts = impacts};
-    if (!qs_validation_sort_samples(tuner->validation, greedy->best, error) ||
-        !choose(&refiner, config, error))
-        return false;
-    qs_align_kinds(&tuner->space, greedy->best->config, config);
-    return qs_tuner_step(tuner, greedy, config, "remedies chosen by layer", LEAST_JOINT_GAIN_DB,
-                         error);
+                       .quantized = quantized,
+                       .leaders = leaders};
+    for (int i = 0; i < model->layer_count; i++)
+        quantized[i] =
+            (qs_layer_is_heavy(&model->layers[i]) || model->layers[i].role == QS_ROLE_STANDARD) &&
+            qs_settings_is_integer(&greedy->best->config->layers[i]);
+    bool done = qs_validation_sort_samples(tuner->validation, greedy->best, error) &&
+                find_leaders(&refiner, error);
+    for (int round = 0; done && round < ROUND_COUNT; round++) {
+        qs_progress_advance(tuner->progress, "refining layers", round, ROUND_COUNT);
+        done = run_round(&refiner, greedy, round, error);
+    }
+    return done;
 }

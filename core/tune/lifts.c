@@ -245,8 +245,9 @@ static bool sweep(const QsLiftOrder *order, const QsConfig *config, const bool *
                   double *impacts, GError **error)
 {
     g_autofree QsImpact *measured = g_new0(QsImpact, order->model->layer_count);
-    if (!qs_validation_impacts(order->tuner->validation, config, wanted, order->samples, measured,
-                               error))
+    QsSweepCase only = {.config = config, .wanted = wanted, .impacts = measured};
+    if (!qs_sweep_run(order->tuner->validation,
+                      &(QsSweep){.cases = &only, .count = 1, .samples = order->samples}, error))
         return false;
     for (int i = 0; i < order->model->layer_count; i++)
         if (wanted[i])
@@ -319,8 +320,8 @@ static bool measure(QsLiftOrder *order, GError **error)
         if (rounded[i])
             order->unlifted->layers[i].dequantize_output = QS_YES;
     }
-    order->samples =
-        (int)fmax(qs_validation_affordable(tuner->validation, wanted, QS_WORK_LIFT_SWEEP), 2);
+    QsSweep all = {.cases = &(QsSweepCase){.wanted = wanted}, .count = 1};
+    order->samples = (int)qs_sweep_affordable(tuner->validation, &all, QS_WORK_LIFT_SWEEP);
     qs_progress_advance(tuner->progress, "weighing lifts", 0, EDIT_COUNT + 1);
     if (!sweep(order, order->unlifted, wanted, order->impacts, error) ||
         !measure_outputs(order, rounded, error))

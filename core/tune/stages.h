@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/search/greedy.h"
+#include "core/search/sweep.h"
 #include "core/tune/costs.h"
 #include "core/tune/space.h"
 #include "core/tune/tune.h"
