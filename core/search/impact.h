@@ -9,9 +9,10 @@ typedef struct {
     const QsPlan *plan;
     const int *layers;
     int layer_count;
-    QsSamples samples; /* of the evaluator's dataset */
-    bool keeps;        /* as in QsRound */
-    const char *stage; /* likewise */
+    QsSamples samples;  /* of the evaluator's dataset */
+    bool keeps;         /* as in QsRound */
+    const char *stage;  /* likewise */
+    bool halves_probes; /* an estimate gets half as many on each sample */
 } QsImpactRequest;
 
 /* scores has the judge's scores for every layer of the model, one layer after another. Each

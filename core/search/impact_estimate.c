@@ -77,7 +77,7 @@ static bool estimate_plan(const Estimation *estimation, int index, const QsLayer
     for (int probe = 0; probe < estimation->of_outputs; probe++)
         sum->noise += dots[probe] * dots[probe] / estimation->of_outputs;
     for (int probe = estimation->of_outputs; probe < estimation->probes; probe++)
-        sum->task_loss += dots[probe] * dots[probe] / QS_IMPACT_PROBES;
+        sum->task_loss += dots[probe] * dots[probe] / (estimation->probes - estimation->of_outputs);
     sum->noise_roots = sqrt(sum->noise);
     sum->task_loss_roots = sqrt(sum->task_loss);
     return done;
@@ -177,6 +177,7 @@ bool qs_impact_estimate(QsEvaluator *evaluator, const QsImpactRequest *requests,
         }
     }
     bool has_task = qs_probed_loss(evaluator->judge, scores) != QS_NONE;
+    int divisor = requests->halves_probes ? 2 : 1;
     Estimation estimation = {
         .evaluator = evaluator,
         .scores = scores,
@@ -184,8 +185,8 @@ bool qs_impact_estimate(QsEvaluator *evaluator, const QsImpactRequest *requests,
         .count = count * model->layer_count,
         .alone = alone,
         .sums = estimates,
-        .of_outputs = has_task ? QS_PROBES_BESIDE_TASK : QS_IMPACT_PROBES,
-        .probes = QS_IMPACT_PROBES + (has_task ? QS_PROBES_BESIDE_TASK : 0),
+        .of_outputs = (has_task ? QS_PROBES_BESIDE_TASK : QS_IMPACT_PROBES) / divisor,
+        .probes = (QS_IMPACT_PROBES + (has_task ? QS_PROBES_BESIDE_TASK : 0)) / divisor,
     };
     done = done && estimate_samples(&estimation, requests, progress, error);
     g_autofree double *shares = qs_worst_output_shares(evaluator->judge, scores);

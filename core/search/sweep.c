@@ -9,6 +9,8 @@
 
 /* In inferences: the fp32 run, and about one for each probe that goes back. */
 static const double BACKWARD_COST = 2 + QS_IMPACT_PROBES;
+/* In a half. With so many, the samples differ more than the probes do, so fewer probes serve. */
+enum { MANY_SAMPLES = 6 };
 
 typedef struct {
     const QsValidation *validation;
@@ -56,9 +58,10 @@ double qs_sweep_affordable(const QsValidation *validation, const QsSweep *sweep,
     double cost = 0, backward = 0;
     for (const QsSweepCase *each = sweep->cases; each < sweep->cases + sweep->count; each++) {
         for (int i = 0; i < model->layer_count; i++) {
-            /* An estimate runs the one layer, and reads each gradient once. */
+            /* An estimate runs the one layer, which is likely a slow one, and reads the gradients.
+             */
             if (each->wanted[i])
-                cost += estimated[i] ? 2.0 / model->layer_count : qs_impact_cost(model, i);
+                cost += estimated[i] ? 4.0 / model->layer_count : qs_impact_cost(model, i);
             if (each->wanted[i] && estimated[i])
                 backward = BACKWARD_COST;
         }
@@ -141,6 +144,7 @@ static bool sweep_half(const Sweeping *sweeping, int half, bool estimates, GErro
             .layers = layers,
             .samples = sweeping->halves[half],
             .keeps = true,
+            .halves_probes = sweeping->halves[half].count >= MANY_SAMPLES,
         };
         for (int layer = 0; layer < layer_count; layer++)
             if (sweeping->listed[i * layer_count + layer])
