@@ -11,6 +11,8 @@ enum {
 };
 /* Each fold holds its own rounded weights, so a model with more than this gets only one. */
 #define MOST_WEIGHTS_TWICE 4e7
+/* So does one of which the budget buys fewer samples than this: a tenth of a second each. */
+#define LEAST_AFFORDED_TWICE 3.3
 
 void qs_evaluation_free(QsEvaluation *evaluation)
 {
@@ -99,9 +101,8 @@ QsValidation *qs_validation_new(QsEngine *engine, bool every_sample, const QsPro
     g_autoptr(QsValidation) validation = g_new(QsValidation, 1);
     *validation = (QsValidation){.engine = engine, .progress = progress, .keeps = true};
     int total = engine->evaluator->dataset->count;
-    double affordable =
-        fmax(qs_budget_inferences(engine->calibration, QS_WORK_VALIDATION), LEAST_JUDGED);
-    int most = every_sample ? total : (int)fmin(affordable, total);
+    double affordable = qs_budget_inferences(engine->calibration, QS_WORK_VALIDATION);
+    int most = every_sample ? total : (int)fmin(fmax(affordable, LEAST_JUDGED), total);
     if (engine->evaluator->held_out || engine->evaluator->dataset->scene_count < LEAST_TO_SPLIT) {
         QsFold *fold = &validation->folds[validation->fold_count++];
         fold->engine = engine;
@@ -111,7 +112,8 @@ QsValidation *qs_validation_new(QsEngine *engine, bool every_sample, const QsPro
             count_judged(validation, fold);
         return g_steal_pointer(&validation);
     }
-    int folds = constant_count(engine->model->graph) > MOST_WEIGHTS_TWICE ? 1 : QS_MAX_FOLDS;
+    bool is_slow = !every_sample && affordable < LEAST_AFFORDED_TWICE;
+    int folds = is_slow || constant_count(engine->model->graph) > MOST_WEIGHTS_TWICE ? 1 : QS_MAX_FOLDS;
     while (validation->fold_count < folds)
         if (!add_half(validation, (most + folds - 1) / folds, error))
             return NULL;
