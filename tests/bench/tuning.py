@@ -4,8 +4,12 @@ import contextlib
 import io
 import json
 import logging
+import math
+import sys
 import time
+from functools import partial
 
+import numpy as np
 import onnx
 from deployed import best_milliseconds
 from onnxruntime.quantization import CalibrationMethod
@@ -21,8 +25,9 @@ from subjects import (
     support,
 )
 
-from peers import UINT8_PER_CHANNEL, ort_quantize, prepare, real_inputs, zoo_samples  # isort: skip
+from peers import UINT8_PER_CHANNEL, Reader, ort_quantize, prepare, real_inputs, zoo_samples  # isort: skip
 
+ADAROUND_ITERATIONS = 200  # their own defaults take from five to fifty times as long
 MULTIPLYING = ["Conv", "ConvTranspose", "Gemm", "MatMul"]
 # ONNX Runtime's percentiles hold every tensor of every sample in memory.
 MOST_BYTES_FOR_PERCENTILES = 20e6
@@ -48,6 +53,7 @@ class Contest:
             count = min(SAMPLE_COUNT, len(samples) // 2)
             self.seen, self.unseen = samples[:count], samples[-count:]
         self.calib = support.write_samples(self.scratch / "seen", self.seen)
+        self.adaround_seconds = math.nan  # of CPU, once AIMET has run
         self.qscope = support.Qscope(self.scratch)
         self.reference = support.ort_run(self.model, self.unseen)
 
@@ -74,6 +80,14 @@ class Contest:
         fp32, *others = best_milliseconds(sessions, read_feeds(sessions[0], self.calib)[0])
         return [x / fp32 for x in others]
 
+    def peer_db(self, peer):
+        """Each of them fails on some models."""
+        try:
+            return getattr(self, f"{peer}_db")()
+        except Exception as error:
+            print(f"{peer} failed on {self.model}: {error!r}", file=sys.stderr)
+            return math.nan
+
     def ort_db(self):
         methods = [CalibrationMethod.MinMax]
         if onnx.load(self.model).ByteSize() < MOST_BYTES_FOR_PERCENTILES:
@@ -86,13 +100,72 @@ class Contest:
             ]
         return max(self.worst_db(ort_quantize(self.model, self.seen, path, **x)) for x in recipes)
 
+    def peer_inputs(self):
+        model = onnx.load(prepare(self.model, self.scratch / "prepared.onnx"))
+        name = real_inputs(model)[0].name
+        return model, [x if isinstance(x, dict) else {name: x} for x in self.seen]
+
+    @without_progress_bars()
+    def aimet_db(self):
+        import aimet_onnx  # which takes seconds
+        from aimet_onnx.cross_layer_equalization import equalize_model
+
+        def recipe(scheme="min_max", equalizes=False, fit_weights=None):
+            model, feeds = self.peer_inputs()
+            if equalizes:
+                equalize_model(model)
+            simulation = aimet_onnx.QuantizationSimModel(
+                model, quant_scheme=scheme, dummy_input=feeds[0]
+            )
+            simulation.compute_encodings(feeds)
+            if fit_weights:
+                fit_weights(simulation, feeds)
+                simulation.compute_encodings(feeds)
+            return self.worst_db(simulation.to_onnx_qdq())
+
+        figures = [
+            recipe(),
+            recipe(equalizes=True),
+            recipe(scheme="tf_enhanced"),
+            recipe(fit_weights=aimet_onnx.apply_seq_mse),
+        ]
+        start = time.process_time()
+        adaround = partial(aimet_onnx.apply_adaround, num_iterations=ADAROUND_ITERATIONS)
+        figures.append(recipe(fit_weights=adaround))
+        self.adaround_seconds = time.process_time() - start
+        return max(figures)
+
+    @without_progress_bars()
+    def quark_db(self):
+        from quark import onnx as quark  # which takes seconds
+
+        def recipe(*algorithms, ranges=quark.CalibMethod.MinMax):
+            model, _ = self.peer_inputs()
+            layers = quark.QLayerConfig(
+                activation=quark.UInt8Spec(calibration_method=ranges),
+                weight=quark.Int8Spec(
+                    calibration_method=quark.CalibMethod.MinMax,
+                    quant_granularity=quark.QuantGranularity.Channel,
+                ),
+            )
+            config = quark.QConfig(layers, algo_config=[quark.CLEConfig(), *algorithms])
+            reader = Reader(self.scratch / "prepared.onnx", self.seen)
+            with contextlib.chdir(self.scratch):  # it leaves files where it runs
+                quantized = quark.ModelQuantizer(config).quantize_model(model, None, reader)
+            return self.worst_db(quantized)
+
+        return max(
+            recipe(),
+            recipe(quark.BiasCorrectionConfig()),
+            recipe(ranges=quark.CalibMethod.Percentile),
+            recipe(quark.AdaRoundConfig(num_iterations=ADAROUND_ITERATIONS)),
+        )
+
     def nncf_inputs(self):
         import nncf  # which takes seconds
 
         nncf.set_log_level(logging.ERROR)
-        model = onnx.load(prepare(self.model, self.scratch / "prepared.onnx"))
-        name = real_inputs(model)[0].name
-        feeds = [x if isinstance(x, dict) else {name: x} for x in self.seen]
+        model, feeds = self.peer_inputs()
         return nncf, model, nncf.Dataset(feeds)
 
     @without_progress_bars()
@@ -131,23 +204,28 @@ def accuracy(contests, rerun):
     """NNCF is no rival here, since ONNX Runtime runs many of its layers in float."""
     table = Table(
         "model",
-        "peer dB",
+        "ORT dB",
+        "AIMET dB",
+        "Quark dB",
         "NNCF dB",
         "default dB",
         "tuned dB",
         "ahead",
         "default time",
         "tuned time",
-        "seconds",
+        "CPU s",
+        "AdaRound CPU s",
     )
     for name, contest in contests:
         known = {} if rerun else contest.about.get("peers", {})
-        peer = known["ort_best_db"] if "ort_best_db" in known else contest.ort_db()
-        peer = max(peer, *(known.get(f"{x}_best_db", peer) for x in ("aimet", "quark")))
-        nncf = known["nncf_best_db"] if "nncf_best_db" in known else contest.nncf_db()
+        *rivals, nncf = (
+            known.get(f"{peer}_best_db", math.nan) if known else contest.peer_db(peer)
+            for peer in ("ort", "aimet", "quark", "nncf")
+        )
         cost, tuned, _ = contest.tune()
-        figures = (peer, nncf, contest.exported_db(), tuned, tuned - peer)
-        table.row(name, *figures, *contest.relative_times(), cost.seconds)
+        figures = (*rivals, nncf, contest.exported_db(), tuned, tuned - np.nanmax(rivals))
+        seconds = (cost.cpu_seconds, contest.adaround_seconds)
+        table.row(name, *figures, *contest.relative_times(), *seconds)
 
 
 def searches(contests, goals):
