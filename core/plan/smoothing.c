@@ -13,13 +13,21 @@
 
 #include <math.h>
 
-/* No channel is stretched more than this: beyond it, what is stretched is mostly chance. */
+/* No channel is stretched more than this. One that is 84 dB below the loudest is all but dead, and
+ * what would be stretched is mostly chance. */
 #define MAX_STRETCH 16384.0F
-/* A stronger setting clips more on unseen data, so it must be this much better to win. */
+/* A stronger setting clips more on unseen data, so it must gain 0.2 dB to win. */
 #define WORTHWHILE 0.95
-#define USUAL_PEAK 3.5 /* in standard deviations */
+/* In standard deviations: the largest of a few thousand normal values. */
+#define USUAL_PEAK 3.5
+/* Two bits. A channel given more room than that would lose most of what it was stretched for. */
 #define MAX_HEADROOM 4.0
+/* A channel that showed n values gets this over the root of n of the median channel's reach as
+ * extra room: all of it at 16 values, and a few percent at ten thousand. */
 #define DOUBT 4.0
+/* What compensated rounding leaves of the weights' noise, as a guess for all layers: it cancels
+ * nearly all where the inputs move together, and none where they are independent. */
+#define LEFT_BY_COMPENSATION 0.25
 
 typedef struct {
     const QsSmoothing *smoothing;
@@ -208,14 +216,15 @@ static double weight_noise(const ChannelExtremes *extremes, const float *factors
     const QsSettings *settings = extremes->smoothing->settings;
     double noise =
         qs_block_size(settings) ? block_noise(extremes, factors) : channel_noise(extremes, factors);
-    /* Compensated rounding cancels most of it. */
     if (settings->weight_rounding == QS_ROUNDING_COMPENSATED)
-        noise /= 4;
+        noise *= LEFT_BY_COMPENSATION;
     return ldexp(noise * (double)matrix->taps, 2 - 2 * qs_settings_weight_bits(settings));
 }
 
 void qs_smoothing_factors(const QsSmoothing *smoothing, float *factors)
 {
+    /* The noise is flat near its least, so a coarse list will do. The weights' own scales per
+     * output channel take up much of their spread, so they need no more than half the pull. */
     static const float strengths[] = {0, 0.25F, 0.5F, 0.7F, 0.85F, 1}, pulls[] = {0, 0.25F, 0.5F};
     int64_t inputs = qs_matrix_inputs(smoothing->matrix),
             outputs = qs_matrix_outputs(smoothing->matrix);

@@ -113,7 +113,8 @@ QsValidation *qs_validation_new(QsEngine *engine, bool every_sample, const QsPro
         return g_steal_pointer(&validation);
     }
     bool is_slow = !every_sample && affordable < LEAST_AFFORDED_TWICE;
-    int folds = is_slow || constant_count(engine->model->graph) > MOST_WEIGHTS_TWICE ? 1 : QS_MAX_FOLDS;
+    int folds =
+        is_slow || constant_count(engine->model->graph) > MOST_WEIGHTS_TWICE ? 1 : QS_MAX_FOLDS;
     while (validation->fold_count < folds)
         if (!add_half(validation, (most + folds - 1) / folds, error))
             return NULL;

@@ -80,33 +80,35 @@ class Contest:
         fp32, *others = best_milliseconds(sessions, read_feeds(sessions[0], self.calib)[0])
         return [x / fp32 for x in others]
 
+    @without_progress_bars()
     def peer_db(self, peer):
-        """Each of them fails on some models."""
-        try:
-            return getattr(self, f"{peer}_db")()
-        except Exception as error:
-            print(f"{peer} failed on {self.model}: {error!r}", file=sys.stderr)
-            return math.nan
+        """The best of its recipes. Each tool fails on some models."""
+        figures = []
+        for recipe in getattr(self, f"{peer}_recipes")():
+            try:
+                figures.append(self.worst_db(recipe()))
+            except Exception as error:
+                print(f"a recipe of {peer} failed on {self.model}: {error!r}", file=sys.stderr)
+        return max(figures, default=math.nan)
 
-    def ort_db(self):
+    def ort_recipes(self):
         methods = [CalibrationMethod.MinMax]
         if onnx.load(self.model).ByteSize() < MOST_BYTES_FOR_PERCENTILES:
             methods.append(CalibrationMethod.Percentile)
-        path, recipes = self.scratch / "ort.onnx", []
-        for method in methods:
-            recipes += [
-                {"calibrate_method": method, "op_types_to_quantize": types, **UINT8_PER_CHANNEL}
-                for types in (None, MULTIPLYING)
-            ]
-        return max(self.worst_db(ort_quantize(self.model, self.seen, path, **x)) for x in recipes)
+        path = self.scratch / "ort.onnx"
+        recipe = partial(ort_quantize, self.model, self.seen, path, **UINT8_PER_CHANNEL)
+        return [
+            partial(recipe, calibrate_method=method, op_types_to_quantize=types)
+            for method in methods
+            for types in (None, MULTIPLYING)
+        ]
 
     def peer_inputs(self):
         model = onnx.load(prepare(self.model, self.scratch / "prepared.onnx"))
         name = real_inputs(model)[0].name
         return model, [x if isinstance(x, dict) else {name: x} for x in self.seen]
 
-    @without_progress_bars()
-    def aimet_db(self):
+    def aimet_recipes(self):
         import aimet_onnx  # which takes seconds
         from aimet_onnx.cross_layer_equalization import equalize_model
 
@@ -121,23 +123,23 @@ class Contest:
             if fit_weights:
                 fit_weights(simulation, feeds)
                 simulation.compute_encodings(feeds)
-            return self.worst_db(simulation.to_onnx_qdq())
+            return simulation.to_onnx_qdq()
 
-        figures = [
-            recipe(),
-            recipe(equalizes=True),
-            recipe(scheme="tf_enhanced"),
-            recipe(fit_weights=aimet_onnx.apply_seq_mse),
+        def adaround(simulation, feeds):
+            start = time.process_time()
+            aimet_onnx.apply_adaround(simulation, feeds, ADAROUND_ITERATIONS)
+            self.adaround_seconds = time.process_time() - start
+
+        return [
+            recipe,
+            partial(recipe, equalizes=True),
+            partial(recipe, scheme="tf_enhanced"),
+            partial(recipe, fit_weights=aimet_onnx.apply_seq_mse),
+            partial(recipe, fit_weights=adaround),
         ]
-        start = time.process_time()
-        adaround = partial(aimet_onnx.apply_adaround, num_iterations=ADAROUND_ITERATIONS)
-        figures.append(recipe(fit_weights=adaround))
-        self.adaround_seconds = time.process_time() - start
-        return max(figures)
 
-    @without_progress_bars()
-    def quark_db(self):
-        from quark import onnx as quark  # which takes seconds
+    def quark_recipes(self):
+        from quark import onnx as quark  # which compiles for minutes the first time
 
         def recipe(*algorithms, ranges=quark.CalibMethod.MinMax):
             model, _ = self.peer_inputs()
@@ -151,15 +153,14 @@ class Contest:
             config = quark.QConfig(layers, algo_config=[quark.CLEConfig(), *algorithms])
             reader = Reader(self.scratch / "prepared.onnx", self.seen)
             with contextlib.chdir(self.scratch):  # it leaves files where it runs
-                quantized = quark.ModelQuantizer(config).quantize_model(model, None, reader)
-            return self.worst_db(quantized)
+                return quark.ModelQuantizer(config).quantize_model(model, None, reader)
 
-        return max(
-            recipe(),
-            recipe(quark.BiasCorrectionConfig()),
-            recipe(ranges=quark.CalibMethod.Percentile),
-            recipe(quark.AdaRoundConfig(num_iterations=ADAROUND_ITERATIONS)),
-        )
+        return [
+            recipe,
+            partial(recipe, quark.BiasCorrectionConfig()),
+            partial(recipe, ranges=quark.CalibMethod.Percentile),
+            partial(recipe, quark.AdaRoundConfig(num_iterations=ADAROUND_ITERATIONS)),
+        ]
 
     def nncf_inputs(self):
         import nncf  # which takes seconds
@@ -168,13 +169,12 @@ class Contest:
         model, feeds = self.peer_inputs()
         return nncf, model, nncf.Dataset(feeds)
 
-    @without_progress_bars()
-    def nncf_db(self):
+    def nncf_recipes(self):
         nncf, model, feeds = self.nncf_inputs()
         recipes = [{}, {"preset": nncf.QuantizationPreset.MIXED}]
         if any(node.op_type == "LayerNormalization" for node in model.graph.node):
             recipes[1] = {"model_type": nncf.ModelType.TRANSFORMER}
-        return max(self.worst_db(nncf.quantize(model, feeds, **x)) for x in recipes)
+        return [partial(nncf.quantize, model, feeds, **x) for x in recipes]
 
     @without_progress_bars()
     def nncf_search(self, goal_db):

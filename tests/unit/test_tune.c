@@ -1,8 +1,10 @@
 /* The search on the project's sample, in which one depthwise layer was given channels of very
  * different sizes. Equalization mends that without any further node. */
 #include "core/onnx/read/import.h"
+#include "core/search/sweep.h"
 #include "core/tune/tune.h"
 
+#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 
@@ -103,12 +105,58 @@ static void a_speedup_is_kept_or_reported_as_missed(void **state)
     assert_non_null(g_strrstr(missed->missed[0], "estimated speed-up"));
 }
 
+enum { SWEPT_CONFIGS = 2 };
+
+/* Per config and layer. */
+static QsImpact *swept(const QsValidation *validation, QsConfig *const *configs, bool by_trials)
+{
+    const QsModel *model = validation->engine->model;
+    QsImpact *impacts = g_new0(QsImpact, SWEPT_CONFIGS * model->layer_count);
+    g_autofree bool *wanted = g_new(bool, model->layer_count);
+    for (int i = 0; i < model->layer_count; i++)
+        wanted[i] = model->layers[i].role == QS_ROLE_MULTIPLY;
+    QsSweepCase cases[SWEPT_CONFIGS];
+    for (ptrdiff_t i = 0; i < SWEPT_CONFIGS; i++)
+        cases[i] = (QsSweepCase){configs[i], wanted, impacts + i * model->layer_count};
+    QsSweep sweep = {
+        .cases = cases, .count = SWEPT_CONFIGS, .samples = SAMPLES, .by_trials = by_trials};
+    assert_int_equal(qs_sweep_is_estimated(validation, &sweep), !by_trials);
+    assert_true(qs_sweep_run(validation, &sweep, NULL));
+    return impacts;
+}
+
+static void gradients_price_each_config_of_a_slow_model_as_trials_do(void **state)
+{
+    const TuneFixture *fixture = *state;
+    int count = fixture->model->layer_count, compared = 0;
+    g_autoptr(QsEngine) slow =
+        qs_engine_calibrate(&fixture->engine->parts, fixture->model, NULL, NULL);
+    slow->calibration->macs[0] = 1e9;
+    g_autoptr(QsValidation) validation = qs_validation_new(slow, false, NULL, NULL);
+    g_autoptr(QsConfig) fine = qs_config_copy(fixture->start);
+    for (int i = 0; i < count; i++)
+        assert_true(qs_settings_apply(&fine->layers[i], "activation_bits=12,headroom=2", NULL));
+    QsConfig *configs[SWEPT_CONFIGS] = {fixture->start, fine};
+    g_autofree QsImpact *estimated = swept(validation, configs, false);
+    g_autofree QsImpact *tried = swept(validation, configs, true);
+    double misses_db = 0;
+    for (int i = 0; i < SWEPT_CONFIGS * count; i++) {
+        if (tried[i].whole == 0)
+            continue;
+        misses_db += fabs(10 * log10(estimated[i].whole / tried[i].whole));
+        compared++;
+    }
+    assert_true(compared >= 2 * SWEPT_CONFIGS);
+    assert_true(misses_db / compared < 1.5);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_planted_fault_is_mended_at_the_plain_models_speed),
         cmocka_unit_test(a_model_that_no_remedy_can_mend_is_rescued_and_says_so),
         cmocka_unit_test(a_speedup_is_kept_or_reported_as_missed),
+        cmocka_unit_test(gradients_price_each_config_of_a_slow_model_as_trials_do),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }
