@@ -81,9 +81,9 @@ typedef struct {
         QsConfig *config;
         bool *wanted;
     } of_case[MOST_CASES];
-} Comparison;
+} ChoiceSweep;
 
-static void add_case(const Refiner *refiner, Comparison *comparison, int row, const char *choice)
+static void add_case(const Refiner *refiner, ChoiceSweep *comparison, int row, const char *choice)
 {
     int index = comparison->sweep.count++, count = refiner->model->layer_count;
     comparison->sweep.cases = comparison->cases;
@@ -94,7 +94,7 @@ static void add_case(const Refiner *refiner, Comparison *comparison, int row, co
     comparison->cases[index].impacts = g_new0(QsImpact, count);
 }
 
-static void comparison_clear(Comparison *comparison)
+static void comparison_clear(ChoiceSweep *comparison)
 {
     for (int i = 0; i < comparison->sweep.count; i++) {
         qs_config_free(comparison->of_case[i].config);
@@ -102,7 +102,7 @@ static void comparison_clear(Comparison *comparison)
         g_free(comparison->cases[i].impacts);
     }
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Comparison, comparison_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ChoiceSweep, comparison_clear)
 
 /* Multiplying layers that read one tensor share its grid, so they choose together. They are a site,
  * which the first stands for. */
@@ -130,7 +130,7 @@ static bool rounds_for_floats(const QsPlan *plan, int index)
     return true;
 }
 
-static bool compare(const Refiner *refiner, Comparison *comparison, GError **error)
+static bool compare(const Refiner *refiner, ChoiceSweep *comparison, GError **error)
 {
     const QsTuner *tuner = refiner->tuner;
     for (int index = 0; index < comparison->sweep.count; index++) {
@@ -154,7 +154,7 @@ static bool is_at_site(const Refiner *refiner, int layer, int site)
 }
 
 /* A layer that the case does not change has the base's. */
-static QsImpact site_impact(const Refiner *refiner, const Comparison *comparison, int index,
+static QsImpact site_impact(const Refiner *refiner, const ChoiceSweep *comparison, int index,
                             int site)
 {
     QsImpact sum = {0};
@@ -190,7 +190,7 @@ static bool row_applies(const Refiner *refiner, int row, int layer)
 static bool find_leaders(Refiner *refiner, GError **error)
 {
     int count = refiner->model->layer_count;
-    g_auto(Comparison) base = {0};
+    g_auto(ChoiceSweep) base = {0};
     add_case(refiner, &base, QS_NONE, NULL);
     memcpy(base.of_case[0].wanted, refiner->quantized, sizeof(bool) * (size_t)count);
     base.sweep.samples =
@@ -216,7 +216,7 @@ static bool find_leaders(Refiner *refiner, GError **error)
 }
 
 /* Whether any of the choices changes the site. */
-static bool enter_site(const Refiner *refiner, Comparison *comparison, int site)
+static bool enter_site(const Refiner *refiner, ChoiceSweep *comparison, int site)
 {
     bool any = false;
     for (int index = 1; index < comparison->sweep.count; index++)
@@ -233,7 +233,7 @@ static bool enter_site(const Refiner *refiner, Comparison *comparison, int site)
 
 /* Enters the leaders: all where gradients serve, else as many as trials afford on enough samples.
  */
-static void enter_leaders(const Refiner *refiner, Comparison *comparison)
+static void enter_leaders(const Refiner *refiner, ChoiceSweep *comparison)
 {
     const QsValidation *validation = refiner->tuner->validation;
     double affordable = INT_MAX;
@@ -248,7 +248,7 @@ static void enter_leaders(const Refiner *refiner, Comparison *comparison)
 }
 
 /* Gives the site the row's choice of least impact, if that is surely less than the base's. */
-static void choose(const Refiner *refiner, const Comparison *comparison, int row, int site,
+static void choose(const Refiner *refiner, const ChoiceSweep *comparison, int row, int site,
                    QsConfig *config)
 {
     QsImpact base = site_impact(refiner, comparison, 0, site), least = base;
@@ -271,7 +271,7 @@ static void choose(const Refiner *refiner, const Comparison *comparison, int row
 static bool run_round(Refiner *refiner, QsGreedy *greedy, int round, GError **error)
 {
     QsTuner *tuner = refiner->tuner;
-    g_auto(Comparison) comparison = {.sweep.by_trials = round == ROUND_OF_FOLLOWERS};
+    g_auto(ChoiceSweep) comparison = {.sweep.by_trials = round == ROUND_OF_FOLLOWERS};
     refiner->judged = greedy->best->plans[0];
     add_case(refiner, &comparison, QS_NONE, NULL);
     for (int row = 0; row < (int)G_N_ELEMENTS(rows); row++)
