@@ -61,6 +61,8 @@ static QsDraft draft_of(QsPlanner *planner, const QsPlan *plan, const QsImported
 bool qs_planner_leaves_float(QsPlanner *planner, const QsPlan *plan, const QsImported *imported,
                              int index)
 {
+    if (plan->model->layers[index].role == QS_ROLE_INPUT && plan->layers[index].key == 0)
+        return true;
     QsDraft draft = draft_of(planner, plan, imported);
     return qs_draft_treatment(&draft, index) == QS_TREAT_FLOAT && !rounds_cache(plan, index);
 }
