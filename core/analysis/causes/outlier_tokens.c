@@ -6,6 +6,7 @@
 #include "core/analysis/causes/cause.h"
 
 #include <math.h>
+#include <string.h>
 
 /* The peak over the 99th percentile. From here an 8-bit grid leaves the bulk a handful of levels.
  */
@@ -16,6 +17,9 @@ enum {
     MOST_NAMED = 4,
     CHANNELS_PER_OUTLIER = 16, /* with more outliers than that, it is the token that is loud */
 };
+
+static const char *const MESSAGE =
+    "A few tokens have huge values in a few channels, which set the scale.";
 
 static float bulk_of(const QsValueStats *stats)
 {
@@ -92,12 +96,8 @@ static void name_outliers(GString *text, const char *noun, const float *peaks, i
     g_string_append_printf(text, " of %d", count);
 }
 
-static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
+static GString *describe_channels(const QsPlan *plan, int value)
 {
-    const QsPlan *plan = known->plan;
-    int value;
-    if (!rounds_massive(plan, suspect, &value))
-        return false;
     const QsValueStats *stats = &plan->calibration->values[value];
     g_autofree float *peaks = g_new(float, stats->channel_count);
     for (int i = 0; i < stats->channel_count; i++)
@@ -107,9 +107,17 @@ static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
                     plan->model->graph->values[value].name, bulk_of(stats),
                     qs_value_reach(plan, value));
     name_outliers(evidence, "channel", peaks, stats->channel_count);
-    diagnosis->evidence = g_string_free(evidence, false);
-    diagnosis->message =
-        g_strdup("A few tokens have huge values in a few channels, which set the scale.");
+    return evidence;
+}
+
+static bool detect(const QsEvidence *known, int suspect, QsDiagnosis *diagnosis)
+{
+    const QsPlan *plan = known->plan;
+    int value;
+    if (!rounds_massive(plan, suspect, &value))
+        return false;
+    diagnosis->evidence = g_string_free(describe_channels(plan, value), false);
+    diagnosis->message = g_strdup(MESSAGE);
 
     g_autoptr(GArray) group = qs_group_new();
     qs_group_add(group, suspect);
@@ -151,9 +159,10 @@ bool qs_name_outlier_tokens(QsEvaluator *evaluator, QsResult *result, const QsPr
 {
     for (int i = 0; i < result->finding_count; i++) {
         QsFinding *finding = &result->findings[i];
-        if (!g_str_equal(finding->cause, qs_cause_outlier_tokens.name))
+        if (!g_str_equal(finding->cause, qs_cause_outlier_tokens.name) &&
+            !g_str_equal(finding->cause, qs_cause_channel_spread.name))
             continue;
-        int value;
+        int value = QS_NONE;
         g_autoptr(GArray) peaks = g_array_new(false, false, sizeof(float));
         TokenSearch search = {.position = find_massive(
                                   result->plan, &evaluator->model->layers[finding->layer], &value),
@@ -166,10 +175,16 @@ bool qs_name_outlier_tokens(QsEvaluator *evaluator, QsResult *result, const QsPr
             return false;
         if (peaks->len == 0)
             continue;
-        GString *text = g_string_new(finding->evidence);
+        GString *text = describe_channels(result->plan, value);
         g_string_append_printf(text, "; in sample %s, at ", evaluator->dataset->samples[0].name);
         name_outliers(text, "token", (float *)peaks->data, (int)peaks->len);
+        const char *extent = strstr(finding->evidence, "; the fix covers");
+        g_string_append(text, extent ? extent : "");
+        g_free(finding->cause);
+        g_free(finding->message);
         g_free(finding->evidence);
+        finding->cause = g_strdup(qs_cause_outlier_tokens.name);
+        finding->message = g_strdup(MESSAGE);
         finding->evidence = g_string_free(text, false);
     }
     return true;
