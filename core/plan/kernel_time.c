@@ -183,8 +183,10 @@ static void add_conversions(const QsPlan *plan, int index, double *work)
                        dequantizations,
                    elements);
     }
-    /* Both passes for a dynamic range are one node. */
-    work[WORK_NODE] -= planned->integer_kernel && qs_is_dynamic_matrix_product(plan, index);
+    /* That kernel finds the extremes as part of the rounding, at little more cost. */
+    if (planned->integer_kernel && qs_is_dynamic_matrix_product(plan, index) &&
+        planned->operands[0].rounding.form == QS_ROUND_DYNAMIC)
+        add_passes(work, -1, elements_of(plan, layer->operands[0].value));
     for (int i = 0; i < layer->output_count; i++) {
         const QsOutputPlan *output = &planned->outputs[i];
         int passes = output->ships_rounded +
