@@ -25,7 +25,8 @@ static QsResult *judge_outputs(QsEvaluator *evaluator, const QsPlan *plan,
     if (!qs_evaluator_try(evaluator, &round, progress, error))
         return NULL;
     g_autoptr(QsResult) result = qs_evaluator_report(evaluator, plan, scores);
-    return qs_gathering_finish(&gathering, result, error) ? g_steal_pointer(&result) : NULL;
+    return qs_gathering_finish(&gathering, result, progress, error) ? g_steal_pointer(&result)
+                                                                    : NULL;
 }
 
 /* All of the analysis but the findings. */

@@ -8,6 +8,7 @@ core_sources += files(
   'key.c',
   'minifloat.c',
   'parallel.c',
+  'process.c',
   'progress.c',
   'sha256.c',
   'shape.c',

@@ -189,5 +189,7 @@ QsResult *qs_evaluator_measure(QsEvaluator *evaluator, const QsPlan *plan,
         qs_own_plan_clear(&own_plans[i]);
     }
     g_autoptr(QsResult) result = done ? result_so_far(&measurement) : NULL;
-    return done && qs_gathering_finish(&gathering, result, error) ? g_steal_pointer(&result) : NULL;
+    return done && qs_gathering_finish(&gathering, result, progress, error)
+               ? g_steal_pointer(&result)
+               : NULL;
 }

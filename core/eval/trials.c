@@ -223,5 +223,5 @@ bool qs_evaluator_complete(QsEvaluator *evaluator, const QsPlanSamples *runs, in
         if (!scores)
             return false;
     }
-    return qs_gathering_finish(&gathering, result, error);
+    return qs_gathering_finish(&gathering, result, progress, error);
 }

@@ -198,10 +198,11 @@ void qs_gathering_start(QsGathering *gathering, QsJudge *judge, const QsDataset 
         judge->gathering = gathering;
 }
 
-bool qs_gathering_finish(const QsGathering *gathering, QsResult *result, GError **error)
+bool qs_gathering_finish(const QsGathering *gathering, QsResult *result, const QsProgress *progress,
+                         GError **error)
 {
     const QsTask *task = gathering->judge ? gathering->judge->task : NULL;
-    return !task || task->metric->set.finish(task, gathering->set, result->task, error);
+    return !task || task->metric->set.finish(task, gathering->set, result->task, progress, error);
 }
 
 void qs_gathering_clear(QsGathering *gathering)

@@ -74,6 +74,7 @@ typedef struct QsGathering {
 
 void qs_gathering_start(QsGathering *gathering, QsJudge *judge, const QsDataset *dataset);
 /* Adds the measure to a result that has just been reported. */
-bool qs_gathering_finish(const QsGathering *gathering, QsResult *result, GError **error);
+bool qs_gathering_finish(const QsGathering *gathering, QsResult *result, const QsProgress *progress,
+                         GError **error);
 void qs_gathering_clear(QsGathering *gathering);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(QsGathering, qs_gathering_clear)

@@ -34,7 +34,9 @@ QsTrace *qs_trace_of_sample(const QsModel *model, const QsDataset *dataset, int 
 
 bool qs_name_failed_sample(const QsDataset *dataset, int sample, GError **error)
 {
-    if (!error || (*error)->code == QS_ERROR_CANCELLED)
+    /* A full disk or a failed runtime is not the sample's doing. */
+    if (!error || (*error)->code == QS_ERROR_CANCELLED ||
+        g_error_matches(*error, QS_ERROR, QS_ERROR_IO))
         return false;
     g_autofree char *quoted = g_shell_quote(dataset->samples[sample].name);
     g_autofree char *cause = (*error)->message;

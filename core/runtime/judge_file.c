@@ -124,7 +124,8 @@ QsResult *qs_judge_file(const QsEvaluator *evaluator, const QsPlan *plan, const 
     qs_feedback_clear(&state.feedback);
     if (done) {
         qs_judge_report(evaluator->judge, sums, result);
-        return qs_gathering_finish(&gathering, result, error) ? g_steal_pointer(&result) : NULL;
+        return qs_gathering_finish(&gathering, result, progress, error) ? g_steal_pointer(&result)
+                                                                        : NULL;
     }
     if (state.outside_error) {
         g_clear_error(error);

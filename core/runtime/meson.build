@@ -23,7 +23,6 @@ core_sources += files(
   'measure.c',
   'onnxruntime.c',
   'openvino.c',
-  'process.c',
   'protocol.c',
   'qscope.c',
   'readback.c',

@@ -1,7 +1,7 @@
 /* What the runtimes in another process share: the protocol that docs/runtimes.md describes. */
 #pragma once
 
-#include "core/runtime/process.h"
+#include "core/base/process.h"
 #include "core/runtime/runtime.h"
 
 /* Starts the command with the runner's folder as its last argument, and asks for its version. */

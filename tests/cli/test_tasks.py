@@ -2,8 +2,12 @@
 
 import contextlib
 import json
+import os
+import select
 import shlex
 import sqlite3
+import subprocess
+from signal import SIGTERM
 
 import jiwer
 import numpy as np
@@ -14,7 +18,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from scipy import signal, special
 from skimage import metrics
-from support import Graph, ort_run, random_samples, small_mlp, write_samples
+from support import PROGRAM, Graph, ort_run, random_samples, small_mlp, write_samples
 
 SIDE = 32
 ROWS = 64
@@ -577,6 +581,20 @@ def test_a_command_gives_the_agreement_for_gates_and_goals(qscope):
     assert qscope.report(model, calib, metric, "--set=*:precision=fp32")["agreement"] == 1
     qscope("tune", model, calib, metric, "--min-agreement=1", "-o", "tuned.json")
     assert qscope.report(model, calib, metric, "--config=tuned.json")["agreement"] == 1
+
+
+def test_a_command_that_babbles_is_stopped_with_qscope_and_leaves_nothing(qscope, cnn, caps):
+    """The command holds a pipe open for as long as it lives."""
+    os.mkfifo(qscope.folder / "alive")
+    (qscope.folder / "tmp").mkdir()
+    metric = "--metric=sh -c 'head -c 2G /dev/zero; yes 3> alive'"
+    command = [PROGRAM, "report", *cnn, "--analysis=errors", "--threads=1", metric]
+    where = {"cwd": qscope.folder, "env": os.environ | {"TMPDIR": "tmp"}, "preexec_fn": caps}
+    with subprocess.Popen(command, **where) as process, open(qscope.folder / "alive") as alive:
+        process.terminate()
+        assert process.wait(60) == -SIGTERM
+        assert select.select([alive], [], [], 60)[0]
+    assert not list((qscope.folder / "tmp").iterdir())
 
 
 def planted_boxes(pack):

@@ -1,9 +1,9 @@
 /* --metric: the user's own program gets two folders of outputs, and prints the agreement. */
+#include "core/base/process.h"
 #include "core/data/npz.h"
 #include "core/metrics/tasks/metric.h"
 
 #include <glib/gstdio.h>
-#include <string.h>
 
 typedef struct {
     char *root, *runs[2]; /* fp32's folder, then the quantized run's */
@@ -62,17 +62,8 @@ static bool add_outputs(const QsTask *task, void *set, const QsOutputPair *pair,
     return true;
 }
 
-/* Valid UTF-8, and short enough for a message. The caller frees it. */
-static char *last_line(char *text)
-{
-    enum { LONGEST = 300 };
-    const char *line = strrchr(g_strchomp(text), '\n');
-    line = line ? line + 1 : text;
-    return g_strstrip(g_utf8_make_valid(line, (gssize)MIN(strlen(line), LONGEST)));
-}
-
 static bool ask(const char *command, const OutputFolders *folders, double *agreement,
-                GError **error)
+                const QsProgress *progress, GError **error)
 {
     g_auto(GStrv) words = NULL;
     if (!g_shell_parse_argv(command, NULL, &words, error))
@@ -81,16 +72,11 @@ static bool ask(const char *command, const OutputFolders *folders, double *agree
     g_strv_builder_addv(builder, (const char **)words);
     g_strv_builder_add_many(builder, folders->runs[0], folders->runs[1], NULL);
     g_auto(GStrv) arguments = g_strv_builder_end(builder);
-    g_autofree char *printed = NULL, *log = NULL;
-    int status;
-    if (!g_spawn_sync(NULL, arguments, NULL, G_SPAWN_SEARCH_PATH, NULL, NULL, &printed, &log,
-                      &status, error))
+    QsProcess *process = qs_process_start(arguments, error);
+    g_autofree char *answer = process ? qs_process_last_line(process, progress, error) : NULL;
+    g_clear_pointer(&process, qs_process_free);
+    if (!answer)
         return false;
-    g_autofree char *answer = last_line(printed), *complaint = last_line(log);
-    g_autoptr(GError) ending = NULL;
-    if (!g_spawn_check_wait_status(status, &ending))
-        return qs_fail(error, QS_ERROR_INVALID, "%s%s%s", ending->message, *complaint ? ": " : "",
-                       complaint);
     char *end;
     *agreement = g_ascii_strtod(answer, &end);
     return (*answer && !*end && *agreement >= 0 && *agreement <= 1) ||
@@ -98,12 +84,13 @@ static bool ask(const char *command, const OutputFolders *folders, double *agree
                    "its last line is '%s', but must be one number from 0 to 1", answer);
 }
 
-static bool finish_folders(const QsTask *task, void *set, QsTaskResult *result, GError **error)
+static bool finish_folders(const QsTask *task, void *set, QsTaskResult *result,
+                           const QsProgress *progress, GError **error)
 {
     OutputFolders *folders = set;
     if (folders->failure)
         g_propagate_error(error, g_steal_pointer(&folders->failure));
-    else if (ask(task->command, folders, &result->agreement, error))
+    else if (ask(task->command, folders, &result->agreement, progress, error))
         return true;
     g_prefix_error(error, "--metric %s: ", task->command);
     return false;

@@ -253,6 +253,7 @@ static bool add_precisions(const QsTask *task, void *memory, const QsOutputPair 
 }
 
 static bool finish_precisions(G_GNUC_UNUSED const QsTask *task, void *memory, QsTaskResult *result,
+                              G_GNUC_UNUSED const QsProgress *progress,
                               G_GNUC_UNUSED GError **error)
 {
     const Precisions *set = memory;

@@ -196,7 +196,7 @@ static int nearest(float *const *vectors, int own, int64_t width)
 }
 
 static bool finish_gallery(const QsTask *task, void *set, QsTaskResult *result,
-                           G_GNUC_UNUSED GError **error)
+                           G_GNUC_UNUSED const QsProgress *progress, G_GNUC_UNUSED GError **error)
 {
     const Gallery *gallery = set;
     int64_t width = ((const Embedding *)task->state)->width;

@@ -40,7 +40,8 @@ typedef struct {
     void *(*start)(const QsTask *task); /* may give NULL: there is nothing to gather */
     /* Any thread, in any order. index is the sample's place in its dataset. */
     bool (*add)(const QsTask *task, void *set, const QsOutputPair *pair, int index, GError **error);
-    bool (*finish)(const QsTask *task, void *set, QsTaskResult *result, GError **error);
+    bool (*finish)(const QsTask *task, void *set, QsTaskResult *result, const QsProgress *progress,
+                   GError **error);
     void (*free)(void *set);
     bool decides_goals; /* it gives the agreement or the accuracy */
 } QsSetMeasure;

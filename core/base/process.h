@@ -16,3 +16,6 @@ void qs_process_send(QsProcess *process, const char *line);
  * microseconds; past it the error is QS_ERROR_LIMIT. Errors quote the end of its standard error. */
 char *qs_process_read(QsProcess *process, gint64 deadline, const QsProgress *progress,
                       GError **error);
+/* Closes its input and waits until it ends with status 0. Gives the last line that it printed,
+ * empty ones aside, which the caller frees. */
+char *qs_process_last_line(QsProcess *process, const QsProgress *progress, GError **error);

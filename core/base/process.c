@@ -1,4 +1,4 @@
-#include "core/runtime/process.h"
+#include "core/base/process.h"
 
 #include <glib-unix.h>
 #include <poll.h>
@@ -72,7 +72,8 @@ static bool take_output(QsProcess *process, int wait_ms)
 
 void qs_process_free(QsProcess *process)
 {
-    (void)close(process->input);
+    if (process->input >= 0)
+        (void)close(process->input);
     siginfo_t end;
     gint64 deadline = g_get_monotonic_time() + GRACE_MS * G_TIME_SPAN_MILLISECOND;
     while (!has_ended(process, &end) && g_get_monotonic_time() < deadline) {
@@ -104,6 +105,34 @@ static char *fail_with_log(const QsProcess *process, QsErrorCode code, const cha
     return NULL;
 }
 
+static char *fail_with_end(const QsProcess *process, const siginfo_t *end, GError **error)
+{
+    g_autofree char *what = end->si_code == CLD_EXITED
+                                ? g_strdup_printf("it ended with status %d", end->si_status)
+                                : g_strdup_printf("it crashed (%s)", g_strsignal(end->si_status));
+    return fail_with_log(process, QS_ERROR_IO, what, error);
+}
+
+char *qs_process_last_line(QsProcess *process, const QsProgress *progress, GError **error)
+{
+    (void)close(process->input);
+    process->input = -1;
+    GString *printed = process->texts[0];
+    while (qs_progress_check(progress, error)) {
+        g_string_erase(printed, 0, MAX(0, (gssize)printed->len - KEPT_LOG));
+        siginfo_t end;
+        bool ended = has_ended(process, &end);
+        if (take_output(process, ended ? 0 : POLL_MS) || !ended)
+            continue;
+        if (end.si_code != CLD_EXITED || end.si_status != 0)
+            return fail_with_end(process, &end, error);
+        g_autofree char *text = g_strchomp(g_utf8_make_valid(printed->str, (gssize)printed->len));
+        const char *last_break = strrchr(text, '\n');
+        return g_strchug(g_strdup(last_break ? last_break + 1 : text));
+    }
+    return NULL;
+}
+
 char *qs_process_read(QsProcess *process, gint64 deadline, const QsProgress *progress,
                       GError **error)
 {
@@ -121,13 +150,8 @@ char *qs_process_read(QsProcess *process, gint64 deadline, const QsProgress *pro
             return fail_with_log(process, QS_ERROR_INVALID, "it prints a line without end", error);
         siginfo_t end;
         bool ended = has_ended(process, &end);
-        if (!take_output(process, ended ? 0 : POLL_MS) && ended) {
-            g_autofree char *what =
-                end.si_code == CLD_EXITED
-                    ? g_strdup_printf("it ended with status %d", end.si_status)
-                    : g_strdup_printf("it crashed (%s)", g_strsignal(end.si_status));
-            return fail_with_log(process, QS_ERROR_IO, what, error);
-        }
+        if (!take_output(process, ended ? 0 : POLL_MS) && ended)
+            return fail_with_end(process, &end, error);
     }
     return NULL;
 }
