@@ -4,6 +4,7 @@
 
 typedef struct {
     QsCollector *collector;
+    const QsDataset *dataset;
     const QsSampleRun *run;
 } Collecting;
 
@@ -24,11 +25,15 @@ static bool collect_layer(void *user, const QsLayerRun *run, G_GNUC_UNUSED GErro
     return true;
 }
 
-static bool collect_sample(void *collector, const QsSampleRun *run, GError **error)
+static bool collect_sample(void *user, const QsSampleRun *given, GError **error)
 {
-    Collecting into = {.collector = collector, .run = run};
+    /* Ranges must hold any run's noise, so here random operators draw anew for each sample. */
+    Collecting into = *(const Collecting *)user;
+    QsSampleRun run = *given;
+    run.execution.draw = g_str_hash(into.dataset->samples[run.sample].digest);
+    into.run = &run;
     QsObserver observer = {.after = collect_layer, .block_input = collect_value, .user = &into};
-    return qs_sample_observe(run, observer, error);
+    return qs_sample_observe(&run, observer, error);
 }
 
 QsCalibration *qs_calibrate(const QsPassSetup *setup, const QsCalibration *earlier, GError **error)
@@ -37,8 +42,10 @@ QsCalibration *qs_calibrate(const QsPassSetup *setup, const QsCalibration *earli
     g_autoptr(QsCollector) collector =
         qs_collector_new(setup->model, setup->dataset, earlier, MIN(setup->pool->count, count));
     g_autofree int *needed = g_new(int, count);
-    QsPass pass = {
-        .samples = {needed}, .stage = "calibrating", .run = collect_sample, .user = collector};
+    QsPass pass = {.samples = {needed},
+                   .stage = "calibrating",
+                   .run = collect_sample,
+                   .user = &(Collecting){.collector = collector, .dataset = setup->dataset}};
     for (int sample = 0; sample < count; sample++)
         if (qs_collector_needs(collector, sample))
             needed[pass.samples.count++] = sample;

@@ -64,6 +64,7 @@ struct QsCall {
     QsBlockRunner run_block;
     void *runner;               /* for run_block */
     const QsProgress *progress; /* for operators that loop */
+    uint32_t draw;              /* added to a random operator's seed */
 };
 
 #define QS_ALL_INPUTS UINT32_MAX

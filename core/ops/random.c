@@ -9,13 +9,14 @@ enum { UNIFORM, NORMAL };
 #define MODULUS 2147483647U
 #define MULTIPLIER 16807U
 
-static uint64_t first_state(const QsNode *node)
+static uint64_t first_state(const QsCall *call)
 {
+    const QsNode *node = call->node;
     const QsAttribute *given = qs_node_attribute(node, "seed", QS_ATTRIBUTE_FLOAT);
     int64_t seed = g_str_hash(node->name);
     if (given)
         qs_type_convert(&seed, QS_INT64, given->floats, QS_FLOAT32, 1);
-    return MAX((uint32_t)seed % MODULUS, 1);
+    return MAX(((uint32_t)seed + call->draw) % MODULUS, 1);
 }
 
 /* From 0, and below 1. */
@@ -25,9 +26,8 @@ static float draw(uint64_t *state)
     return fminf((float)(*state - 1) * 0x1p-31F, 1 - 0x1p-24F);
 }
 
-static void fill_normal(float *values, int64_t count, const QsNode *node)
+static void fill_normal(float *values, int64_t count, const QsNode *node, uint64_t state)
 {
-    uint64_t state = first_state(node);
     float mean = qs_node_float(node, "mean", 0), scale = qs_node_float(node, "scale", 1);
     for (int64_t filled = 0; filled < count;) {
         float x = 2 * draw(&state) - 1;
@@ -42,9 +42,8 @@ static void fill_normal(float *values, int64_t count, const QsNode *node)
     }
 }
 
-static void fill_uniform(float *values, int64_t count, const QsNode *node)
+static void fill_uniform(float *values, int64_t count, const QsNode *node, uint64_t state)
 {
-    uint64_t state = first_state(node);
     float low = qs_node_float(node, "low", 0), high = qs_node_float(node, "high", 1);
     for (int64_t i = 0; i < count; i++)
         values[i] = draw(&state) * (high - low) + low;
@@ -60,9 +59,9 @@ static bool random_run(const QsCall *call, GError **error)
         return false;
     QsTensor *draws = qs_tensor_new(QS_FLOAT32, &shape, error);
     if (draws && call->node->op->variant == NORMAL)
-        fill_normal(draws->data, draws->count, call->node);
+        fill_normal(draws->data, draws->count, call->node, first_state(call));
     else if (draws)
-        fill_uniform(draws->data, draws->count, call->node);
+        fill_uniform(draws->data, draws->count, call->node, first_state(call));
     return qs_call_return(call, draws);
 }
 

@@ -16,6 +16,7 @@ typedef struct {
     QsStream *stream;
     const QsProgress *progress;
     bool native_kernels;
+    uint32_t draw; /* as in QsCall; 0 in all runs that are compared */
 } QsExecution;
 
 typedef struct {

@@ -36,6 +36,7 @@ static QsCall node_call(const QsLayerRun *run, const QsNode *node, QsTensor *con
         .run_block = run->run_block,
         .runner = run->runner,
         .progress = run->execution->progress,
+        .draw = run->execution->draw,
     };
     for (int i = 0; i < node->input_count; i++) {
         inputs[i] = find_tensor(run, operands, inner, node->inputs[i], i);
