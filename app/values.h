@@ -9,8 +9,8 @@ bool qs_read_count(const QsArguments *arguments, QsOptionId option, int most, in
                    GError **error);
 bool qs_read_number(const QsArguments *arguments, QsOptionId option, double least, double most,
                     double *number, GError **error);
-/* Bytes, or a number with K, M, G or T (powers of 1024) and an optional B or iB. */
-/* kilo is what K stands for; Ki is always 1024. */
+/* Bytes, or a number with K, M, G or T and an optional B or iB. K stands for kilo, and Ki for 1024.
+ */
 bool qs_read_size(const QsArguments *arguments, QsOptionId option, int kilo, int64_t *bytes,
                   GError **error);
 QsAnalysis qs_read_analysis(const QsArguments *arguments);

@@ -154,8 +154,7 @@ const QsCommand qs_command_tune = {
         "Given accuracy goals, it finds the cheapest config that meets them; given only a "
         "share, a speed-up or a size, the most accurate one; given nothing, the most accurate one "
         "that keeps the plain int8 model's speed and size. It writes the config to FILE, and "
-        "prints "
-        "the trade-off curve as --format says. On Ctrl-C or time-out it writes its best so "
+        "prints the trade-off curve as --format says. On Ctrl-C or time-out it writes its best so "
         "far.\n"
         "  qscope tune model.onnx calib/ --min-sqnr 30 -o tuned.json",
     .min_operands = 2,

@@ -57,8 +57,9 @@ static void add_config(GStrvBuilder *words, QsStudy *study, const QsConfig *conf
         qs_study_adopt(study, reached, config->against, NULL);
     }
     add_edit(words, reached, "*", &reached->defaults, &config->defaults);
-    for (int i = 0; i < model->row_count; i++) {
-        int layer = model->rows[i];
+    /* Twice, since putting the last product in blocks takes the unedited layers to float. */
+    for (int i = 0; i < 2 * model->row_count; i++) {
+        int layer = model->rows[i % model->row_count];
         add_edit(words, reached, model->layers[layer].name, &reached->layers[layer],
                  &config->layers[layer]);
     }

@@ -250,7 +250,8 @@ static bool confirm(FindingSearch *search, const QsProposal *proposal, bool *hol
 static bool needs_new_moments(const FindingSearch *search, const QsProposal *proposal)
 {
     for (int i = 0; i < search->engine->model->layer_count; i++)
-        if (!search->engine->fit->moments[i] && qs_config_needs_moments(proposal->config, i))
+        if (!qs_config_needs_moments(search->state->plan->config, i) &&
+            qs_config_needs_moments(proposal->config, i))
             return true;
     return false;
 }

@@ -142,7 +142,9 @@ QsAgreement qs_judge_agreement(const QsJudge *judge, const QsScore *scores)
     double value = task && task->metric->value ? task->metric->value(task, scores) : NAN;
     QsInterval interval =
         isnan(value) ? (QsInterval){NAN, NAN} : task->metric->interval(task, scores);
-    return (QsAgreement){.value = value, .low = interval.low, .high = interval.high};
+    double answers = isnan(value) ? 0 : scores[QS_SCORE_MISSED].loss.signal;
+    return (QsAgreement){
+        .value = value, .low = interval.low, .high = interval.high, .answers = answers};
 }
 
 int qs_judge_steering(const QsJudge *judge, const QsScore *scores)

@@ -56,6 +56,7 @@ double qs_judge_sqnr_db(const QsJudge *judge, const QsScore *scores);
 /* The task's agreement and its 95% interval; NaN where the scores give none. */
 typedef struct {
     double value, low, high;
+    double answers; /* that it counts, where it is a share of them; else 0 */
 } QsAgreement;
 QsAgreement qs_judge_agreement(const QsJudge *judge, const QsScore *scores);
 /* The score of the task's smooth loss; QS_NONE where it has none, or is not to steer. */

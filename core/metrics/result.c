@@ -114,11 +114,17 @@ void qs_result_add_note(QsResult *result, const char *format, ...)
     result->notes[count + 1] = NULL;
 }
 
+double qs_layer_task_loss(const QsLayerResult *layer)
+{
+    return layer->task_impact.signal > 0 ? layer->task_impact.noise / layer->task_impact.signal
+                                         : NAN;
+}
+
 double qs_ranked_impact(const QsLayerResult *layer)
 {
     double noise = layer->impact.noise > 0 ? pow(qs_loss_l2(layer->impact), 2) : 0;
-    QsLoss task = layer->task_impact;
-    return task.signal > 0 ? task.noise / task.signal + QS_NOISE_BESIDE_TASK * noise : noise;
+    double task = qs_layer_task_loss(layer);
+    return isnan(task) ? noise : task + QS_NOISE_BESIDE_TASK * noise;
 }
 
 double qs_result_agreement(const QsResult *result)

@@ -41,6 +41,8 @@ typedef struct {
  * orders trials and layers. 30 dB down, it decides nothing else. */
 #define QS_NOISE_BESIDE_TASK 1e-3
 
+/* The mean of task_impact, or NaN where there is none. */
+double qs_layer_task_loss(const QsLayerResult *layer);
 /* What layers are ranked by: the impact on the task where there is one, else the outputs' relative
  * noise. 0 if the layer has no impact, or if that is unknown. */
 double qs_ranked_impact(const QsLayerResult *layer);

@@ -89,7 +89,8 @@ static bool same_weights(const QsSettings *a, const QsSettings *b)
     return same_scheme(a, b) && a->weight_kind == b->weight_kind &&
            a->weight_bits == b->weight_bits && a->weight_symmetric == b->weight_symmetric &&
            a->per_channel == b->per_channel && a->weight_rounding == b->weight_rounding &&
-           a->bias_correction == b->bias_correction && a->block_size == b->block_size;
+           a->bias_correction == b->bias_correction && a->block_size == b->block_size &&
+           a->block_activations == b->block_activations;
 }
 
 static bool is_unedited(const QsDraft *draft, int index)

@@ -92,6 +92,14 @@ static bool find_fix(QsRunner *runner, QsEngine *engine, FixFigures *figures, Qs
     return true;
 }
 
+static const QsNode *find_random_node(const QsGraph *graph)
+{
+    for (int i = 0; i < graph->node_count; i++)
+        if (graph->nodes[i].op && graph->nodes[i].op->is_random)
+            return &graph->nodes[i];
+    return NULL;
+}
+
 static bool explain(QsResult *result, QsRunner *runner, QsEngine *engine, FixFigures *figures,
                     GError **error)
 {
@@ -104,6 +112,12 @@ static bool explain(QsResult *result, QsRunner *runner, QsEngine *engine, FixFig
                            figures->actual_db - figures->simulated_db);
         return qs_note_skipped_roundings(runner, engine->evaluator, figures->plan, result, error);
     }
+    const QsNode *random = agree(figures) ? NULL : find_random_node(engine->model->graph);
+    if (random)
+        return qs_fail(error, QS_ERROR_UNSUPPORTED,
+                       "%s '%s' draws other numbers in the runtime, and they would pass for error; "
+                       "turn the model's noise off to measure it there",
+                       random->op_type, random->name);
     g_autofree char *where = g_strconcat("in ", runner->name, NULL);
     while (!agree(figures) && result->finding_count < MOST_FINDINGS) {
         QsDeparture departure;

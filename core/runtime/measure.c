@@ -148,21 +148,27 @@ static bool time_both(const QsRunnerFile *file, double *least_fp32, double *leas
     return true;
 }
 
-static bool same_ports(const QsPort *first, const QsPort *second, int count)
+static bool same_ports(const QsPlan *plan, const QsPort *own, const QsPort *files, int count)
 {
     for (int i = 0; i < count; i++)
-        if (!g_str_equal(first[i].name, second[i].name) || first[i].type != second[i].type)
+        if (!g_str_equal(own[i].name, files[i].name) ||
+            (plan && qs_plan_cache_grid(plan, own[i].value) ? QS_INT8 : own[i].type) !=
+                files[i].type)
             return false;
     return true;
+}
+
+bool qs_file_has_ports(const QsModel *file, const QsModel *model, const QsPlan *plan)
+{
+    return file->input_count == model->input_count && file->output_count == model->output_count &&
+           same_ports(plan, model->inputs, file->inputs, model->input_count) &&
+           same_ports(plan, model->outputs, file->outputs, model->output_count);
 }
 
 bool qs_file_can_stand_for(const QsModel *file, const QsModel *model)
 {
     g_autoptr(GArray) probes = stand_ins(model);
-    return probes->len == 0 && file->input_count == model->input_count &&
-           file->output_count == model->output_count &&
-           same_ports(file->inputs, model->inputs, model->input_count) &&
-           same_ports(file->outputs, model->outputs, model->output_count);
+    return probes->len == 0 && qs_file_has_ports(file, model, NULL);
 }
 
 QsDeployed *qs_runner_measure(QsRunner *runner, const QsEvaluator *evaluator, const QsPlan *plan,

@@ -8,6 +8,8 @@
 /* The outputs alone. */
 QsResult *qs_runner_judge(QsRunner *runner, const QsEvaluator *evaluator, const QsPlan *plan,
                           GError **error);
+/* The model's, with codes for the caches that the plan quantizes. plan may be NULL. */
+bool qs_file_has_ports(const QsModel *file, const QsModel *model, const QsPlan *plan);
 /* Whether another file can be judged in place of the model's export: it has the same ports, and all
  * that is measured is among them. */
 bool qs_file_can_stand_for(const QsModel *file, const QsModel *model);

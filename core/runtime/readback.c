@@ -71,23 +71,6 @@ static bool compare(const QsEvaluator *evaluator, const QsPlan *plan, const QsMo
     return read != NULL;
 }
 
-static bool same_ports(const QsPlan *plan, const QsPort *a, const QsPort *b, int count)
-{
-    for (int i = 0; i < count; i++)
-        if (!g_str_equal(a[i].name, b[i].name) ||
-            (qs_plan_cache_grid(plan, a[i].value) ? QS_INT8 : a[i].type) != b[i].type)
-            return false;
-    return true;
-}
-
-static bool same_interface(const QsPlan *plan, const QsModel *b)
-{
-    const QsModel *a = plan->model;
-    return a->input_count == b->input_count && a->output_count == b->output_count &&
-           same_ports(plan, a->inputs, b->inputs, a->input_count) &&
-           same_ports(plan, a->outputs, b->outputs, a->output_count);
-}
-
 static bool explain_gap(const QsEvaluator *evaluator, const QsPlan *plan, const QsModel *exported,
                         int count, const OutputGap *worst, char **note, const QsProgress *progress,
                         GError **error)
@@ -122,7 +105,7 @@ static bool explain_gap(const QsEvaluator *evaluator, const QsPlan *plan, const 
 bool qs_check_exported(const QsEvaluator *evaluator, const QsPlan *plan, const QsModel *exported,
                        char **note, const QsProgress *progress, GError **error)
 {
-    if (!same_interface(plan, exported))
+    if (!qs_file_has_ports(exported, plan->model, plan))
         return qs_fail(error, QS_ERROR_INVALID, "the exported model has other inputs or outputs");
     int most = MIN(MOST_SAMPLES, evaluator->dataset->count);
     for (int count = 1;; count = MIN(2 * count, most)) {

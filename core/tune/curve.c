@@ -96,7 +96,7 @@ static char **missed_in_the_end(const QsTuner *tuner, const QsTried *chosen)
      * interval allows 4 in n, and 5.5 with the one miss. */
     const double most_doubt = 6;
     double goal = tuner->request->options.goals.min_agreement;
-    if (!*chosen->missed && 1 - chosen->agreement_low > most_doubt * (1 - goal)) {
+    if (!*chosen->missed && goal < 1 && 1 - chosen->agreement_low > most_doubt * (1 - goal)) {
         g_autofree char *sentence = g_strdup_printf(
             "agreement is %.4f, but these %d samples vouch only for %.4f, too little to show "
             "--min-agreement %g; add samples",

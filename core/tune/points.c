@@ -154,7 +154,10 @@ static bool add_point(QsTuner *tuner, const QsEvaluation *evaluation, const char
                   .sqnr_db = evaluation->sqnr_db,
                   .fitted_sqnr_db = NAN,
                   .agreement = fmax(agreement.value, 0)},
-        .agreement_low = agreement.low,
+        /* With no miss, nothing shows that a sample's answers fail together, so each counts. */
+        .agreement_low = agreement.value == 1 && agreement.answers > 0
+                             ? fmax(agreement.low, 1 - 4 / agreement.answers)
+                             : agreement.low,
         .cost = cost,
         .standing_db = (evaluation->sqnr_db + evaluation->robust_db) / 2,
         .missed = missed,

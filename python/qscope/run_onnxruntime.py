@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import json
 import os
@@ -23,7 +24,7 @@ from qscope.protocol import Kernel, serve
 CPU = "CPUExecutionProvider"
 QNN = "QNNExecutionProvider"
 PROFILED_RUNS = 5
-FLOATS = {"tensor(float)": "float32", "tensor(float16)": "float16"}
+CAST_TYPES = {"tensor(float)": "float32", "tensor(float16)": "float16", "tensor(int8)": "int8"}
 INTEGER_PRODUCTS = {
     "ConvInteger",
     "DynamicQuantizeLSTM",
@@ -44,13 +45,13 @@ def qnn() -> Any:
 
 
 class Session:
-    def __init__(self, path: str, provider: str, profile_prefix: Path | None = None) -> None:
+    def __init__(self, path: str, provider: str, folder: Path, profiled: bool = False) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        if profile_prefix:
+        if profiled:
             options.enable_profiling = True
-            options.profile_file_prefix = str(profile_prefix)
-        self.path, self.provider = path, provider
+            options.profile_file_prefix = str(folder / "profile")
+        self.path, self.provider, self.folder = path, provider, folder
         if provider == QNN:
             devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == QNN]
             options.add_provider_for_devices(
@@ -61,15 +62,15 @@ class Session:
         self.session.disable_fallback()
         if provider not in self.session.get_providers():
             raise RuntimeError(f"{provider} did not start; its libraries may be missing")
-        self.ports = [(port.name, FLOATS.get(port.type)) for port in self.session.get_inputs()]
+        self.ports = [(port.name, CAST_TYPES.get(port.type)) for port in self.session.get_inputs()]
 
     def run(self, inputs: list[Any]) -> list[Any]:
-        # The float model is timed on the export's inputs, which may hold a cache's codes.
+        # Both models are timed on the same inputs, though a cache may be codes in one of them.
         feed = {name: np.asarray(inputs[i], kind) for i, (name, kind) in enumerate(self.ports)}
         return list(self.session.run(None, feed))
 
     def profile(self, inputs: list[Any]) -> Iterator[Kernel]:
-        profiled = Session(self.path, self.provider, Path(self.path).with_suffix(""))
+        profiled = Session(self.path, self.provider, self.folder, profiled=True)
         for _ in range(PROFILED_RUNS):
             profiled.run(inputs)
         calls = defaultdict(list)
@@ -95,7 +96,8 @@ def main(wanted: str, folder: str) -> None:
     version = onnxruntime.__version__
     emulated = provider == QNN and platform.machine().lower() in ("x86_64", "amd64")
     version += " (HTP emulator)" * emulated
-    serve(Path(folder), version, lambda path: Session(path, provider), provider == CPU, emulated)
+    load = functools.partial(Session, provider=provider, folder=Path(folder))
+    serve(Path(folder), version, load, provider == CPU, emulated)
 
 
 if __name__ == "__main__":

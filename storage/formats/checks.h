@@ -16,9 +16,9 @@ void qs_check_static_in_main_graph(const QsFormatCheck *check);
 
 /* Whether the layer rounds to integers itself, rather than passing codes on. */
 bool qs_layer_has_grids(const QsLayerPlan *planned);
-/* The codes of its weights, or NULL. */
 /* Of the quantized KV cache that this input takes; else 0. */
 int qs_layer_cache_bits(const QsLayer *layer, const QsLayerPlan *planned);
+/* The codes of its weights, or NULL. */
 const QsWeights *qs_layer_weights(const QsLayer *layer, const QsLayerPlan *planned);
 /* The static grid that the value is on for its first reader that has one, else as its producer
  * rounds it; or NULL. */

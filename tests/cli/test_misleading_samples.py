@@ -1,5 +1,7 @@
 """Samples on which a gate would pass, or an export be written, for no good reason."""
 
+import sys
+
 import numpy as np
 import pytest
 from support import Graph, ort_sqnr_db, random_samples, small_mlp, write_samples
@@ -76,10 +78,12 @@ def test_a_baseline_from_other_samples_passes_no_gate(qscope, tmp_path, mlp):
     assert "other samples" in str(qscope.report(mlp, "good", *gate, status=1)["gates"])
 
 
-def test_ranges_hold_the_noise_of_other_runs(qscope, tmp_path):
+def test_ranges_hold_the_noise_of_other_runs(qscope, tmp_path, monkeypatch):
     graph = Graph()
     quiet = graph.node("Mul", graph.input("x", (1, 4)), np.float32(0.01))
     graph.dense(graph.node("Add", quiet, graph.node("RandomNormal", shape=[1, 4], seed=3.0)), 4, 4)
     model, samples = graph.save(tmp_path / "noisy.onnx"), random_samples((1, 4), 64)
     exported = qscope.export(model, write_samples(tmp_path / "calib", samples))
     assert min(ort_sqnr_db(model, exported, samples[:16]).values()) > 25
+    monkeypatch.setenv("QSCOPE_PYTHON", sys.executable)
+    assert "draws other" in qscope.refuses("report", model, "calib", "--runtime=onnxruntime")

@@ -267,6 +267,7 @@ def test_a_few_samples_cannot_show_a_high_agreement(qscope, cnn):
         ).stdout
 
     assert "vouch only for 0.6" in " ".join(run("99%", status=1).split())
+    run("100%", status=0)
     text = run("80%", status=0)
     assert text.startswith("Agreement with fp32 ") and "int8 MACs  agreement" in text
     assert run("80%", status=0) == text

@@ -95,8 +95,7 @@ static void add_figures(cJSON *object, const QsLayerResult *figures)
         qs_json_integer(impact, "samples", figures->impact_samples);
         qs_json_bool(impact, "estimate", figures->impact_is_estimate);
         if (figures->task_impact.signal > 0)
-            qs_json_number(impact, "task_loss",
-                           figures->task_impact.noise / figures->task_impact.signal);
+            qs_json_number(impact, "task_loss", qs_layer_task_loss(figures));
     }
     if (figures->has_split)
         add_split(object, figures->split);

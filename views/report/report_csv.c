@@ -58,8 +58,7 @@ char *qs_report_csv(const QsReport *report)
         for (QsErrorSource source = 0; source < QS_SOURCE_COUNT; source++)
             add_number(text, figures->has_split ? figures->split[source] : NAN);
         add_number(text, figures->impact_samples > 0 ? (double)figures->impact_is_estimate : NAN);
-        QsLoss task = figures->task_impact;
-        add_number(text, task.signal > 0 ? task.noise / task.signal : NAN);
+        add_number(text, qs_layer_task_loss(figures));
     }
     return g_string_free(g_string_append_c(text, '\n'), false);
 }

@@ -27,8 +27,7 @@ typedef struct {
 
 static double task_loss_of(const QsLayerResult *figures)
 {
-    QsLoss loss = figures->task_impact;
-    return loss.signal > 0 ? loss.noise / loss.signal : 0;
+    return fmax(qs_layer_task_loss(figures), 0);
 }
 
 static Columns columns_for(const QsResult *result, const GArray *rows)

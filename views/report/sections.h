@@ -14,9 +14,9 @@ void qs_section_verdict(QsDocument *document, const QsReport *report);
 void qs_section_findings(QsDocument *document, const QsReport *report, const QsBrevity *brevity);
 /* The notes and findings of a comparison with a runtime or a device. */
 void qs_section_departures(QsDocument *document, const QsResult *result);
-/* What was measured, and on what. */
 /* A language model's figures in its decoding steps, or NULL. The caller frees it. */
 char *qs_decoding_text(const QsResult *result);
+/* What was measured, and on what. */
 void qs_section_facts(QsDocument *document, const QsResult *result, const QsBrevity *brevity);
 void qs_section_outputs(QsDocument *document, const QsResult *result);
 
