@@ -9,6 +9,8 @@
 static const double SHARE_ALLOWANCE = 0.02;
 /* Of the plain model's file. Likewise enough for a few small layers in float. */
 static const double SIZE_ALLOWANCE = 0.05;
+/* In bytes. A twentieth of a small file holds no layer at all, and nobody misses this much. */
+static const double LEAST_SIZE_ALLOWANCE = 64 << 10;
 static const double ROUNDING_SLACK = 1e-9;
 
 bool qs_tuner_wants_accuracy(const QsTuner *tuner)
@@ -49,7 +51,8 @@ QsCostLimits qs_tuner_limits(const QsTuner *tuner, bool or_plain)
         limits.least_share = plain->share - SHARE_ALLOWANCE;
         limits.most_time = QS_TIME_ALLOWANCE * plain->time;
         limits.most_bytes =
-            plain->sizes.all + SIZE_ALLOWANCE * (plain->sizes.all + tuner->other_bytes);
+            plain->sizes.all +
+            fmax(SIZE_ALLOWANCE * (plain->sizes.all + tuner->other_bytes), LEAST_SIZE_ALLOWANCE);
     } else if (!wants_accuracy && !wants_speed(tuner)) {
         /* Only the size is limited, and nobody wants a model that is slower than the float one. */
         limits.most_time = fmax(1, QS_TIME_ALLOWANCE * plain->time);
