@@ -83,14 +83,20 @@ static double time_price(const Proposer *proposer, const QsConfig *config)
     return DOUBLED_TIME_DB * log2(fmax(slowdown, 1));
 }
 
+static bool leaves_int8(const QsSettings *before, const QsSettings *after)
+{
+    return qs_settings_in_bytes(before) &&
+           (!qs_settings_in_bytes(after) ||
+            (after->mode == QS_MODE_WEIGHT_ONLY && before->mode != QS_MODE_WEIGHT_ONLY));
+}
+
 static double price_of(const Proposer *proposer, const QsConfig *config, char **fix,
                        double *lost_share)
 {
     const QsPlan *plan = proposer->known->plan;
     double lost = 0, lifted = 0;
     for (int i = 0; i < plan->model->layer_count; i++) {
-        if (!qs_settings_in_bytes(&plan->config->layers[i]) ||
-            qs_settings_in_bytes(&config->layers[i]))
+        if (!leaves_int8(&plan->config->layers[i], &config->layers[i]))
             continue;
         double weight = config->layers[i].precision == QS_PRECISION_FP32 ? 1 : NARROW_SHARE;
         *lost_share += plan->calibration->macs[i] / proposer->total_macs;
@@ -148,12 +154,14 @@ static void merge_fix(MergedFix *merged, const QsConfig *config, const Match *ma
  * has a known fault, the user is better off hearing of it. */
 static double least_share(const Proposer *proposer, const MergedFix *merged, const QsConfig *config)
 {
+    /* Weights alone are how such models ship, so that fix only has to earn its price. */
+    if (merged->cause == &qs_cause_outlier_tokens)
+        return -INFINITY;
     const QsPlan *plan = proposer->known->plan;
     int lifted = 0;
     for (int i = 0; i < plan->model->layer_count; i++)
         lifted += plan->calibration->macs[i] > 0 &&
-                  qs_settings_in_bytes(&plan->config->layers[i]) &&
-                  !qs_settings_in_bytes(&config->layers[i]);
+                  leaves_int8(&plan->config->layers[i], &config->layers[i]);
     return merged->cause->is_fallback ? 2 * MUCH_IN_INT8 : lifted > 1 ? MUCH_IN_INT8 : ANY_IN_INT8;
 }
 
