@@ -10,7 +10,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(cJSON, cJSON_Delete)
 /* Tokens such as <pad> or [UNK] say nothing, and SentencePiece has a sign for the space. */
 static char *text_of_token(const char *token)
 {
-    if (g_regex_match_simple("^(<.+>|\\[.+\\])$", token, G_REGEX_RAW, 0))
+    if (g_regex_match_simple("^(</?s>|<.{3,}>|\\[.{3,}\\])$", token, G_REGEX_RAW, 0))
         return g_strdup("");
     g_autofree char *valid = g_utf8_make_valid(token, -1);
     GString *text = g_string_new(valid);

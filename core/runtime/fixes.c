@@ -113,11 +113,14 @@ static bool explain(QsResult *result, QsRunner *runner, QsEngine *engine, FixFig
         return qs_note_skipped_roundings(runner, engine->evaluator, figures->plan, result, error);
     }
     const QsNode *random = agree(figures) ? NULL : find_random_node(engine->model->graph);
-    if (random)
-        return qs_fail(error, QS_ERROR_UNSUPPORTED,
-                       "%s '%s' draws other numbers in the runtime, and they would pass for error; "
-                       "turn the model's noise off to measure it there",
-                       random->op_type, random->name);
+    if (random) {
+        qs_result_add_note(
+            result,
+            "%s '%s' draws other numbers in the runtime, which count as error there; "
+            "turn the model's noise off to measure the quantization alone",
+            random->op_type, random->name);
+        return true;
+    }
     g_autofree char *where = g_strconcat("in ", runner->name, NULL);
     while (!agree(figures) && result->finding_count < MOST_FINDINGS) {
         QsDeparture departure;

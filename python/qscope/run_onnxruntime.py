@@ -16,7 +16,6 @@ from typing import Any
 # Left alone, ONNX Runtime reports the models that it loads to its makers.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-import numpy as np
 import onnxruntime
 
 from qscope.protocol import Kernel, serve
@@ -66,7 +65,8 @@ class Session:
 
     def run(self, inputs: list[Any]) -> list[Any]:
         # Both models are timed on the same inputs, though a cache may be codes in one of them.
-        feed = {name: np.asarray(inputs[i], kind) for i, (name, kind) in enumerate(self.ports)}
+        ports = zip(self.ports, inputs, strict=True)
+        feed = {name: x.astype(kind or x.dtype, copy=False) for (name, kind), x in ports}
         return list(self.session.run(None, feed))
 
     def profile(self, inputs: list[Any]) -> Iterator[Kernel]:

@@ -86,4 +86,5 @@ def test_ranges_hold_the_noise_of_other_runs(qscope, tmp_path, monkeypatch):
     exported = qscope.export(model, write_samples(tmp_path / "calib", samples))
     assert min(ort_sqnr_db(model, exported, samples[:16]).values()) > 25
     monkeypatch.setenv("QSCOPE_PYTHON", sys.executable)
-    assert "draws other" in qscope.refuses("report", model, "calib", "--runtime=onnxruntime")
+    deployed = qscope.report(model, "calib", "--runtime=onnxruntime")["deployed"]
+    assert "draws other" in str(deployed["notes"]) and not deployed["findings"]

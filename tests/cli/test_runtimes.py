@@ -149,7 +149,8 @@ def test_tune_takes_another_point_where_its_choice_fails_in_the_runtime(qscope, 
     checked = json.loads(qscope(*command, "checked.json", *runtime).stdout)
     assert [p["chosen"] for p in plain["points"]] != [p["chosen"] for p in checked["points"]]
     expected = real_sqnr_db(cnn[0], qscope.export(*cnn, "--config=checked.json"), cnn[1])
-    assert checked["deployed"]["sqnr_db"] == pytest.approx(expected, abs=0.01)
+    # The point may be the float model, whose error is only the order of its sums.
+    assert min(checked["deployed"]["sqnr_db"], 100) == pytest.approx(min(expected, 100), abs=0.01)
 
 
 # A runtime whose integer kernel for one layer is off by some codes.

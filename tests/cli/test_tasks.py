@@ -628,7 +628,7 @@ SHAPED = {
 def test_gradients_estimate_the_loss_that_trials_measure(qscope, random, name):
     make, options = SHAPED[name]
     # Copies, so that the few samples of the estimate stand for all.
-    case = Case(qscope, [make(random)] * 8, turns=30)
+    case = Case(qscope, [make(random)] * 8, turns=50)
     graph = Graph()
     graph.input("logits", (8, 20))
     graph.node("Softmax", "logits", name="shares")

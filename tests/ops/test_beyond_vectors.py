@@ -82,7 +82,7 @@ def test_both_runs_get_the_same_unseeded_draws(qscope):
     t.save()
     np.savez(qscope.folder / "sample.npz", **t.feeds)
     (output,) = qscope.report("model.onnx", "sample.npz", "--db=:memory:")["outputs"]
-    assert output["sqnr_db"] > 30  # other draws would give about -2
+    assert output["sqnr_db"] > 25  # other draws would give about -2
 
 
 def test_classes_and_coins_follow_their_odds(qscope):

@@ -212,9 +212,10 @@ def test_the_fix_in_a_diagnosis_gives_the_error_that_it_promised(terminal, fault
     screen = terminal(*faulty)
     screen.settle()
     screen.press("4", "G", "1")
-    promised = re.search(r"f applies .* → (\S+%)", screen.settle(r"\[1 Layers[\s\S]*^ ! "))[1]
+    shown = screen.settle(r"\[1 Layers[\s\S]*^ ! ")
+    figure, promised = re.search(r"f applies .*(agreement|output L2) .* → (\S+%)", shown).groups()
     screen.press("f")
-    assert f"output L2 {promised} (was" in screen.settle("^ fix ")
+    assert f"{figure} {promised} " in screen.settle("^ fix ")
 
 
 def test_a_what_if_gives_the_error_that_it_promised(terminal, faulty):
