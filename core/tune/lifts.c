@@ -351,6 +351,49 @@ static void offer(QsLiftOrder *order, GArray *layers, int edit)
     }
 }
 
+static int noisier_first(const void *a, const void *b, void *user)
+{
+    const QsLiftOrder *order = user;
+    int first = *(const int *)a, second = *(const int *)b;
+    double x = order->impacts[first] + order->output_noise[first];
+    double y = order->impacts[second] + order->output_noise[second];
+    return x == y ? first - second : (x < y) - (x > y);
+}
+
+/* Pricing a lift plans the whole model. So that the time stays linear in the layers, only the
+ * noisiest are offered singly, and the others in groups of neighbours, the cheap ones apart. */
+static void offer_layers(QsLiftOrder *order, int edit)
+{
+    const guint most_single = 96, most_groups = 32;
+    g_autoptr(GArray) offered = qs_group_new();
+    for (int layer = 0; layer < order->model->layer_count; layer++)
+        if (!isnan(order->left_by[edit][layer]))
+            g_array_append_val(offered, layer);
+    g_array_sort_with_data(offered, noisier_first, order);
+    g_autofree bool *is_single = g_new0(bool, order->model->layer_count);
+    guint singles = MIN(offered->len, most_single);
+    for (guint i = 0; i < singles; i++)
+        is_single[g_array_index(offered, int, i)] = true;
+    guint size = (offered->len - singles + most_groups - 1) / most_groups;
+    GArray *groups[] = {qs_group_new(), qs_group_new(), qs_group_new()};
+    for (int layer = 0; layer < order->model->layer_count; layer++) {
+        if (isnan(order->left_by[edit][layer]))
+            continue;
+        GArray **group = &groups[is_single[layer] ? 2 : is_cheap(order, layer)];
+        g_array_append_val(*group, layer);
+        if (is_single[layer] || (*group)->len == size) {
+            offer(order, *group, edit);
+            g_array_unref(*group);
+            *group = qs_group_new();
+        }
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(groups); i++) {
+        if (groups[i]->len > 0)
+            offer(order, groups[i], edit);
+        g_array_unref(groups[i]);
+    }
+}
+
 static int run_of(const int *parents, int layer)
 {
     while (parents[layer] != layer)
@@ -472,12 +515,7 @@ QsLiftOrder *qs_lift_order_new(const QsTuner *tuner, bool cheap_only, GError **e
     if (!measure(order, error))
         return NULL;
     for (int edit = 0; edit < EDIT_COUNT; edit++) {
-        for (int layer = 0; layer < count; layer++) {
-            g_autoptr(GArray) layers = qs_group_new();
-            g_array_append_val(layers, layer);
-            if (!isnan(order->left_by[edit][layer]))
-                offer(order, layers, edit);
-        }
+        offer_layers(order, edit);
         if (edit >= EDIT_INT16)
             offer_runs(order, edit);
     }
