@@ -129,7 +129,7 @@ bool qs_settle_recipe(const QsRecipeQuestion *question, QsPreprocess *preprocess
         return false;
     take_size(model->inputs, channels, &stated, shapes);
     options.shapes = *shapes;
-    QsCandidates candidates = qs_recipe_candidates(model->inputs, channels, &stated.preprocess);
+    QsCandidates candidates = qs_recipe_candidates(model, channels, &stated.preprocess);
     for (int i = 0; qs_arguments_has(question->arguments, QS_OPTION_RESIZE) && i < candidates.count;
          i++)
         candidates.list[i].preprocess.resize = stated.preprocess.resize;
@@ -137,6 +137,7 @@ bool qs_settle_recipe(const QsRecipeQuestion *question, QsPreprocess *preprocess
         return choose(question, &candidates, samples, &options, preprocess, error);
     *preprocess = candidates.list[0].preprocess;
     if (!preprocess->origin)
-        preprocess->origin = "the input's integer type";
+        preprocess->origin = qs_type_is_float(model->inputs->type) ? "the model's own scaling"
+                                                                   : "the input's integer type";
     return true;
 }

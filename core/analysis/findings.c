@@ -342,8 +342,8 @@ static void note_early_end(const FindingSearch *search)
 {
     if (health_db(search) < QS_HEALTHY_DB)
         qs_result_add_note(search->result,
-                           "the search for fixes ended at its budget; report again with them to "
-                           "find more, or use `qscope tune`, which works on all layers at once");
+                           "the search for fixes ended at its budget; apply them to find more, or "
+                           "tune, which works on all layers at once");
 }
 
 static bool run_rounds(FindingSearch *search, GError **error)

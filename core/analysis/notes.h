@@ -6,5 +6,8 @@
  * widened weight scales and on overflows. */
 void qs_note_tensors(QsResult *result);
 
+/* Whether the model itself brings this input from 0..255 down to about 1. */
+bool qs_input_takes_pixels(const QsModel *model, int value);
+
 /* Warns where the inputs, or the fp32 model's accuracy, suggest wrong preprocessing. */
 void qs_note_preprocessing(QsResult *result);

@@ -47,6 +47,12 @@ static double saturated_share(const QsCalibration *calibration, const QsLayer *l
     return qs_distribution_count_above(seen, 0.98 * node->clamp.high) / seen->count;
 }
 
+bool qs_input_takes_pixels(const QsModel *model, int value)
+{
+    const QsLayer *reader = first_reader(model, value);
+    return reader && expects_pixels(model, reader);
+}
+
 static void note_input(QsResult *result, const QsLayer *input, const char *advice)
 {
     const QsCalibration *calibration = result->plan->calibration;

@@ -1,5 +1,6 @@
 #include "core/analysis/recipe_evidence.h"
 
+#include "core/analysis/notes.h"
 #include "core/base/parallel.h"
 #include "core/onnx/read/import.h"
 #include "core/run/forward.h"
@@ -36,7 +37,7 @@ static void add_in_each_order(QsCandidates *candidates, QsPreprocess recipe, QsC
     }
 }
 
-QsCandidates qs_recipe_candidates(const QsPort *input, int channels, const QsPreprocess *known)
+QsCandidates qs_recipe_candidates(const QsModel *model, int channels, const QsPreprocess *known)
 {
     static const struct {
         const char *base, *mean, *std;
@@ -56,8 +57,11 @@ QsCandidates qs_recipe_candidates(const QsPort *input, int channels, const QsPre
         return candidates;
     }
     /* Integers can hold only raw pixels. */
-    size_t count = qs_type_is_float(input->type) ? G_N_ELEMENTS(usual) : 1;
+    size_t count = qs_type_is_float(model->inputs->type) ? G_N_ELEMENTS(usual) : 1;
+    bool takes_pixels = qs_input_takes_pixels(model, model->inputs->value);
     for (size_t i = 0; i < count; i++) {
+        if (takes_pixels && !g_str_equal(usual[i].base, "raw"))
+            continue;
         if (usual[i].channels &&
             usual[i].channels != (known->color == QS_COLOR_GRAY ? 1 : channels))
             continue;

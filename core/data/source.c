@@ -69,8 +69,8 @@ static void note_strays(const GPtrArray *strays, GPtrArray *notes)
     const char *first = ((const QsListed *)strays->pdata[0])->name;
     g_ptr_array_add(notes,
                     strays->len == 1
-                        ? g_strdup_printf("passed over %s, which is no sample", first)
-                        : g_strdup_printf("passed over %u files that are no samples, such as %s",
+                        ? g_strdup_printf("passed over %s, which is not a sample", first)
+                        : g_strdup_printf("passed over %u files that are not samples, such as %s",
                                           strays->len, first));
 }
 

@@ -45,6 +45,7 @@ static bool add_pictures(const QsTask *task, const QsOutputPair *pair, const QsP
             shown[QS_RUN_FP32] = shown[QS_RUN_QUANTIZED] = pair->inputs[i];
     if (!*shown)
         return true;
+    view->only_input = shown[QS_RUN_FP32] == shown[QS_RUN_QUANTIZED];
     QsPictureLevels levels = levels_of(*shown);
     levels.recipe = recipe;
     for (int run = 0; run < QS_RUN_COUNT; run++) {
@@ -171,6 +172,7 @@ bool qs_task_show(const QsTask *task, const QsOutputPair *pair, const QsPreproce
                 decode(task, pair->expected, &answers[QS_RUN_FP32], error) &&
                 decode(task, pair->actual, &answers[QS_RUN_QUANTIZED], error) &&
                 add_answers(task, answers, view, error);
+    view->only_input &= !answers[QS_RUN_FP32].boxes && !answers[QS_RUN_FP32].mask;
     for (int run = 0; run < QS_RUN_COUNT; run++) {
         qs_answer_clear(&answers[run]);
         if (view->runs[run].picture)

@@ -31,7 +31,8 @@ typedef struct {
 typedef struct {
     char *name;
     double sqnr_db;
-    char *change; /* what differs, in words; may be empty */
+    char *change;    /* what differs, in words; may be empty */
+    bool only_input; /* both pictures are the model's input, with no answer drawn on them */
     QsAnswerView runs[QS_RUN_COUNT];
 } QsSampleView;
 

@@ -5,8 +5,8 @@
 #include <string.h>
 
 static const QsFormat *const formats[] = {
-    &qs_format_config,   &qs_format_onnx, &qs_format_ort,     &qs_format_aimet,
-    &qs_format_tensorrt, &qs_format_one,  &qs_format_dnnlowp,
+    &qs_format_onnx,     &qs_format_config, &qs_format_ort,     &qs_format_aimet,
+    &qs_format_tensorrt, &qs_format_one,    &qs_format_dnnlowp,
 };
 
 int qs_format_count(void)

@@ -37,8 +37,8 @@ def test_scopes_are_shown_and_names_stay(qscope, case):
     assert {row["name"]: row.get("scope") for row in qscope.report(*case)["layers"]} == {
         "x": None,
         "node_Gemm_1": "body.1.fc/linear",
-        "node_Gemm_2": "body.10/linear_1",
-        "node_Gemm_3": "body.10/linear_1_2",
+        "node_Gemm_2": "body.10/linear",
+        "node_Gemm_3": "body.10/linear_2",
         "node_Gemm_4": None,
         "node_call/n0": "head/softsign",
     }
@@ -51,7 +51,7 @@ def test_scopes_are_shown_and_names_stay(qscope, case):
         ("body.1", "1"),
         ("body", "123"),
         ("*.fc/*", "1"),
-        ("body.10/linear_1", "2"),
+        ("body.10/linear", "2"),
         ("node_Gemm_3", "3"),
     ],
 )

@@ -20,7 +20,7 @@ TOUR = [
     (["G", "c"], "Comparison", r"differ in 1 of 9"),
     (["1", "="], "Settings", r"precision +fp32"),
     (["?"], "Help", r"Space.*Next value"),
-    (["e"], "Export", r"Path: net\.int8\.json"),
+    (["e"], "Export", r"Path: net\.int8\.onnx"),
 ]
 
 

@@ -1,5 +1,6 @@
 #include "views/report/deployed_report.h"
 
+#include "views/report/insight.h"
 #include "views/report/json.h"
 #include "views/report/sections.h"
 
@@ -31,7 +32,12 @@ static char *summarize(const QsDeployed *deployed)
     if (!isnan(deployed->int8_mac_share))
         g_string_append_printf(text, ", %s of MACs on integer kernels",
                                qs_figure_percent(deployed->int8_mac_share).text);
-    g_string_append(text, speedup < 1 ? ". It is slower than the float model there." : ".");
+    g_string_append_c(text, '.');
+    if (speedup < QS_CLEAR_SPEEDUP)
+        g_string_append(
+            text, speedup * QS_CLEAR_SPEEDUP <= 1
+                      ? " It is slower than the float model there."
+                      : " That is about as fast as the float model: timings vary by as much.");
     g_autofree char *decoding = qs_decoding_text(deployed->result);
     if (decoding)
         g_string_append_printf(text, " Decoding: %s", decoding);

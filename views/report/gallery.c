@@ -30,10 +30,20 @@ static void add_picture(GString *page, const QsAnswerView *answer)
     g_string_append(page, "</svg>");
 }
 
-static void add_answer(GString *page, const QsAnswerView *answer, int run)
+static void add_input(GString *page, const QsSampleView *view)
 {
+    g_string_append(page, "<figure><figcaption>input</figcaption>");
+    add_picture(page, view->runs);
+    g_string_append(page, "</figure>\n");
+}
+
+static void add_answer(GString *page, const QsSampleView *view, int run)
+{
+    const QsAnswerView *answer = &view->runs[run];
+    if (view->only_input && view->runs[QS_RUN_FP32].text->len == 0)
+        return;
     qs_markup_append(page, "<figure><figcaption>%s</figcaption>", qs_run_name(run));
-    if (answer->picture)
+    if (answer->picture && !view->only_input)
         add_picture(page, answer);
     g_string_append(page, answer->text->len ? "<pre>" : "");
     for (guint i = 0; i < answer->text->len; i++) {
@@ -50,6 +60,7 @@ void qs_gallery(QsDocument *document, const GPtrArray *views)
     if (!views || views->len == 0)
         return;
     g_autoptr(GString) page = g_string_new(NULL);
+    bool has_boxes = false;
     for (guint i = 0; i < views->len; i++) {
         const QsSampleView *view = views->pdata[i];
         g_autofree char *name = qs_text_safe(view->name);
@@ -58,10 +69,15 @@ void qs_gallery(QsDocument *document, const GPtrArray *views)
                          "<div class=\"runs\">\n",
                          i == 0 ? " open" : "", name, qs_figure_db(view->sqnr_db).text,
                          *view->change ? "; " : "", view->change);
+        if (view->only_input)
+            add_input(page, view);
         for (int run = 0; run < QS_RUN_COUNT; run++)
-            add_answer(page, &view->runs[run], run);
+            add_answer(page, view, run);
+        has_boxes |=
+            view->runs[QS_RUN_FP32].boxes->len + view->runs[QS_RUN_QUANTIZED].boxes->len > 0;
         g_string_append(page, "</div></details>\n");
     }
-    qs_document_add(document, QS_PART_HEADING, "Worst samples (red is what the other run lacks)");
+    qs_document_add(document, QS_PART_HEADING, "Worst samples%s",
+                    has_boxes ? " (a red box is one that the other run lacks)" : "");
     qs_document_add(document, QS_PART_MARKUP, "%s", page->str);
 }

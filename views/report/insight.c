@@ -82,6 +82,28 @@ double qs_l2_of_db(double decibels)
     return decibels >= QS_SQNR_CAP_DB ? 0 : pow(10, -decibels / 20);
 }
 
+bool qs_sqnr_misleads(const QsResult *result)
+{
+    return result->sqnr_db >= 30 && qs_result_agreement(result) < QS_GOOD_AGREEMENT;
+}
+
+const char *qs_grade(const QsResult *result)
+{
+    return qs_sqnr_misleads(result)           ? "Answers differ"
+           : result->sqnr_db < 10             ? "Severe error"
+           : result->sqnr_db < 20             ? "Large error"
+           : result->sqnr_db < 30             ? "Moderate error"
+           : result->sqnr_db < QS_SQNR_CAP_DB ? "Small error"
+                                              : "No error";
+}
+
+const char *qs_speed_words(double speedup)
+{
+    return speedup >= QS_CLEAR_SPEEDUP       ? "faster"
+           : speedup * QS_CLEAR_SPEEDUP <= 1 ? "slower"
+                                             : "about as fast";
+}
+
 bool qs_result_has_impact(const QsResult *result)
 {
     for (int layer = 0; layer < result->plan->model->layer_count; layer++)

@@ -22,6 +22,15 @@ double qs_layer_clipped_share(const QsPlan *plan, int layer);
 /* The layer's settings that depart from the target's defaults. The caller frees them. */
 char *qs_layer_departures(const QsPlan *plan, int layer);
 
+/* The SQNR is high, and yet more than one answer in a hundred differs. */
+bool qs_sqnr_misleads(const QsResult *result);
+/* The verdict in two words, such as "Large error". */
+const char *qs_grade(const QsResult *result);
+/* Two timings of one model can differ by this factor. */
+#define QS_CLEAR_SPEEDUP 1.1
+/* "faster", "slower" or "about as fast". */
+const char *qs_speed_words(double speedup);
+
 bool qs_result_has_impact(const QsResult *result);
 /* Positions in the model's rows, as ints, of the layers that add error: by falling impact, or by
  * own error where no impact was measured. */

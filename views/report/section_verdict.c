@@ -6,22 +6,11 @@
 #include <inttypes.h>
 #include <math.h>
 
-static const char *grade(double sqnr_db)
-{
-    return sqnr_db < 10               ? "Severe error"
-           : sqnr_db < 20             ? "Large error"
-           : sqnr_db < 30             ? "Moderate error"
-           : sqnr_db < QS_SQNR_CAP_DB ? "Small error"
-                                      : "No error";
-}
-
 static void add_headline(QsDocument *document, const QsResult *result)
 {
     const QsModel *model = result->plan->model;
     g_autoptr(GString) line = g_string_new(NULL);
-    /* A high SQNR must not read as reassurance where more than one answer in a hundred differs. */
-    bool misleads = result->sqnr_db >= 30 && qs_result_agreement(result) < QS_GOOD_AGREEMENT;
-    g_string_printf(line, "%s: ", misleads ? "In the numbers" : grade(result->sqnr_db));
+    g_string_printf(line, "%s: ", qs_sqnr_misleads(result) ? "In the numbers" : qs_grade(result));
     if (result->worst_part != QS_NONE)
         g_string_append_printf(
             line, "part '%s' of ",

@@ -62,29 +62,41 @@ static void draw_finding(const QsScene *scene, int layer, const QsFinding *findi
         qs_canvas_write(canvas, &last, QS_DIM, "  %s", fix);
 }
 
-static void add_rank(GString *text, QsUi *ui, int layer)
+static void add_next_steps(GString *text, QsUi *ui, int layer)
 {
     const QsScene *scene = ui->scene;
     QsMetric metric = qs_scene_ranking(scene);
-    double l2 = qs_scene_l2(scene, layer, metric);
-    int rank = 1, count = 0, worst = layer;
-    for (int i = 0; i < scene->model->row_count; i++) {
-        double other = qs_scene_l2(scene, scene->model->rows[i], metric);
-        count += other > 0;
-        rank += other > l2;
-        if (other > qs_scene_l2(scene, worst, metric))
+    int worst = layer;
+    for (int i = 0; i < scene->model->row_count; i++)
+        if (qs_scene_l2(scene, scene->model->rows[i], metric) > qs_scene_l2(scene, worst, metric))
             worst = scene->model->rows[i];
-    }
-    if (l2 > 0)
-        g_string_append_printf(text, "Ranks %d of %d by %s. ", rank, count, qs_metric_name(metric));
-    else if (qs_scene_l2(scene, layer, QS_METRIC_OWN) == 0)
-        g_string_append(text, "Adds no error. ");
     g_autofree char *name = qs_rows_brief_name(ui->rows, scene->model->layers[worst].label);
     if (worst != layer && !qs_is_walking_the_ranking(ui))
         g_string_append_printf(
             text, "w goes to the worst, %s (%s). ",
             ui->rows->longest_name > LONG_NAME ? name : scene->model->layers[worst].label,
             qs_scene_figure(scene, worst, metric).text);
+    int count = scene->diagnosed.result->finding_count;
+    if (count > 0)
+        g_string_append_printf(text, "Screen 4 lists %d finding%s. ", count, qs_text_plural(count));
+    else
+        g_string_append(text, "No findings: a searches further, e exports. ");
+}
+
+static void add_rank(GString *text, const QsScene *scene, int layer)
+{
+    QsMetric metric = qs_scene_ranking(scene);
+    double l2 = qs_scene_l2(scene, layer, metric);
+    int rank = 1, count = 0;
+    for (int i = 0; i < scene->model->row_count; i++) {
+        double other = qs_scene_l2(scene, scene->model->rows[i], metric);
+        count += other > 0;
+        rank += other > l2;
+    }
+    if (l2 > 0)
+        g_string_append_printf(text, "Ranks %d of %d by %s. ", rank, count, qs_metric_name(metric));
+    else if (qs_scene_l2(scene, layer, QS_METRIC_OWN) == 0)
+        g_string_append(text, "Adds no error. ");
 }
 
 static void add_main_source(GString *text, const QsDetail *detail)
@@ -103,21 +115,21 @@ static char *diagnosis_without_finding(QsUi *ui, int layer)
     if (!plan)
         return g_strdup("Calibrating. Keys work meanwhile, and figures fill in as they arrive.");
     GString *text = g_string_new(NULL);
+    bool is_diagnosed = scene->diagnosed.generation == scene->generation;
+    /* What to press comes first, since a small pane cuts the end. */
+    if (is_diagnosed)
+        add_next_steps(text, ui, layer);
+    else if (!scene->failure)
+        g_string_append(text, "Measuring. w goes to the worst layer so far. ");
     if (plan->layers[layer].note && !qs_scene_is_stale(scene))
         g_string_append_printf(text, "Runs in %s: %s. ",
                                qs_precision_name(plan->layers[layer].precision),
                                plan->layers[layer].note);
     if (plan->layers[layer].fallback && !qs_scene_is_stale(scene))
         g_string_append_printf(text, "On a float kernel (*): %s. ", plan->layers[layer].fallback);
-    if (scene->diagnosed.generation != scene->generation) {
-        g_string_append(text, scene->failure ? "" : "The diagnosis follows the measurements.");
-        return g_string_free(text, false);
-    }
-    add_rank(text, ui, layer);
-    int count = scene->diagnosed.result->finding_count;
-    if (count > 0)
-        g_string_append_printf(text, "Screen 4 lists %d finding%s. ", count, qs_text_plural(count));
-    if (scene->details[layer])
+    if (is_diagnosed)
+        add_rank(text, scene, layer);
+    if (is_diagnosed && scene->details[layer])
         add_main_source(text, scene->details[layer]);
     return g_string_free(text, false);
 }

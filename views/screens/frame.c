@@ -1,4 +1,5 @@
 /* The lines above and below every screen. */
+#include "views/report/insight.h"
 #include "views/screens/figures.h"
 #include "views/screens/screen.h"
 
@@ -55,10 +56,15 @@ static void draw_verdict(const QsScene *scene, QsCanvas *canvas, QsRect line)
     QsStyle style = stale ? QS_DIM : QS_PLAIN;
     double l2 = qs_l2_of_db(result->sqnr_db);
     const QsTaskResult *task = result->task;
-    bool is_wide = canvas->width >= 110;
+    bool is_wide = canvas->width >= 110, is_narrow = canvas->width < 80;
+    if (!is_narrow)
+        qs_canvas_write(canvas, &line,
+                        stale ? QS_DIM
+                              : QS_BOLD | (qs_sqnr_misleads(result) ? QS_WARN : qs_l2_style(l2)),
+                        "%s%s: ", mark, qs_grade(result));
     if (task && !isnan(task->agreement)) {
-        qs_canvas_write(canvas, &line, style, "%s%sagreement ", is_wide ? task->measure : "",
-                        is_wide ? " " : "");
+        qs_canvas_write(canvas, &line, style, "%s%sagreement ", is_narrow ? "" : task->measure,
+                        is_narrow ? "" : " ");
         qs_canvas_write(canvas, &line, stale ? QS_DIM : QS_BOLD, "%s%s  ", mark,
                         qs_figure_agreement(task->agreement).text);
     }
@@ -101,12 +107,13 @@ static void draw_deployed(const QsScene *scene, QsCanvas *canvas, QsRect line)
                         qs_figure_agreement(deployed->result->task->agreement).text);
     double speedup = qs_deployed_speedup(deployed);
     if (!isnan(speedup))
-        qs_canvas_offer(canvas, &line, !stale && speedup < 1 ? QS_WARN : style,
-                        "  speed-up %s%.2fx", mark, speedup);
+        qs_canvas_offer(canvas, &line, !stale && speedup < QS_CLEAR_SPEEDUP ? QS_WARN : style,
+                        "  speed-up %s%.2fx (%s)", mark, speedup, qs_speed_words(speedup));
+    if (qs_canvas_offer(canvas, &line, QS_DIM, "  %s", deployed->runtime))
+        qs_canvas_offer(canvas, &line, QS_DIM, " %s", deployed->version);
     if (!isnan(deployed->int8_mac_share))
         qs_canvas_offer(canvas, &line, style, "  integer kernels %s%s of MACs", mark,
                         qs_figure_percent(deployed->int8_mac_share).text);
-    qs_canvas_write(canvas, &line, QS_DIM, "  %s %s", deployed->runtime, deployed->version);
 }
 
 static void draw_estimated_speed(const QsScene *scene, QsCanvas *canvas, QsRect line)
@@ -115,10 +122,10 @@ static void draw_estimated_speed(const QsScene *scene, QsCanvas *canvas, QsRect 
         return;
     bool stale = qs_scene_is_stale(scene);
     double speedup = 1 / scene->latest.result->plan->relative_time;
-    QsStyle style = speedup < 1 ? QS_WARN : QS_PLAIN;
+    QsStyle style = speedup < QS_CLEAR_SPEEDUP ? QS_WARN : QS_PLAIN;
     if (isfinite(speedup))
-        qs_canvas_offer(canvas, &line, stale ? QS_DIM : style,
-                        "estimated speed-up over fp32 %s%.1fx  ", qs_stale_mark(stale), speedup);
+        qs_canvas_offer(canvas, &line, stale ? QS_DIM : style, "estimated speed-up %s%.1fx (%s)  ",
+                        qs_stale_mark(stale), speedup, qs_speed_words(speedup));
     qs_canvas_offer(canvas, &line, QS_ACCENT | QS_BOLD, "D");
     qs_canvas_offer(canvas, &line, QS_DIM, " measures it in the real runtime");
 }

@@ -19,10 +19,11 @@ static void draw_pictures(const QsSampleView *view, QsCanvas *canvas, QsRect *ar
     QsRect room = qs_rect_inset(*area, 1);
     int width = room.width / QS_RUN_COUNT, rows = 0;
     qs_rect_take_bottom(&room, TEXT_ROWS);
-    for (int run = 0; run < QS_RUN_COUNT; run++) {
+    for (int run = 0; run < (view->only_input ? 1 : QS_RUN_COUNT); run++) {
         QsRect half = qs_rect_take_left(&room, width), title = qs_rect_take_top(&half, 1);
         qs_rect_take_right(&half, 1);
-        qs_canvas_write(canvas, &title, QS_DIM, "%s", qs_run_name(run));
+        qs_canvas_write(canvas, &title, QS_DIM, "%s",
+                        view->only_input ? "input" : qs_run_name(run));
         rows = title.height + qs_picture_draw(&view->runs[run], canvas, half);
     }
     qs_rect_take_top(area, rows);

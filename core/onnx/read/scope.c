@@ -20,6 +20,11 @@ const char *qs_read_scope(const Onnx__NodeProto *node)
     }
     if (!module || !*module || g_str_has_prefix(module, "_empty_nn_module_stack"))
         return NULL;
+    /* The exporter numbers each operation through the whole model, which would make identical
+     * blocks look different. */
+    char *counter = strrchr(operation, '_');
+    if (counter && g_ascii_string_to_unsigned(counter + 1, 10, 0, G_MAXUINT64, NULL, NULL))
+        *counter = '\0';
     g_autofree char *scope = g_strconcat(module, "/", operation, NULL);
     return g_intern_string(scope);
 }
