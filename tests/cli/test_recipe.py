@@ -191,6 +191,15 @@ def test_the_candidates_can_be_pasted(qscope, echo):
         assert any(np.allclose(result, expected, atol=1e-4) for result in results)
 
 
+@pytest.mark.parametrize(("op", "constant"), [("Div", 255), ("Mul", 1 / 255), ("Sub", 127.5)])
+def test_a_model_that_scales_pixels_itself_is_offered_only_pixels(qscope, echo, op, constant):
+    graph = Graph()
+    graph.node(op, graph.input("x", (1, 3, 8, 8)), np.float32(constant))
+    graph.save(qscope.folder / echo())
+    lines = candidates_in(qscope.refuses("report", "echo.onnx", "picture.png"))
+    assert [line.startswith("--preprocess raw") for line in lines] == [True] * 4
+
+
 def test_arrays_need_no_recipe_and_save_none(qscope, tmp_path):
     model = small_cnn(tmp_path / "net.onnx")
     calib = write_samples(tmp_path / "calib", random_samples((1, 3, 16, 16), 2))
@@ -218,7 +227,7 @@ def bare_sample_model(path, mean=0.0, std=1.0):
 def test_batch_norms_decide_on_samples_like_the_training_set(qscope, tmp_path, mean, std):
     model = bare_sample_model(tmp_path / "bare.onnx", mean, std)
     recipe = recipe_of(qscope, model, SAMPLES / "calib", "--samples=2")
-    assert "batch-norm" in recipe["origin"]
+    assert ("own scaling" if std == 1 / 255 else "batch-norm") in recipe["origin"]
     assert recipe["mean"][0] == mean
     assert recipe["pixel_scale"] / recipe["std"][0] == pytest.approx(1 / 255 / std)
 

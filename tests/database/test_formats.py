@@ -1,5 +1,5 @@
-"""The files in format_1 are as release 1.0 wrote them. Every later version must open them, so they
-are never made again. Nothing here depends on what a later version would measure."""
+"""format_1 holds what release 1.0 wrote, and format_3 what 2.0 did. Every later version must open
+them, so they are never made again. Nothing here depends on what a later version would measure."""
 
 import json
 import shutil
@@ -10,19 +10,20 @@ import pytest
 from PIL import Image
 from stored import assert_sound, count, query
 
-FIXTURES = Path(__file__).parent / "format_1"
+HERE = Path(__file__).parent
 DATABASE = "tiny.qscope.db"
 TINY = ("tiny.onnx", "calib")
 
 
-@pytest.fixture(autouse=True)
-def original(tmp_path):
+@pytest.fixture(autouse=True, params=["format_1", "format_3"])
+def original(request, tmp_path):
     """Fills the working folder, and gives a copy of the database that qscope never opens."""
-    shutil.copytree(FIXTURES, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(HERE / request.param, tmp_path, dirs_exist_ok=True)
+    shutil.copy(HERE / "format_1" / TINY[0], tmp_path)
     (tmp_path / "calib").mkdir()
     for index, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (4, 6, 5, 3))):
         Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / "calib" / f"{index}.png")
-    return shutil.copy(FIXTURES / DATABASE, tmp_path / "original.db")
+    return shutil.copy(tmp_path / DATABASE, tmp_path / "original.db")
 
 
 def history(qscope, *arguments):
@@ -43,7 +44,7 @@ def exported_config(qscope, *options):
 
 
 def test_the_config_keeps_every_choice(qscope):
-    old = json.loads((FIXTURES / "config.json").read_text())
+    old = json.loads((qscope.folder / "config.json").read_text())
     assert_choices_kept(old, exported_config(qscope, "--config=config.json"))
 
 
@@ -66,6 +67,15 @@ def test_every_run_keeps_its_figures(qscope, original):
     assert "depthwise" in qscope("history", "diff", "1", "by hand").stdout
 
 
+@pytest.mark.parametrize("original", ["format_3"], indirect=True)
+def test_a_run_keeps_what_the_runtime_measured(qscope, original):
+    text = "SELECT run_id, runtime, version, sqnr_db, fp32_seconds / seconds FROM deployments"
+    [(run, *stored)] = query(original, text)
+    [deployed] = history(qscope, "show", run)["deployments"]
+    shown = [deployed[key] for key in ("runtime", "version", "sqnr_db", "speedup")]
+    assert shown == pytest.approx(stored)
+
+
 def test_work_resumes_and_is_added(qscope, tmp_path, original):
     text = "SELECT json FROM history JOIN configs c ON c.id = config_id WHERE change = 'tune'"
     [(tuned,)] = query(original, text)
@@ -83,7 +93,7 @@ def test_forgetting_every_run_leaves_nothing(qscope, tmp_path):
         assert count(tmp_path / DATABASE, table) == 0
 
 
-def test_a_model_without_a_recorded_path_is_known_by_its_content(qscope):
+def test_a_model_is_known_by_its_content(qscope):
     assert len(history(qscope, "list", "tiny.onnx")["runs"]) == 3
     qscope("history", "forget", "--all", "tiny.onnx")
     assert history(qscope, "list")["runs"] == []
