@@ -9,11 +9,6 @@ static double robust_noise(const QsScore *score)
     return pow(qs_loss_l2(loss), 2);
 }
 
-double qs_steered_noise(double task_loss, double noise)
-{
-    return sqrt((task_loss + QS_NOISE_BESIDE_TASK * noise) * noise);
-}
-
 double qs_robust_noise(const QsJudge *judge, const QsScore *scores)
 {
     int steering = qs_judge_steering(judge, scores);
@@ -22,7 +17,8 @@ double qs_robust_noise(const QsJudge *judge, const QsScore *scores)
     for (int i = 0; i < judge->first_of_task; i++)
         if (judge->judged[i].in_headline == any_in_headline)
             noise += robust_noise(&scores[i]);
-    return steering == QS_NONE ? noise : qs_steered_noise(robust_noise(&scores[steering]), noise);
+    return steering == QS_NONE ? noise
+                               : robust_noise(&scores[steering]) + QS_NOISE_BESIDE_TASK * noise;
 }
 
 double qs_robust_sqnr_db(const QsJudge *judge, const QsScore *scores)

@@ -3,11 +3,7 @@
 
 #include "core/eval/engine.h"
 
-/* What a search that the task steers minimizes: the geometric mean of its loss and the outputs'
- * noise. The loss alone rests on the few answers that are in doubt, and so follows their luck. */
-double qs_steered_noise(double task_loss, double noise);
-
-/* The relative noise of all the headline's outputs together, steered by the task if it has a loss.
+/* The task's smooth loss, or without one the relative noise of all the headline's outputs together.
  * It lies between the pooled figure and one from the samples' mean error, which a single sample
  * sways far less. */
 double qs_robust_noise(const QsJudge *judge, const QsScore *scores);

@@ -78,7 +78,7 @@ static double robust_estimate(const Sweeping *sweeping, QsImpactEstimate estimat
     double noise = sqrt(estimate.noise / samples) * estimate.noise_roots;
     double loss = sqrt(estimate.task_loss / samples) * estimate.task_loss_roots;
     bool steers = qs_probed_loss(sweeping->evaluator->judge, sweeping->signals) != QS_NONE;
-    return (steers ? qs_steered_noise(loss, noise) : noise) *
+    return (steers ? loss + QS_NOISE_BESIDE_TASK * noise : noise) *
            (sweeping->halves[0].count + sweeping->halves[1].count) / samples;
 }
 
