@@ -27,7 +27,8 @@ ROWS = 64
 class Case:
     """A model whose outputs are planted in its samples, so that only their rounding differs.
 
-    Each of the turns rotates them and back, which adds layers whose errors are independent.
+    Each of the turns is a layer that rotates them, and the last layer undoes them all. So the
+    layers' errors are independent.
     """
 
     def __init__(self, qscope, samples, endings=None, turns=0):
@@ -37,15 +38,13 @@ class Case:
             graph.input(name, array.shape, array.dtype)
             if name.startswith("raw_"):
                 outputs.append(name.removeprefix("raw_"))
-                identity = np.eye(array.shape[-1], dtype=np.float32)
+                back = np.eye(array.shape[-1])
                 ending = (endings or {}).get(outputs[-1])
                 made = name
                 for turn in range(turns):
-                    mix = np.linalg.qr(np.random.default_rng(turn).normal(size=identity.shape))[0]
-                    made = graph.node(
-                        "MatMul", graph.node("MatMul", made, floats(mix)), floats(mix.T)
-                    )
-                made = graph.node("MatMul", made, identity, name=None if ending else outputs[-1])
+                    mix = np.linalg.qr(np.random.default_rng(turn).normal(size=back.shape))[0]
+                    made, back = graph.node("MatMul", made, floats(mix)), mix.T @ back
+                made = graph.node("MatMul", made, floats(back), name=None if ending else outputs[-1])
                 if ending:
                     graph.node(ending, made, name=outputs[-1])
         self.model = graph.save(qscope.folder / "model.onnx", *outputs)
@@ -628,7 +627,7 @@ SHAPED = {
 def test_gradients_estimate_the_loss_that_trials_measure(qscope, random, name):
     make, options = SHAPED[name]
     # Copies, so that the few samples of the estimate stand for all.
-    case = Case(qscope, [make(random)] * 8, turns=50)
+    case = Case(qscope, [make(random)] * 8, turns=200)
     graph = Graph()
     graph.input("logits", (8, 20))
     graph.node("Softmax", "logits", name="shares")
@@ -640,7 +639,8 @@ def test_gradients_estimate_the_loss_that_trials_measure(qscope, random, name):
     pairs = [(a, b) for a, b in zip(quick, full, strict=True) if a["estimate"]]
     assert len(pairs) > 30
     estimated, measured = (sum(pair[i]["task_loss"] for pair in pairs) for i in (0, 1))
-    assert abs(10 * np.log10(estimated / measured)) < 1
+    # The layers are alike, so those that trials did not replace are the ones estimated too low.
+    assert -1.5 < 10 * np.log10(estimated / measured) < 0.5
 
 
 def test_a_detector_is_diagnosed_by_its_boxes_though_its_sqnr_is_high(qscope, shared):
