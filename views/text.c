@@ -77,6 +77,14 @@ char *qs_text_shorten(const char *text, int width, const char *ellipsis)
         head_room -= width_at(head_end);
         room -= width_at(head_end);
     }
+    /* Half a word tells little, and the end of a name tells most. */
+    const char *word = head_end;
+    while (word > text && g_ascii_isalpha(word[-1]))
+        word--;
+    if (word > text + 1 && g_ascii_isalpha(*head_end)) {
+        room += (int)(head_end - word);
+        head_end = word;
+    }
     const char *tail = text + strlen(text);
     while (tail > head_end && width_at(g_utf8_prev_char(tail)) <= room) {
         tail = g_utf8_prev_char(tail);

@@ -183,10 +183,12 @@ static void draw_fold(const QsRows *rows, const QsTable *table, int index)
         qs_table_text(table, index, OP, QS_DIM, scene->model->layers[row->first].op);
         draw_output(scene, table, index, row->first);
     }
-    if (is_repeat && are_alike)
+    if (is_repeat && are_alike) {
+        draw_kernel(scene, table, index, row->first);
         draw_settings(scene, table, index, row->first);
-    else
+    } else {
         qs_table_text(table, index, PRECISION, QS_PLAIN, precision.text);
+    }
 }
 
 static void draw_bar_title(const QsTable *table, Scale scale)
