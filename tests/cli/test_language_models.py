@@ -125,7 +125,9 @@ def test_a_quantized_cache(qscope, calib, form):
     exported = qscope.export(model, calib, *settings)
     assert 30 < report["sqnr_db"] < 55
     check_figures(report, model, exported, within=0.1)
-    kinds = [node.op_type for node in onnx.load(exported).graph.node]
+    graph = onnx.load(exported).graph
+    assert {x.name for x in graph.initializer} <= {x for node in graph.node for x in node.input}
+    kinds = [node.op_type for node in graph.node]
     assert ("GroupQueryAttention" in kinds, "DequantizeLinear" in kinds) == (
         form == "genai",
         form == "torch",

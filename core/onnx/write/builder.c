@@ -62,6 +62,33 @@ void qs_builder_finish_graph(QsBuilder *builder, const GPtrArray *nodes, Onnx__G
     graph->node = qs_builder_list(builder, kept, &graph->n_node);
 }
 
+static void add_reads(GHashTable *names, const Onnx__GraphProto *graph)
+{
+    for (size_t i = 0; i < graph->n_output; i++)
+        g_hash_table_add(names, graph->output[i]->name);
+    for (size_t i = 0; i < graph->n_node; i++) {
+        const Onnx__NodeProto *node = graph->node[i];
+        for (size_t k = 0; k < node->n_input; k++)
+            g_hash_table_add(names, node->input[k]);
+        for (size_t k = 0; k < node->n_attribute; k++)
+            if (node->attribute[k]->g)
+                add_reads(names, node->attribute[k]->g);
+    }
+}
+
+void qs_builder_list_initializers(QsBuilder *builder, Onnx__GraphProto *graph)
+{
+    g_autoptr(GHashTable) read = g_hash_table_new(g_str_hash, g_str_equal);
+    add_reads(read, graph);
+    g_autoptr(GPtrArray) kept = g_ptr_array_new();
+    for (guint i = 0; i < builder->initializers->len; i++) {
+        Onnx__TensorProto *tensor = builder->initializers->pdata[i];
+        if (g_hash_table_contains(read, tensor->name))
+            g_ptr_array_add(kept, tensor);
+    }
+    graph->initializer = qs_builder_list(builder, kept, &graph->n_initializer);
+}
+
 /* A table of names maps each to the last number tried after it. */
 static void reserve(GHashTable *names, const char *name, unsigned number)
 {

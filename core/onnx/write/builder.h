@@ -26,6 +26,8 @@ void *qs_builder_list(QsBuilder *builder, const GPtrArray *list, size_t *count);
 /* Lists the nodes in the graph, whose outputs are set, without any DequantizeLinear that nothing
  * reads: a runtime would still run it. */
 void qs_builder_finish_graph(QsBuilder *builder, const GPtrArray *nodes, Onnx__GraphProto *graph);
+/* Gives the finished main graph the initializers that it reads. ONNX Runtime warns of any other. */
+void qs_builder_list_initializers(QsBuilder *builder, Onnx__GraphProto *graph);
 
 /* Keep a name, which is borrowed, from being handed out. */
 void qs_builder_reserve_tensor(QsBuilder *builder, const char *name);

@@ -348,7 +348,7 @@ static bool save(QsWriter *writer, const Onnx__ModelProto *shell, const ExportRe
         graph.name = "main";
     write_probes(writer, request->probes, &graph);
     qs_builder_finish_graph(builder, builder->nodes, &graph);
-    graph.initializer = qs_builder_list(builder, builder->initializers, &graph.n_initializer);
+    qs_builder_list_initializers(builder, &graph);
     keep_real_inputs(writer, &graph);
     const QsModel *model = writer->model;
     declare_codes(writer, model->inputs, model->input_count, graph.input, graph.n_input);

@@ -8,6 +8,8 @@ core_sources += files(
   'export.c',
   'float_export.c',
   'fused.c',
+  'fused_attention.c',
+  'fused_cache.c',
   'integer_product.c',
   'layer.c',
   'rounding.c',
