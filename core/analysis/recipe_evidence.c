@@ -114,7 +114,8 @@ static int find_batch_norms(const QsModel *model, BatchNorm *norms)
     for (int i = 0; i < model->layer_count && count < MOST_BATCH_NORMS; i++) {
         const QsNode *node = qs_layer_node(model, &model->layers[i]);
         if (!node || model->layers[i].block != 0 ||
-            !g_str_equal(node->op_type, "BatchNormalization"))
+            !g_str_equal(node->op_type, "BatchNormalization") ||
+            qs_node_int(node, "training_mode", 0))
             continue;
         BatchNorm norm = {
             .value = node->inputs[0],

@@ -90,7 +90,7 @@ static QsTensor *group_norm_apply(const QsBackward *backward, GError **error)
 
 static bool has_channel_parameters(G_GNUC_UNUSED const QsGraph *graph, const QsNode *node)
 {
-    return qs_node_int(node, "spatial", 1) != 0;
+    return qs_node_int(node, "spatial", 1) && !qs_node_int(node, "training_mode", 0);
 }
 
 enum { MEANS = 3, VARIANCES = 4 }; /* computed where a layer norm is written as a batch norm */

@@ -19,46 +19,6 @@ static bool check_parameters(const QsCall *call, int64_t count, GError **error)
     return true;
 }
 
-static bool batch_norm_check(const QsGraph *graph G_GNUC_UNUSED, const QsNode *node, GError **error)
-{
-    bool trains = qs_node_int(node, "training_mode", 0) != 0;
-    for (int i = 1; i < node->output_count; i++)
-        trains = trains || node->outputs[i] != QS_NONE;
-    return !trains || qs_fail(error, QS_ERROR_UNSUPPORTED,
-                              "training mode is not supported; export the model for inference");
-}
-
-static bool batch_norm_run(const QsCall *call, GError **error)
-{
-    /* With spatial=0, until opset 9, each element of an item may have its own parameters. */
-    bool per_element = !qs_node_int(call->node, "spatial", 1) && call->inputs[1]->shape.rank > 1;
-    g_autoptr(QsTensor) input =
-        per_element ? qs_tensor_row_major(call->inputs[0], error) : qs_tensor_ref(call->inputs[0]);
-    if (!input)
-        return false;
-    QsLanes lanes = {1, 1, input->count};
-    if (input->shape.rank > 1 && per_element)
-        lanes = (QsLanes){input->shape.dims[0], input->count / MAX(input->shape.dims[0], 1), 1};
-    else if (input->shape.rank > 1)
-        lanes = qs_lanes_along(input, 1);
-    if (!check_parameters(call, lanes.length, error) ||
-        !(call->outputs[0] = qs_tensor_new_ordered(QS_FLOAT32, &input->shape, input, error)))
-        return false;
-    const float *gains = call->inputs[1]->data;
-    const float *biases = call->inputs[2]->data;
-    const float *means = call->inputs[3]->data;
-    const float *variances = call->inputs[4]->data;
-    float epsilon = qs_node_float(call->node, "epsilon", 1e-5F);
-    g_autofree float *scales = g_new(float, lanes.length);
-    g_autofree float *shifts = g_new(float, lanes.length);
-    for (int64_t i = 0; i < lanes.length; i++) {
-        scales[i] = gains[i] / sqrtf(variances[i] + epsilon);
-        shifts[i] = biases[i] - means[i] * scales[i];
-    }
-    qs_lanes_affine(call->outputs[0]->data, input->data, lanes, scales, shifts);
-    return true;
-}
-
 /* Adds each channel's values and their squares. Doubles make a second pass needless. */
 QS_VECTORIZED static void add_moments(const float *from, QsLanes lanes, double *sums,
                                       double *squares)
@@ -83,6 +43,76 @@ QS_VECTORIZED static void add_moments(const float *from, QsLanes lanes, double *
         sums[run % lanes.length] += sum;
         squares[run % lanes.length] += square;
     }
+}
+
+static bool batch_norm_check(const QsGraph *graph G_GNUC_UNUSED, const QsNode *node, GError **error)
+{
+    for (int i = qs_node_int(node, "training_mode", 0) ? 3 : 1; i < node->output_count; i++)
+        if (node->outputs[i] != QS_NONE)
+            return qs_fail(
+                error, QS_ERROR_UNSUPPORTED,
+                "its training outputs are not supported; export the model for inference");
+    return true;
+}
+
+/* In training mode, by which timm's NFNet and BiT standardize their weights, the statistics are the
+ * input's own. They also move the stored ones, which are the further outputs. */
+static bool take_statistics(const QsCall *call, const float *from, QsLanes lanes, float *means,
+                            float *variances, GError **error)
+{
+    g_autofree double *sums = g_new0(double, lanes.length);
+    g_autofree double *squares = g_new0(double, lanes.length);
+    add_moments(from, lanes, sums, squares);
+    double count = (double)(lanes.outer * lanes.inner);
+    for (int64_t i = 0; i < lanes.length; i++) {
+        means[i] = (float)(sums[i] / count);
+        variances[i] = (float)fmax(squares[i] / count - pow(sums[i] / count, 2), 0);
+    }
+    float momentum = qs_node_float(call->node, "momentum", 0.9F);
+    for (int k = 1; k < MIN(call->node->output_count, 3); k++) {
+        const QsTensor *stored = call->inputs[2 + k];
+        if (!(call->outputs[k] = qs_tensor_new(QS_FLOAT32, &stored->shape, error)))
+            return false;
+        for (int64_t i = 0; i < lanes.length; i++)
+            ((float *)call->outputs[k]->data)[i] = momentum * qs_tensor_float_at(stored, i) +
+                                                   (1 - momentum) * (k == 1 ? means : variances)[i];
+    }
+    return true;
+}
+
+static bool batch_norm_run(const QsCall *call, GError **error)
+{
+    /* With spatial=0, until opset 9, each element of an item may have its own parameters. */
+    bool per_element = !qs_node_int(call->node, "spatial", 1) && call->inputs[1]->shape.rank > 1;
+    g_autoptr(QsTensor) input =
+        per_element ? qs_tensor_row_major(call->inputs[0], error) : qs_tensor_ref(call->inputs[0]);
+    if (!input)
+        return false;
+    QsLanes lanes = {1, 1, input->count};
+    if (input->shape.rank > 1 && per_element)
+        lanes = (QsLanes){input->shape.dims[0], input->count / MAX(input->shape.dims[0], 1), 1};
+    else if (input->shape.rank > 1)
+        lanes = qs_lanes_along(input, 1);
+    if (!check_parameters(call, lanes.length, error) ||
+        !(call->outputs[0] = qs_tensor_new_ordered(QS_FLOAT32, &input->shape, input, error)))
+        return false;
+    const float *gains = call->inputs[1]->data;
+    const float *biases = call->inputs[2]->data;
+    size_t size = sizeof(float) * (size_t)lanes.length;
+    g_autofree float *means = g_memdup2(call->inputs[3]->data, size);
+    g_autofree float *variances = g_memdup2(call->inputs[4]->data, size);
+    if (qs_node_int(call->node, "training_mode", 0) &&
+        !take_statistics(call, input->data, lanes, means, variances, error))
+        return false;
+    float epsilon = qs_node_float(call->node, "epsilon", 1e-5F);
+    g_autofree float *scales = g_new(float, lanes.length);
+    g_autofree float *shifts = g_new(float, lanes.length);
+    for (int64_t i = 0; i < lanes.length; i++) {
+        scales[i] = gains[i] / sqrtf(variances[i] + epsilon);
+        shifts[i] = biases[i] - means[i] * scales[i];
+    }
+    qs_lanes_affine(call->outputs[0]->data, input->data, lanes, scales, shifts);
+    return true;
 }
 
 static void normalize_item(const QsCall *call, float *to, const float *from, QsLanes lanes,

@@ -295,3 +295,17 @@ def test_an_empty_tensor_on_the_way(qscope):
     graph.node("MatMul", graph.node("Concat", past, x, axis=1), graph.weights(8, 8))
     samples = [{"x": x, "past": x[:, :0]} for x in random_samples((1, 5, 8))]
     study(qscope, graph.model(), samples)
+
+
+@pytest.mark.parametrize("of_weights", [True, False])
+def test_a_batch_norm_in_training_mode(qscope, of_weights):
+    graph, x = start(IMAGE)
+    source = graph.weights(1, 4, 36) if of_weights else x
+    normed = batch_norm(graph, source, 4, training_mode=1)
+    graph.nodes[-1].output.extend(["running_mean", "running_variance"])
+    if of_weights:
+        y = graph.node("Conv", x, graph.node("Reshape", normed, np.array([4, 4, 3, 3])))
+    else:
+        y = graph.conv(graph.node("Relu", normed), 4, 4)
+    layers = check(qscope, graph.model(y), IMAGE, tolerance=1e-4)
+    assert ops(layers) == (["Conv"] if of_weights else ["BatchNormalization", "Relu", "Conv"])

@@ -266,7 +266,7 @@ static bool fold_arithmetic(const QsMatching *matching, const QsNode *theirs, Qs
 
 static bool fold_batch_norm(const QsMatching *matching, const QsNode *theirs, QsChannelMap *map)
 {
-    if (!qs_node_is(theirs, "BatchNormalization"))
+    if (!qs_node_is(theirs, "BatchNormalization") || qs_node_int(theirs, "training_mode", 0))
         return false;
     g_autoptr(QsTensor) gain = per_channel(matching, theirs, 1, map);
     g_autoptr(QsTensor) offset = per_channel(matching, theirs, 2, map);
