@@ -2,6 +2,7 @@
  * make a tensor, which is cross-layer equalization (Nagel et al., 2019) and costs no time.
  * Otherwise the reader gets a Mul of its own. channel_groups.c says which factors can be folded. */
 #include "core/base/spill.h"
+#include "core/plan/blocks.h"
 #include "core/plan/channel_groups.h"
 #include "core/plan/smoothing.h"
 
@@ -23,6 +24,7 @@ static const QsTensor *factors_for(const QsDraft *draft, int index, const QsWeig
                      qs_settings_activation_bits(settings),
                      qs_settings_weight_bits(settings),
                      settings->per_channel,
+                     qs_block_size(settings),
                      settings->mode,
                      settings->weight_rounding};
     QsKey key =

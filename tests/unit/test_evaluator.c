@@ -69,35 +69,41 @@ static QsEngine *engine_new(const Fixture *fixture, int threads, int64_t memory,
     return qs_engine_new(&parts, fixture->calibration);
 }
 
+static const char *const changes[] = {
+    "precision=fp32",
+    "precision=int8",
+    "precision=int16",
+    "precision=fp16",
+    "precision=bf16",
+    "precision=fp8",
+    "precision=fp8_e5m2",
+    "block_size=16",
+    "mode=weight_only,weight_bits=4,block_size=16,block_activations=true",
+    "kind=percentile",
+    "mode=dynamic",
+    "mode=weight_only",
+    "per_channel=false",
+    "power_of_two=true",
+    "equalize=true",
+    "bias_correction=true",
+    "weight_rounding=compensated",
+    "activation_bits=5",
+    "dequantize_output=true",
+    "activation_type=signed",
+    "weight_symmetric=false",
+    "headroom=2",
+    "dequantize_output=false",
+    "multiplier_bits=8",
+    "eltwise_bits=8",
+    "followed_by=tanh",
+    "weight_bits=6",
+    "equalize_strength=0.5",
+    "output_kind=l2",
+    "activation_symmetric=true",
+};
+
 static QsConfig *toggled(const QsConfig *config, GRand *random)
 {
-    static const char *const changes[] = {
-        "precision=fp32",
-        "precision=int8",
-        "precision=int16",
-        "precision=fp16",
-        "precision=bf16",
-        "precision=fp8",
-        "precision=fp8_e5m2",
-        "block_size=16",
-        "mode=weight_only,weight_bits=4,block_size=16,block_activations=true",
-        "kind=percentile",
-        "mode=dynamic",
-        "mode=weight_only",
-        "per_channel=false",
-        "power_of_two=true",
-        "equalize=true",
-        "bias_correction=true",
-        "weight_rounding=compensated",
-        "activation_bits=5",
-        "dequantize_output=true",
-        "activation_type=signed",
-        "weight_symmetric=false",
-        "headroom=2",
-        "dequantize_output=false",
-        "multiplier_bits=8",
-        "eltwise_bits=8",
-        "followed_by=tanh"};
     const QsModel *model = config->model;
     for (;;) {
         int layer = model->rows[g_rand_int_range(random, 0, model->row_count)];
@@ -214,6 +220,31 @@ static void incremental_results_equal_cold_ones(void **state)
     }
 }
 
+/* Random toggles seldom change one setting under a remedy that depends on it. */
+static void each_change_under_the_remedies_equals_a_cold_run(void **state)
+{
+    static const char *const starts[] = {
+        "*:equalize=true,bias_correction=true",
+        "*:equalize=true,bias_correction=true,weight_rounding=compensated",
+        "*:equalize=true,mode=weight_only,weight_bits=4"};
+    const Fixture *fixture = *state;
+    for (size_t i = 0; i < G_N_ELEMENTS(starts); i++) {
+        g_autoptr(QsEngine) engine = engine_new(fixture, 1, INT64_MAX, true);
+        g_autoptr(QsConfig) start = qs_config_new(fixture->model, qs_target_find(NULL, NULL));
+        assert_true(qs_config_set(start, starts[i], NULL));
+        qs_result_unref(measure(engine, start));
+        for (size_t k = 0; k < G_N_ELEMENTS(changes); k++) {
+            g_autoptr(QsConfig) config = qs_config_copy(start);
+            g_autofree char *edit = g_strconcat("*:", changes[k], NULL);
+            if (!qs_config_set(config, edit, NULL) || !qs_config_check(config, NULL))
+                continue;
+            g_autoptr(QsResult) warm = measure(engine, config),
+                                cold = measure_cold(fixture, config);
+            assert_same_result(warm, cold);
+        }
+    }
+}
+
 static void trials_equal_cold_results_from_any_base(void **state)
 {
     const Fixture *fixture = *state;
@@ -287,6 +318,7 @@ int main(int argc, char **argv)
     }
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(incremental_results_equal_cold_ones),
+        cmocka_unit_test(each_change_under_the_remedies_equals_a_cold_run),
         cmocka_unit_test(trials_equal_cold_results_from_any_base),
         cmocka_unit_test(a_cancelled_run_changes_no_later_result),
         cmocka_unit_test(calibration_ignores_order_and_threads),
