@@ -22,7 +22,7 @@ enum {
      * many passes over the samples. */
     QUICK_INFERENCES = 48,
     QUICK_PASSES = 3,
-    MOST_QUICK_PASSES = 5, /* about what the errors cost */
+    ROOMY_PASSES = 6, /* a budget that can spare what compensated rounding takes */
     /* Enough for MOST_FINDINGS rounds with a retry each. */
     FULL_OVER_QUICK = 6,
     FULL_INFERENCES = 576,
@@ -259,7 +259,7 @@ static bool needs_new_moments(const FindingSearch *search, const QsProposal *pro
 static bool is_worth_screening(const FindingSearch *search, const QsProposal *proposal, guint rank)
 {
     return suits(proposal, health_db(search)) &&
-           (rank < MOST_CONFIRMED || search->spare >= search->state->samples ||
+           (rank < MOST_CONFIRMED || search->budget >= ROOMY_PASSES * search->state->samples ||
             !needs_new_moments(search, proposal));
 }
 
@@ -330,12 +330,11 @@ static void note_what_is_left(const FindingSearch *search)
                            advice);
 }
 
-/* Another round measures the changed layers, screens and confirms. Where the spare budget does not
- * cover the first two, they take about a pass over the samples. */
+/* Another round measures the changed layers and screens, which takes about a pass over the samples,
+ * and confirms. */
 static bool can_go_on(const FindingSearch *search)
 {
-    int samples = search->state->samples;
-    return search->budget - search->spent >= (search->spare >= samples ? 1 : 2) * samples;
+    return search->budget - search->spent >= 2 * search->state->samples;
 }
 
 static void note_early_end(const FindingSearch *search)
@@ -377,7 +376,7 @@ static bool run_rounds(FindingSearch *search, GError **error)
 static double budget_of(const QsCalibration *calibration, double samples, bool quick)
 {
     if (quick)
-        return fmax(qs_budget_at_most(calibration, QS_WORK_FINDINGS, MOST_QUICK_PASSES * samples),
+        return fmax(qs_budget_unnoticed(calibration, QS_WORK_FINDINGS),
                     fmax(QUICK_INFERENCES, QUICK_PASSES * samples));
     double usual =
         fmax(qs_budget_inferences(calibration, QS_WORK_FINDINGS), QUICK_PASSES * samples);

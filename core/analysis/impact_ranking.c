@@ -151,6 +151,7 @@ static bool run_rounds(Ranking *ranking, double inferences, GError **error)
     double trials = 2 * inferences, samples = trials / ranking->count;
     /* A second sample gives a spread, and is worth overrunning the budget up to twenty times. */
     int least = samples > 0.1 ? 2 : 1;
+    samples = samples < total ? fmin(samples, SETTLED_SAMPLES) : total;
     if (!run_round(ranking, (int)fmin(fmax(samples, least), total), error))
         return false;
     /* Each later round gets half of the budget, or a quarter of what the first really took. */
@@ -298,11 +299,11 @@ static void list_layers(Ranking *ranking, const bool *wanted)
     ranking->active = ranking->count;
 }
 
-/* The errors cost about five inferences a sample. Impact gets three at most, and however slow the
+/* The errors cost about five inferences a sample. Impact gets two at most, and however slow the
  * model, enough to rest on one sample in eight until those are settled. */
 double qs_quick_impact_inferences(const QsCalibration *calibration, int samples)
 {
-    return fmax(qs_budget_at_most(calibration, QS_WORK_IMPACT, 3.0 * samples),
+    return fmax(qs_budget_at_most(calibration, QS_WORK_IMPACT, 2.0 * samples),
                 CONFIRMED_COST * MIN(samples / 8, SETTLED_SAMPLES));
 }
 

@@ -52,19 +52,67 @@ static void choose_values(ProfilePass *pass)
     }
 }
 
-/* Adds one value of each channel. Zeros are counted in spare places after the bins. */
-QS_VECTORIZED static void add_position(const float *values, int channels, const float *lows,
-                                       const float *gains, double *sums, int32_t *places)
+/* Positions are taken several at a time, so that a tensor of few channels fills vectors too. Each
+ * array has an entry for each value of such a run. */
+enum { LEAST_RUN = 256 };
+typedef struct {
+    float *lows, *gains;
+    int32_t *first_bins, *zero_bins; /* zeros are counted in spare places after the bins */
+    int32_t *places;
+    double *sums, *squares;
+} ChannelRun;
+
+QS_VECTORIZED static void add_run(const ChannelRun *run, const float *values, int count,
+                                  double *bins)
 {
+    ChannelRun at = *run;
 #pragma omp simd
-    for (int i = 0; i < channels; i++) {
-        float bin = (values[i] - lows[i]) * gains[i];
+    for (int i = 0; i < count; i++) {
+        float bin = (values[i] - at.lows[i]) * at.gains[i];
         bin = bin > 0 ? bin : 0;
         bin = bin < QS_PROFILE_BINS - 1 ? bin : QS_PROFILE_BINS - 1;
-        places[i] =
-            values[i] != 0 ? i * QS_PROFILE_BINS + (int32_t)bin : channels * QS_PROFILE_BINS + i;
-        sums[i] += values[i];
-        sums[channels + i] += (double)values[i] * values[i];
+        int32_t place = at.first_bins[i] + (int32_t)bin, zero = at.zero_bins[i];
+        at.places[i] = values[i] != 0 ? place : zero;
+        at.sums[i] += values[i];
+        at.squares[i] += (double)values[i] * values[i];
+    }
+    for (int i = 0; i < count; i++)
+        bins[at.places[i]]++;
+}
+
+static void add_rows(const ProfileSample *sample, int value, const QsTensor *rows)
+{
+    const QsValueStats *stats = &sample->pass->calibration->values[value];
+    int channels = stats->channel_count;
+    ptrdiff_t length = (ptrdiff_t)channels * ((LEAST_RUN + channels - 1) / channels);
+    g_autofree float *floats = g_new(float, 2 * length);
+    g_autofree int32_t *integers = g_new(int32_t, 3 * length);
+    g_autofree double *sums = g_new0(double, 2 * length);
+    ChannelRun run = {.lows = floats,
+                      .gains = floats + length,
+                      .first_bins = integers,
+                      .zero_bins = integers + length,
+                      .places = integers + 2 * length,
+                      .sums = sums,
+                      .squares = sums + length};
+    for (int i = 0; i < length; i++) {
+        int channel = i % channels;
+        float width = stats->channel_max[channel] - stats->channel_min[channel];
+        run.lows[i] = stats->channel_min[channel];
+        run.gains[i] = width > 0 ? QS_PROFILE_BINS / width : 0;
+        run.first_bins[i] = channel * QS_PROFILE_BINS;
+        run.zero_bins[i] = channels * QS_PROFILE_BINS + channel;
+    }
+    pthread_mutex_lock(&sample->pass->locks[value]);
+    for (int64_t at = 0; at < rows->count; at += length)
+        add_run(&run, qs_tensor_address(rows, at), (int)MIN(length, rows->count - at),
+                sample->pass->profiles[value].bins);
+    pthread_mutex_unlock(&sample->pass->locks[value]);
+    double *record = sample->record + sample->pass->offsets[value];
+    record[0] += (double)rows->count / channels;
+    for (int i = 0; i < length; i++) {
+        record[1 + i % channels] += run.sums[i];
+        record[1 + channels + i % channels] += run.squares[i];
     }
 }
 
@@ -82,25 +130,9 @@ static bool add_tensor(const ProfileSample *sample, int value, const QsTensor *t
         order[axis] = axis == last ? stats->channel_axis : axis + (axis >= stats->channel_axis);
     g_autoptr(QsTensor) turned = qs_tensor_transpose(tensor, order);
     g_autoptr(QsTensor) rows = qs_tensor_row_major(turned, error);
-    if (!rows)
-        return false;
-
-    g_autofree float *gains = g_new(float, channels);
-    g_autofree int32_t *places = g_new(int32_t, channels);
-    for (int64_t i = 0; i < channels; i++) {
-        float width = stats->channel_max[i] - stats->channel_min[i];
-        gains[i] = width > 0 ? QS_PROFILE_BINS / width : 0;
-    }
-    double *record = sample->record + sample->pass->offsets[value], *bins = profile->bins;
-    pthread_mutex_lock(&sample->pass->locks[value]);
-    for (int64_t at = 0; at < rows->count; at += channels, record[0]++) {
-        const float *values = (const float *)rows->data + at;
-        add_position(values, (int)channels, stats->channel_min, gains, record + 1, places);
-        for (int64_t i = 0; i < channels; i++)
-            bins[places[i]]++;
-    }
-    pthread_mutex_unlock(&sample->pass->locks[value]);
-    return true;
+    if (rows)
+        add_rows(sample, value, rows);
+    return rows != NULL;
 }
 
 static bool add_layer(void *user, const QsLayerRun *run, GError **error)

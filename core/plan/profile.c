@@ -25,18 +25,27 @@ static void spread(double *joint, double from, double to, double count)
         joint[first] += count;
         return;
     }
-    for (int bin = first; bin <= last; bin++)
-        joint[bin] += count * (fmin(to, bin + 1) - fmax(from, bin)) / (to - from);
+    double density = count / (to - from);
+    joint[first] += density * (first + 1 - MAX(from, first));
+    for (int bin = first + 1; bin < last; bin++)
+        joint[bin] += density;
+    joint[last] += density * (MIN(to, last + 1) - last);
 }
 
-QsDistribution qs_profile_distribution(const QsProfile *profile, const QsValueStats *stats,
-                                       const float *factors)
+QsDistribution qs_profile_extremes(const QsValueStats *stats, const float *factors)
 {
     QsDistribution result = {.min = INFINITY, .max = -INFINITY};
     for (int channel = 0; channel < stats->channel_count; channel++) {
         result.min = fminf(result.min, stats->channel_min[channel] * factors[channel]);
         result.max = fmaxf(result.max, stats->channel_max[channel] * factors[channel]);
     }
+    return result;
+}
+
+QsDistribution qs_profile_distribution(const QsProfile *profile, const QsValueStats *stats,
+                                       const float *factors)
+{
+    QsDistribution result = qs_profile_extremes(stats, factors);
     double width = ((double)result.max - result.min) / JOINT_BINS;
     g_autofree double *joint = g_new0(double, JOINT_BINS);
     for (int channel = 0; width > 0 && channel < stats->channel_count; channel++) {

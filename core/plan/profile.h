@@ -4,6 +4,8 @@
 #include "core/plan/fit.h"
 #include "core/quant/grid.h"
 
+/* Without bins. */
+QsDistribution qs_profile_extremes(const QsValueStats *stats, const float *factors);
 /* The extremes are exact. The caller frees the bins. */
 QsDistribution qs_profile_distribution(const QsProfile *profile, const QsValueStats *stats,
                                        const float *factors);

@@ -32,7 +32,9 @@ static QsGrid choose_grid(const QsDraft *draft, int value, const QsTensor *facto
     if (!factors)
         return remember(draft, key, qs_grid_choose(&stats->distribution, rule));
     QsDistribution scaled =
-        qs_profile_distribution(&draft->planner->fit->profiles[value], stats, factors->data);
+        rule->kind == QS_KIND_MIN_MAX
+            ? qs_profile_extremes(stats, factors->data)
+            : qs_profile_distribution(&draft->planner->fit->profiles[value], stats, factors->data);
     QsGrid grid = qs_grid_choose(&scaled, rule);
     g_free(scaled.bins);
     return remember(draft, key, grid);

@@ -40,10 +40,13 @@ double qs_budget_inferences(const QsCalibration *calibration, QsWork stage)
     return SECONDS[stage] * MACS_PER_SECOND / inference_macs(calibration);
 }
 
+double qs_budget_unnoticed(const QsCalibration *calibration, QsWork stage)
+{
+    return qs_budget_inferences(calibration, stage) / 16;
+}
+
 double qs_budget_at_most(const QsCalibration *calibration, QsWork stage, double inferences)
 {
-    /* This share of the stage takes no longer than starting the program. */
-    const double unnoticed = 1.0 / 16;
-    double whole = qs_budget_inferences(calibration, stage);
-    return fmax(fmin(whole, inferences), whole * unnoticed);
+    return fmax(fmin(qs_budget_inferences(calibration, stage), inferences),
+                qs_budget_unnoticed(calibration, stage));
 }

@@ -18,6 +18,9 @@ typedef enum {
 /* How many fp32 inferences of this model the stage can afford; it may be far below 1. */
 double qs_budget_inferences(const QsCalibration *calibration, QsWork stage);
 
+/* The share of those that takes no longer than starting the program. */
+double qs_budget_unnoticed(const QsCalibration *calibration, QsWork stage);
+
 /* The same for a stage of a quick analysis, which should cost about what the errors did, but for
  * a tiny model. It gets at most so many inferences. */
 double qs_budget_at_most(const QsCalibration *calibration, QsWork stage, double inferences);
