@@ -23,6 +23,11 @@ int qs_class_axis(const QsModel *model, int value, const QsShape *shape, bool is
     const QsNode *node = qs_layer_node(model, layer);
     /* A Softmax that is written out in a form of its own ends in a Div. */
     is_share &= g_str_equal(layer->op_type, "Div");
+    /* Logits may be divided or scaled last: by a temperature, or to average two heads. */
+    bool scales = node && g_strv_contains((const char *[]){"Div", "Mul", NULL}, layer->op_type);
+    const QsTensor *factor = scales ? qs_node_constant(model->graph, node, 1) : NULL;
+    if (factor && factor->count == 1 && is_vector && !is_share)
+        return qs_class_axis(model, node->inputs[0], shape, false);
     if (is_vector && (is_share || layer->product.form != QS_PRODUCT_NONE ||
                       g_strv_contains(endings, layer->op_type)))
         return axis;

@@ -37,6 +37,10 @@ bool qs_layer_matrix(const QsModel *model, const QsLayer *layer, QsWeightMatrix 
 void qs_matrix_row(const QsWeightMatrix *matrix, const float *weights, int64_t output, float *row)
 {
     const float *first = weights + qs_matrix_at(matrix, output, 0);
+    if (matrix->channel_stride == matrix->taps) {
+        memcpy(row, first, sizeof *row * (size_t)(matrix->channels * matrix->taps));
+        return;
+    }
     for (int64_t channel = 0; channel < matrix->channels; channel++)
         for (int64_t tap = 0; tap < matrix->taps; tap++)
             *row++ = first[channel * matrix->channel_stride + tap];

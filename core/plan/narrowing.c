@@ -17,11 +17,18 @@ enum { HALVINGS = 7, TOP_LEVEL = QS_CODE_LEVELS - 1 };
 
 /* Two terms of a sum that the kernel adds in int16. */
 typedef struct {
-    int64_t offsets[2];     /* of their weights, from the output channel's first */
-    const float *levels[2]; /* of their codes */
-    float weights[2];       /* in the output channel at hand */
-    float drift;            /* of each weight once rounded, in steps */
+    int64_t offsets[2];      /* of their weights, from the output channel's first */
+    const float *levels[2];  /* of their codes */
+    float weights[2];        /* in the output channel at hand */
+    float drift;             /* of each weight once rounded, in steps */
+    float tops[2], top_room; /* the highest levels, and the room that they leave */
 } TermPair;
+
+/* What is left of int16 once rounding has moved each weight the wrong way. */
+static float pair_room(const TermPair *pair, int level)
+{
+    return INT16_MAX - (pair->levels[0][level] + pair->levels[1][level]) * pair->drift;
+}
 
 static bool has_saturating_types(const QsConstants *constants)
 {
@@ -67,8 +74,10 @@ static int64_t find_loud_pairs(const QsWeightMatrix *matrix, const QsInputCodes 
             int64_t channel = (term + i) % matrix->channels, tap = (term + i) / matrix->channels;
             pair->offsets[i] = channel * matrix->channel_stride + tap;
             pair->levels[i] = codes[channel].levels;
+            pair->tops[i] = pair->levels[i][TOP_LEVEL];
         }
-        count += (pair->levels[0][TOP_LEVEL] + pair->levels[1][TOP_LEVEL]) * INT8_MIN < INT16_MIN;
+        pair->top_room = pair_room(pair, TOP_LEVEL);
+        count += (pair->tops[0] + pair->tops[1]) * INT8_MIN < INT16_MIN;
     }
     return count;
 }
@@ -77,12 +86,6 @@ static float pair_sum(const TermPair *pair, int level)
 {
     return fabsf(pair->weights[0] * pair->levels[0][level] +
                  pair->weights[1] * pair->levels[1][level]);
-}
-
-/* What is left of int16 once rounding has moved each weight the wrong way. */
-static float pair_room(const TermPair *pair, int level)
-{
-    return INT16_MAX - (pair->levels[0][level] + pair->levels[1][level]) * pair->drift;
 }
 
 /* The mean square of what a sum loses. Calibration does not tell which channels are loud together,
@@ -113,12 +116,13 @@ static float least_scale(const float *weights, const TermPair *loud, int64_t lou
     float enough = own;
     int64_t count = 0;
     for (int64_t i = 0; i < loud_count; i++) {
-        TermPair pair = loud[i];
-        pair.weights[0] = weights[pair.offsets[0]];
-        pair.weights[1] = weights[pair.offsets[1]];
-        float sum = pair_sum(&pair, TOP_LEVEL), room = pair_room(&pair, TOP_LEVEL);
+        const TermPair *pair = &loud[i];
+        float first = weights[pair->offsets[0]], second = weights[pair->offsets[1]];
+        float sum = fabsf(first * pair->tops[0] + second * pair->tops[1]), room = pair->top_room;
         if (sum > own * room && isfinite(sum)) {
-            at_risk[count++] = pair;
+            at_risk[count] = *pair;
+            at_risk[count].weights[0] = first;
+            at_risk[count++].weights[1] = second;
             enough = fmaxf(enough, sum / room);
         }
     }

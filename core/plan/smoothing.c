@@ -10,6 +10,7 @@
 #include "core/base/simd.h"
 #include "core/plan/blocks.h"
 #include "core/plan/profile.h"
+#include "core/quant/extremes.h"
 
 #include <math.h>
 
@@ -52,22 +53,27 @@ QS_VECTORIZED static void setup_weights(ChannelExtremes *extremes)
     QsWeightMatrix layout = *extremes->smoothing->matrix, *matrix = &layout;
     g_autofree float *turned = qs_matrix_turn(matrix, extremes->smoothing->weights);
     g_autofree float *row = g_new(float, matrix->channels * matrix->taps);
+    int64_t channels = matrix->channels, taps = matrix->taps;
     for (int64_t output = 0; output < extremes->outputs; output++) {
         int64_t first = qs_matrix_first_input(matrix, output);
-        float *largest = extremes->largest + output * matrix->channels, top = 0;
+        float *largest = extremes->largest + output * channels;
+        double *gain = extremes->gain + first;
         qs_matrix_row(matrix, turned ? turned : extremes->smoothing->weights, output, row);
-        for (int64_t channel = 0; channel < matrix->channels; channel++) {
-            for (int64_t tap = 0; tap < matrix->taps; tap++) {
-                float weight = row[channel * matrix->taps + tap];
-                largest[channel] = MAX(largest[channel], fabsf(weight));
-                extremes->gain[first + channel] += (double)weight * weight;
+        for (int64_t tap = 0; tap < taps; tap++) {
+#pragma omp simd
+            for (int64_t channel = 0; channel < channels; channel++) {
+                float weight = row[channel * taps + tap], known = largest[channel];
+                largest[channel] = MAX(known, fabsf(weight));
+                gain[channel] += (double)weight * weight;
             }
-            top = MAX(top, largest[channel]);
         }
+        float top = qs_extremes_of(largest, channels).high;
         float unit = extremes->smoothing->settings->per_channel && top > 0 ? top : 1;
-        for (int64_t channel = 0; channel < matrix->channels; channel++) {
-            float *reach = &extremes->weight_reach[first + channel];
-            *reach = MAX(*reach, largest[channel] / unit);
+        float *reach = extremes->weight_reach + first;
+#pragma omp simd
+        for (int64_t channel = 0; channel < channels; channel++) {
+            float known = reach[channel], share = largest[channel] / unit;
+            reach[channel] = MAX(known, share);
         }
     }
     normalize(extremes->weight_reach, extremes->inputs);

@@ -519,6 +519,16 @@ def test_classify_gives_top_5_and_kl(scores):
     assert task["kl"] == pytest.approx(expected, rel=0.01)
 
 
+def test_the_mean_of_two_heads_is_a_classifier(qscope, random):
+    graph = Graph()
+    x = graph.input("x", (1, 16))
+    heads = graph.node("Add", graph.dense(x, 16, 10), graph.dense(x, 16, 10))
+    graph.node("Div", heads, floats(2))
+    calib = write_samples(qscope.folder / "calib", floats(random.normal(size=(8, 1, 16))))
+    report = qscope.report(graph.save(qscope.folder / "model.onnx"), calib)
+    assert report["task"]["name"] == "classify"
+
+
 def test_a_slice_and_a_postprocessor_make_the_headline(qscope, scores):
     a, b = (np.concatenate(run["out"]).astype(float) for run in scores.runs())
     graph = Graph()

@@ -55,7 +55,7 @@ static bool accumulate(const QsTask *task, const QsOutputPair *pair, QsScore *sc
             const float *actual = qs_floats(pair->actual[i]) + item * classes.count;
             QsDivergence found =
                 qs_divergence(qs_floats(pair->expected[i]) + item * classes.count, actual,
-                              classes.count, 1, qs_output_holds_shares(&task->outputs[i]));
+                              classes.count, qs_output_holds_shares(&task->outputs[i]));
             qs_tally(&scores[QS_SCORE_LOSS], found.loss, 1);
             qs_tally(&head[TOP_1], found.expected_top != found.actual_top, 1);
             qs_tally(&head[TOP_5], !is_in_top_5(actual, classes.count, found.expected_top), 1);

@@ -24,7 +24,7 @@ static double share_of_sure_frames(const QsTaskOutput *output, int64_t class)
             sum += row[i];
         if (sum > 2)
             continue;
-        double shift = qs_divergence(row, row, classes, 1, are_shares).expected_shift;
+        double shift = qs_divergence(row, row, classes, are_shares).expected_shift;
         sure += qs_log_share(row[class], shift, are_shares) > log(0.5);
     }
     return (double)sure / (double)frames;
@@ -184,7 +184,7 @@ static bool accumulate(const QsTask *task, const QsOutputPair *pair, QsScore *sc
     bool are_shares = qs_output_holds_shares(&task->outputs[state->output]);
     for (int64_t at = 0; items > 0 && at < expected->count; at += state->classes)
         qs_tally(&scores[QS_SCORE_LOSS],
-                 qs_divergence(qs_floats(expected) + at, qs_floats(actual) + at, state->classes, 1,
+                 qs_divergence(qs_floats(expected) + at, qs_floats(actual) + at, state->classes,
                                are_shares)
                      .loss,
                  1);

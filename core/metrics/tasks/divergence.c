@@ -1,5 +1,7 @@
 #include "core/metrics/tasks/divergence.h"
 
+#include "core/ops/elementary.h"
+
 /* A probability that was rounded to 0 would make KL infinite. This is fp32's step near 1. */
 static const double LEAST_SHARE = 1e-7;
 /* Half a step of an 8-bit probability. Without it the loss of a wide Softmax would be all in the
@@ -8,6 +10,8 @@ static const double SMOOTHING = 1.0 / 512;
 /* A logit this far below the top has a probability of 2e-9, and even 50,000 such add up to little.
  */
 static const float NEGLIGIBLE_LOGIT = -20;
+/* Its exponential is near the least that a float holds. Lower logits count as this. */
+static const float LEAST_LOGIT = -80;
 
 bool qs_output_holds_shares(const QsTaskOutput *output)
 {
@@ -27,10 +31,11 @@ static double divergence_term(double p, double q)
 
 int64_t qs_runner_up(const float *scores, int64_t count, int64_t stride, int64_t top)
 {
-    int64_t second = top == 0 && count > 1;
-    for (int64_t i = 0; i < count; i++)
-        second = i != top && scores[i * stride] > scores[second * stride] ? i : second;
-    return second;
+    int64_t before = qs_argmax(scores, top, stride);
+    if (top + 1 >= count)
+        return before;
+    int64_t after = top + 1 + qs_argmax(scores + (top + 1) * stride, count - top - 1, stride);
+    return top > 0 && scores[before * stride] >= scores[after * stride] ? before : after;
 }
 
 /* KL all but vanishes where a model is sure, and would leave a search to go by its few unsure
@@ -41,47 +46,72 @@ static double lead_weight(double lead)
     return 0.1 / (4 + lead * lead);
 }
 
-static double lead_error(const float *expected, const float *actual, int64_t count, int64_t stride,
-                         int64_t top)
+static double lead_error(const float *expected, const float *actual, int64_t count, int64_t top)
 {
-    int64_t second = qs_runner_up(expected, count, stride, top) * stride;
-    double lead = (double)expected[top * stride] - expected[second];
-    double change = (double)actual[top * stride] - actual[second] - lead;
+    int64_t second = qs_runner_up(expected, count, 1, top);
+    double lead = (double)expected[top] - expected[second];
+    double change = (double)actual[top] - actual[second] - lead;
     return isfinite(change) ? lead_weight(lead) * change * change : 0;
 }
 
-QsDivergence qs_divergence(const float *expected, const float *actual, int64_t count,
-                           int64_t stride, bool are_shares)
+/* Over the classes, with each run's logits taken from its peak. */
+typedef struct {
+    double weight; /* of fp32's exponentials */
+    double excess; /* what the other run's have more */
+    double change; /* of the logits, by those weights */
+} LogitSums;
+
+/* For an x from LEAST_LOGIT to 0. Unlike qs_exp it has no branch, which would stop the vectors. */
+QS_INLINE float exp_of_logit(float x)
 {
-    QsDivergence found = {.expected_top = qs_argmax(expected, count, stride),
-                          .actual_top = qs_argmax(actual, count, stride)};
+    int32_t exponent = 0;
+    float fraction = qs_exp_fraction(x, &exponent);
+    return (1 + fraction) * qs_power_of_two(exponent);
+}
+
+/* KL is a small difference between the last two sums. Both use the same weights, so that floats'
+ * rounding of those cancels. */
+QS_VECTORIZED static LogitSums sum_logits(const float *expected, const float *actual, int64_t count,
+                                          float expected_peak, float actual_peak)
+{
+    double weights = 0, excesses = 0, changes = 0;
+#pragma omp simd reduction(+ : weights, excesses, changes)
+    for (int64_t i = 0; i < count; i++) {
+        /* Masked logits are -infinity in both runs, and so no change. */
+        float wanted = qs_limit(expected[i] - expected_peak, LEAST_LOGIT, 0);
+        float got = qs_limit(actual[i] - actual_peak, LEAST_LOGIT, 0);
+        float weight = exp_of_logit(wanted), change = got - wanted;
+        float near = weight * qs_expm1(change), far = exp_of_logit(got) - weight;
+        weights += weight;
+        excesses += fabsf(change) < 1 ? near : far;
+        changes += weight * change;
+    }
+    return (LogitSums){.weight = weights, .excess = excesses, .change = changes};
+}
+
+QsDivergence qs_divergence(const float *expected, const float *actual, int64_t count,
+                           bool are_shares)
+{
+    QsDivergence found = {.expected_top = qs_argmax(expected, count, 1),
+                          .actual_top = qs_argmax(actual, count, 1)};
     if (are_shares) {
-        for (int64_t i = 0; i < count * stride; i += stride) {
+        for (int64_t i = 0; i < count; i++) {
             double p = fmax(expected[i], LEAST_SHARE), q = fmax(actual[i], LEAST_SHARE);
             found.kl += divergence_term(p, q);
             found.loss += 2 * divergence_term(p + SMOOTHING, q + SMOOTHING);
         }
         return found;
     }
-    float expected_peak = expected[found.expected_top * stride];
-    float actual_peak = actual[found.actual_top * stride];
-    /* Both sums go by the same classes, and in doubles: KL is a small difference between them. */
-    double expected_sum = 0, actual_sum = 0, gap = 0;
-    for (int64_t i = 0; i < count * stride; i += stride) {
-        double wanted = (double)expected[i] - expected_peak, got = (double)actual[i] - actual_peak;
-        if (wanted < NEGLIGIBLE_LOGIT && got < NEGLIGIBLE_LOGIT)
-            continue;
-        double weight = exp(wanted);
-        expected_sum += weight;
-        actual_sum += exp(got);
-        gap += weight > 0 ? weight * (wanted - got) : 0;
-    }
-    found.expected_shift = expected_peak + log(expected_sum);
-    found.actual_shift = actual_peak + log(actual_sum);
-    double kl = gap / expected_sum + log(actual_sum / expected_sum);
+    float expected_peak = expected[found.expected_top];
+    float actual_peak = actual[found.actual_top];
+    LogitSums sums = sum_logits(expected, actual, count, expected_peak, actual_peak);
+    double growth = log1p(sums.excess / sums.weight);
+    found.expected_shift = expected_peak + log(sums.weight);
+    found.actual_shift = actual_peak + log(sums.weight) + growth;
+    double kl = growth - sums.change / sums.weight;
     /* Scores that are not finite have lost all: as if the right class had the least probability. */
     found.kl = isfinite(kl) ? fmax(kl, 0) : -log(LEAST_SHARE);
-    found.loss = 2 * found.kl + lead_error(expected, actual, count, stride, found.expected_top);
+    found.loss = 2 * found.kl + lead_error(expected, actual, count, found.expected_top);
     return found;
 }
 

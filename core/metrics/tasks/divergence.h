@@ -13,7 +13,7 @@ typedef struct {
 
 /* are_shares tells probabilities from logits. */
 QsDivergence qs_divergence(const float *expected, const float *actual, int64_t count,
-                           int64_t stride, bool are_shares);
+                           bool are_shares);
 
 /* Fills a zeroed row with a probe of that loss; see QsMetric. */
 void qs_divergence_probe(const float *expected, int64_t count, bool are_shares, QsKey *random,

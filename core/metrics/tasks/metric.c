@@ -1,6 +1,8 @@
 /* What the metrics share. */
 #include "core/metrics/tasks/metric.h"
 
+#include "core/base/simd.h"
+
 #include <string.h>
 
 const char *qs_task_word(const QsTask *task, const char *key)
@@ -45,15 +47,25 @@ int qs_image_channel_axis(const QsShape *shape)
     return QS_NONE;
 }
 
-int64_t qs_argmax(const float *values, int64_t count, int64_t stride)
+/* A vocabulary is long, so blocks that hold no larger value are passed over in vectors. */
+QS_VECTORIZED int64_t qs_argmax(const float *values, int64_t count, int64_t stride)
 {
+    enum { BLOCK = 256 };
     int64_t top = 0;
     float largest = -INFINITY;
-    for (int64_t i = 0; i < count; i++)
-        if (values[i * stride] > largest) {
-            largest = values[i * stride];
-            top = i;
-        }
+    for (int64_t first = 0; first < count; first += BLOCK) {
+        int64_t end = MIN(first + BLOCK, count);
+        int exceeds = first == 0;
+        int64_t start = exceeds ? end : first;
+#pragma omp simd reduction(| : exceeds)
+        for (int64_t i = start; i < end; i++)
+            exceeds |= values[i * stride] > largest;
+        for (int64_t i = first; exceeds && i < end; i++)
+            if (values[i * stride] > largest) {
+                largest = values[i * stride];
+                top = i;
+            }
+    }
     return top;
 }
 

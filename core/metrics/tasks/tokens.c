@@ -118,7 +118,7 @@ static bool accumulate(const QsTask *task, const QsOutputPair *pair, QsScore *sc
             continue;
         const float *wanted = qs_floats(expected) + place * width;
         const float *got = qs_floats(pair->actual[state->output]) + place * width;
-        QsDivergence found = qs_divergence(wanted, got, width, 1, are_shares);
+        QsDivergence found = qs_divergence(wanted, got, width, are_shares);
         qs_tally(&scores[QS_SCORE_LOSS], found.loss, 1);
         qs_tally(&scores[QS_SCORE_MISSED], found.expected_top != found.actual_top, 1);
         qs_tally(&scores[KL], found.kl, 1);
