@@ -114,9 +114,18 @@ static double break_even_db(const QsProposal *proposal, double before)
     return before + gain < FLAWLESS_DB ? gain : INFINITY;
 }
 
+/* Of two fixes that do about as well, the one that names fewer layers ranks higher. Gains count half
+ * in a value once the model is healthy. */
+static double rank_of(const Candidate *candidate)
+{
+    const QsProposal *proposal = candidate->proposal;
+    const QsProposal *shortest = proposal->shorter ? proposal->shorter : proposal;
+    return candidate->value - BREVITY_DB / 2 * log2(g_strv_length(shortest->fix));
+}
+
 static int more_valuable_first(const void *a, const void *b)
 {
-    double first = ((const Candidate *)a)->value, second = ((const Candidate *)b)->value;
+    double first = rank_of(a), second = rank_of(b);
     return (first < second) - (first > second);
 }
 

@@ -2,6 +2,7 @@
 
 import collections
 import os
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -15,6 +16,17 @@ F = np.float32
 IMAGE, ROWS = (1, 4, 8, 8), (32, 16)
 NOISELESS_DB = 80  # above this, the order of float sums decides the figure
 SEEDS = int(os.environ.get("QSCOPE_EXPORT_SEEDS", "40"))
+HAS_VNNI = "vnni" in Path("/proc/cpuinfo").read_text()
+
+
+def multiplies_signed_activations(graph):
+    """Such a product saturates without VNNI in any session; docs/settings.md gives that limit."""
+    types = {tensor.name: tensor.data_type for tensor in graph.initializer}
+    return any(
+        node.input[3] not in types and types[node.input[5]] == onnx.TensorProto.INT8
+        for node in graph.node
+        if node.op_type == "QLinearMatMul"
+    )
 
 
 def deployed(qscope, graph, shape, *options):
@@ -23,19 +35,20 @@ def deployed(qscope, graph, shape, *options):
     options = "--db=:memory:", "--threads=1", *options
     exported = study.export(*options)
     onnx.checker.check_model(exported, full_check=True)
-    (output,) = study.report(*options)["outputs"]
-    (real,) = ort_sqnr_db(study.model, exported, study.samples).values()
-    claimed = min(output["sqnr_db"], NOISELESS_DB)
-    assert claimed == pytest.approx(min(real, NOISELESS_DB), abs=0.5), options
-
     session = onnxruntime.SessionOptions()
     session.intra_op_num_threads = 1
     session.log_severity_level = 3
     session.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     session.optimized_model_filepath = str(qscope.folder / "fused.onnx")
     onnxruntime.InferenceSession(exported, session)
-    nodes = onnx.load(session.optimized_model_filepath).graph.node
-    return collections.Counter(node.op_type for node in nodes)
+    fused = onnx.load(session.optimized_model_filepath).graph
+
+    (output,) = study.report(*options)["outputs"]
+    optimized = HAS_VNNI or not multiplies_signed_activations(fused)
+    (real,) = ort_sqnr_db(study.model, exported, study.samples, optimized).values()
+    claimed = min(output["sqnr_db"], NOISELESS_DB)
+    assert claimed == pytest.approx(min(real, NOISELESS_DB), abs=0.5), options
+    return collections.Counter(node.op_type for node in fused.node)
 
 
 def chain(length, opset=17):

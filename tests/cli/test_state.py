@@ -90,9 +90,11 @@ def test_other_forms_of_a_sequence(qscope, model, steps, form):
         for path in list(calib.iterdir()):
             path.rename(calib / f"{int(path.stem)}.npy")
     every = 6 if form == "fewer samples" else 1
-    option = f"--samples={STEPS // every}"
-    expected, actual = both_runs(model, qscope.export(model, calib, option), [steps])
-    report = qscope.report(model, calib, option, "--runtime=onnxruntime")
+    # Without VNNI, a step past the range of so few samples can saturate a sum of full-width
+    # weights. One changed code sends this integrator on another path.
+    options = f"--samples={STEPS // every}", "--set=*:weight_bits=7"
+    expected, actual = both_runs(model, qscope.export(model, calib, *options), [steps])
+    report = qscope.report(model, calib, *options, "--runtime=onnxruntime")
     figure = pytest.approx(sqnr_db(expected[::every], actual[::every]), abs=0.3)
     assert (report["sqnr_db"], report["deployed"]["sqnr_db"]) == (figure, figure)
 

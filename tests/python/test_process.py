@@ -135,7 +135,8 @@ def test_ctrl_c_gives_the_best_config_so_far(slow):
 
 
 def test_open_takes_the_terminal_and_gives_it_back(cnn):
-    script = "import numpy; qscope.open(sys.argv[1], numpy.ones((4, 3, 16, 16))); print('back')"
+    samples = "numpy.random.default_rng(0).normal(size=(4, 3, 16, 16))"
+    script = f"import numpy; qscope.open(sys.argv[1], {samples}); print('back')"
     with Terminal(script, cnn[0]) as terminal:
         terminal.wait_for(b"depthwise")
         assert b"\033[?1049h" in terminal.shown
