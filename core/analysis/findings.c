@@ -114,8 +114,8 @@ static double break_even_db(const QsProposal *proposal, double before)
     return before + gain < FLAWLESS_DB ? gain : INFINITY;
 }
 
-/* Of two fixes that do about as well, the one that names fewer layers ranks higher. Gains count half
- * in a value once the model is healthy. */
+/* Of two fixes that do about as well, the one that names fewer layers ranks higher. Gains count
+ * half in a value once the model is healthy. */
 static double rank_of(const Candidate *candidate)
 {
     const QsProposal *proposal = candidate->proposal;

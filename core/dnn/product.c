@@ -1,5 +1,7 @@
 #include "core/dnn/primitive.h"
 
+#include <string.h>
+
 enum { PIECE = 512 }; /* outputs */
 
 /* A convolution, or a matmul with one row for each item of the batch. */
@@ -109,20 +111,71 @@ static float *unscaled_bias(const DnnProduct *product)
     return bias;
 }
 
-static bool run_product(QsStream *stream, const DnnProduct *product, GError **error)
+/* The stream owns it, until the next call. */
+static const QsDnnPrimitive *find_primitive(QsStream *stream, const DnnProduct *product,
+                                            GError **error)
 {
     qs_dnn_stay_on_this_thread();
     QsKey key = product_key(product);
-    QsDnnWeightAxes axes = weight_axes(product);
     QsDnnPrimitive *primitive = g_hash_table_lookup(stream->primitives, &key);
-    if (!primitive) {
-        primitive = create_primitive(stream, product, &axes, error);
-        if (!primitive)
-            return false;
+    if (primitive)
+        return primitive;
+    QsDnnWeightAxes axes = weight_axes(product);
+    primitive = create_primitive(stream, product, &axes, error);
+    if (primitive) {
         primitive->key = key;
         qs_stream_keep(stream, primitive);
     }
+    return primitive;
+}
+
+/* A copy of the float source with zeros at the ends of each row. Changes the convolution to suit.
+ */
+static float *with_padded_rows(QsConvolution *convolution, const float *source, GError **error)
+{
+    QsWindowAxis *axes = convolution->window.axes, row = axes[2];
+    int64_t rows = convolution->batch * axes[0].input * axes[1].input;
+    size_t pixel = (size_t)(convolution->groups * convolution->inputs);
+    size_t before = pixel * (size_t)row.pad_begin, inside = pixel * (size_t)row.input;
+    size_t length = before + inside + pixel * (size_t)row.pad_end;
+    float *padded = qs_dnn_allocate((size_t)rows * length * sizeof(float), error);
+    for (int64_t at = 0; padded && at < rows; at++) {
+        memset(padded + (size_t)at * length, 0, length * sizeof(float));
+        memcpy(padded + (size_t)at * length + before, source + (size_t)at * inside,
+               inside * sizeof(float));
+    }
+    axes[2].input += row.pad_begin + row.pad_end;
+    axes[2].pad_begin = axes[2].pad_end = 0;
+    return padded;
+}
+
+/* oneDNN's direct float kernels take only a few pixels of padding on a row, three on AVX2. Wide or
+ * dilated windows would fall to its gemm kernel, which is four to ten times slower. */
+static bool is_slowed_by_padding(const DnnProduct *product, const QsDnnPrimitive *primitive)
+{
+    const QsWindowAxis *row = &product->convolution->window.axes[2];
+    int64_t least = MIN(row->pad_begin, row->pad_end), most = MAX(row->pad_begin, row->pad_end);
+    return !product->operands->codes && least >= 0 && most > 3 && most <= 4 * row->input &&
+           strstr(primitive->kernel, "gemm:jit");
+}
+
+static bool run_product(QsStream *stream, const DnnProduct *product, GError **error)
+{
+    const QsDnnPrimitive *primitive = find_primitive(stream, product, error);
+    if (!primitive)
+        return false;
     QsDnnOperands operands = *product->operands;
+    g_autofree float *padded = NULL;
+    if (is_slowed_by_padding(product, primitive)) {
+        QsConvolution convolution = *product->convolution;
+        DnnProduct unpadded = *product;
+        unpadded.convolution = &convolution;
+        operands.source = padded = with_padded_rows(&convolution, operands.source, error);
+        primitive = padded ? find_primitive(stream, &unpadded, error) : NULL;
+        if (!primitive)
+            return false;
+    }
+    QsDnnWeightAxes axes = weight_axes(product);
     g_autoptr(QsTensor) packed = qs_dnn_pack(stream, &operands, &axes, primitive->weights, error);
     if (!packed)
         return false;
