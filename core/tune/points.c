@@ -83,24 +83,14 @@ static QsGoals simulated_goals(const QsTuner *tuner)
     return goals;
 }
 
-/* Without reserved samples, that of all. */
-static double reserved_db(const QsTuner *tuner, const QsEvaluation *evaluation)
-{
-    return evaluation->reserved_scores
-               ? qs_judge_sqnr_db(tuner->engine->evaluator->judge, evaluation->reserved_scores)
-               : evaluation->sqnr_db;
-}
-
 /* What other samples can be expected to give at least. The reserved samples are free of the
  * search's luck, but so few that an interval of their own mostly says which hard samples they drew.
- * So the interval is that of all, less the gain on the start that the reserved ones do not confirm.
- */
+ * So the interval is that of all, and they only have to reach its lower end. */
 static double cautious_db(const QsTuner *tuner, const QsEvaluation *evaluation, const QsResult *all)
 {
-    double reserved = reserved_db(tuner, evaluation);
-    double gain = evaluation->sqnr_db - tuner->start_db;
-    double confirmed = reserved - tuner->start_reserved_db;
-    return fmin(all->sqnr_db_low - fmax(gain - confirmed, 0), reserved);
+    const QsScore *reserved = evaluation->reserved_scores;
+    return fmin(all->sqnr_db_low,
+                reserved ? qs_judge_sqnr_db(tuner->engine->evaluator->judge, reserved) : INFINITY);
 }
 
 static bool asks_of_task(const QsGoals *goals)
@@ -135,10 +125,8 @@ static void save_progress(const QsTuner *tuner)
 static bool add_point(QsTuner *tuner, const QsEvaluation *evaluation, const char *label,
                       GError **error)
 {
-    if (tuner->tried->len == 0) {
+    if (tuner->tried->len == 0)
         tuner->start_db = evaluation->sqnr_db;
-        tuner->start_reserved_db = reserved_db(tuner, evaluation);
-    }
     int64_t bytes;
     char **missed = qs_onnx_export_size(evaluation->plans[0], &bytes, error)
                         ? missed_by(tuner, evaluation, error)

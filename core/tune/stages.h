@@ -30,7 +30,7 @@ typedef struct {
     QsValidation *validation;
     int fitted_samples, judged_samples; /* the validation's, which is freed before the end */
     int distinct_samples;               /* likewise */
-    double start_db, start_reserved_db; /* on all judged samples, and on the reserved ones */
+    double start_db;
     QsLayerTraits *traits;              /* per layer */
     QsConfigCost plain;                 /* of the first base, with its kernels kept */
     GArray *tried;                      /* of QsTried, the start first */
