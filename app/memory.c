@@ -42,7 +42,7 @@ int64_t qs_memory_share(QsModel *model, int64_t budget)
     int64_t held = is_default ? quarter / 2 : MIN(budget / 4, 2 * weights);
     qs_copies_limit(copies);
     qs_spill_limit(held);
-    if (weights > (is_default ? quarter : budget))
+    if (weights > (is_default ? quarter : budget / 2))
         spill_weights(large);
     return is_default ? DEFAULT_ACTIVATION_BYTES : budget - copies - held;
 }

@@ -30,14 +30,16 @@ static dnnl_status_t reorder(const QsStream *stream, const QsDnnLayout *layout, 
 static QsTensor *packed_new(const QsStream *stream, const QsDnnOperands *operands,
                             const QsDnnWeightAxes *axes, const QsDnnLayout *wanted, GError **error)
 {
+    /* The reorder widens int8 itself, which spares a second copy in floats. */
+    bool as_int8 = operands->codes || operands->weights->type == QS_INT8;
     g_autoptr(QsTensor) plain =
-        qs_tensor_cast(operands->weights, operands->codes ? QS_INT8 : QS_FLOAT32, error);
+        qs_tensor_cast(operands->weights, as_int8 ? QS_INT8 : QS_FLOAT32, error);
     QsShape size = {.rank = 1, .dims = {(int64_t)dnnl_memory_desc_get_size(wanted)}};
     g_autoptr(QsTensor) packed = plain ? qs_tensor_new(QS_UINT8, &size, error) : NULL;
     if (!packed)
         return NULL;
-    g_autoptr(QsDnnLayout) layout = qs_dnn_layout_new(axes->rank, axes->dims, axes->strides,
-                                                      operands->codes ? dnnl_s8 : dnnl_f32);
+    g_autoptr(QsDnnLayout) layout =
+        qs_dnn_layout_new(axes->rank, axes->dims, axes->strides, as_int8 ? dnnl_s8 : dnnl_f32);
     return qs_dnn_check(reorder(stream, layout, plain->data, wanted, packed->data),
                         "pack the weights", error)
                ? g_steal_pointer(&packed)

@@ -1,6 +1,7 @@
 #include "core/ops/matrix.h"
 
 #include "core/base/simd.h"
+#include "core/base/spill.h"
 #include "core/ops/floats.h"
 
 #include <string.h>
@@ -136,6 +137,7 @@ bool qs_rows_multiply(QsStream *stream, const float *rows, int64_t row_count,
     QsMatrix right = {weights->data, operands.input_stride, operands.output_stride};
     if (!multiply(&size, &(QsMatrix){rows, size.depth, 1}, &right, result, error))
         return false;
+    qs_spill_rest(weights);
     qs_finish_rows(result, size.rows, size.columns, factor->bias, factor->clamp);
     return true;
 }

@@ -181,8 +181,9 @@ bool qs_draft_constants(const QsDraft *draft, int index, QsFactors factors, QsLa
     bool done = qs_constants_finish_bias(&constants, error);
     for (int i = 0; i < layer->operand_count; i++) {
         qs_spill_rest(constant_of(&constants, i));
-        qs_spill_rest(plan->operands[i].weights ? plan->operands[i].weights->codes
-                                                : plan->operands[i].constant);
+        const QsWeights *weights = plan->operands[i].weights;
+        qs_spill_rest(weights ? weights->codes : plan->operands[i].constant);
+        qs_spill_rest(weights ? weights->grid_storage : NULL);
     }
     return done;
 }

@@ -1,9 +1,20 @@
 #include "core/quant/weights.h"
 
 #include "core/base/channels.h"
+#include "core/base/spill.h"
 
 #include <float.h>
 #include <math.h>
+
+/* In blocks, the grids take nearly as much memory as the codes, and so come under the same limit.
+ */
+static void copy_grids(QsWeights *weights, const QsGrid *grids, int count)
+{
+    QsShape bytes = {.rank = 1, .dims = {(int64_t)sizeof *grids * count}};
+    weights->grid_count = count;
+    weights->grid_storage = qs_spill_hold(qs_tensor_from_data(QS_UINT8, &bytes, grids, NULL));
+    weights->grids = weights->grid_storage->data;
+}
 
 QsWeights *qs_weights_new(QsTensor *codes, int axis, const QsGrid *grids, int grid_count)
 {
@@ -19,8 +30,7 @@ QsWeights *qs_weights_new_as(const QsNumberFormat *format, QsWeightBlocks blocks
     weights->blocks = blocks;
     weights->codes = codes;
     weights->axis = axis;
-    weights->grid_count = grid_count;
-    weights->grids = g_memdup2(grids, sizeof *grids * (size_t)grid_count);
+    copy_grids(weights, grids, grid_count);
     QsKey key = qs_key_mix((QsKey)codes->type, (uint64_t)axis);
     key = qs_key_bytes(key, codes->shape.dims, sizeof(int64_t) * (size_t)codes->shape.rank);
     key = qs_key_bytes(qs_key_mix(key, (uint64_t)format->layout.type), &blocks, sizeof blocks);
@@ -38,8 +48,7 @@ QsWeights *qs_weights_rescaled(const QsWeights *weights, const float *factors)
     result->format = weights->format;
     result->blocks = weights->blocks;
     result->axis = weights->axis;
-    result->grid_count = weights->grid_count;
-    result->grids = g_memdup2(weights->grids, sizeof(QsGrid) * count);
+    copy_grids(result, weights->grids, weights->grid_count);
     result->key =
         factors ? qs_key_bytes(weights->key, factors, sizeof(float) * count) : weights->key;
     for (size_t i = 0; factors && i < count; i++)
@@ -57,7 +66,7 @@ static void clear_weights(void *memory)
     QsWeights *weights = memory;
     qs_tensor_unref(weights->codes);
     qs_tensor_unref(weights->dequantized);
-    g_free(weights->grids);
+    qs_tensor_unref(weights->grid_storage);
 }
 
 void qs_weights_unref(QsWeights *weights)
@@ -121,6 +130,7 @@ static QsTensor *decode(const QsWeights *weights, bool scaled, GError **error)
         return NULL;
     if (weights->blocks.size) {
         decode_blocks(weights, result->data, result->count);
+        qs_spill_rest(weights->grid_storage);
         return result;
     }
     QsChannels channels = qs_channels_of(result, weights->axis);

@@ -35,6 +35,7 @@ typedef struct {
     QsKey key;     /* equal keys mean equal contents */
     const QsNumberFormat *format;
     QsWeightBlocks blocks;
+    QsTensor *grid_storage;        /* it may be spilled */
     QsTensor *_Atomic dequantized; /* private */
 } QsWeights;
 
