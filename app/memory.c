@@ -23,7 +23,7 @@ static void spill_weights(const GPtrArray *places)
 #endif
 }
 
-int64_t qs_memory_share(QsModel *model, int64_t budget)
+QsActivationMemory qs_memory_share(QsModel *model, int64_t budget)
 {
     g_autoptr(GPtrArray) large = g_ptr_array_new();
     int64_t weights = 0;
@@ -44,5 +44,8 @@ int64_t qs_memory_share(QsModel *model, int64_t budget)
     qs_spill_limit(held);
     if (weights > (is_default ? quarter : budget / 2))
         spill_weights(large);
-    return is_default ? DEFAULT_ACTIVATION_BYTES : budget - copies - held;
+    return (QsActivationMemory){
+        .budget = is_default ? DEFAULT_ACTIVATION_BYTES : budget - copies - held,
+        .running = is_default ? quarter / 2 : 0,
+    };
 }

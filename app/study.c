@@ -58,7 +58,7 @@ QsStudy *qs_study_open(const QsStudyOptions *options, GError **error)
                                     : qs_model_load(options->model, error);
     if (!study->model || !check_model(study->model, error))
         return NULL;
-    study->options.memory = qs_memory_share(study->model, options->memory);
+    study->memory = qs_memory_share(study->model, options->memory);
     g_autofree char *beside = qs_name_after_model(options->model, QS_DATABASE_SUFFIX);
     study->store = qs_store_open(options->database ? options->database : beside, error);
     if (!study->store)
@@ -190,7 +190,7 @@ static QsEngine *open_engine(QsStudy *study, const QsInputs *inputs, const QsPro
         .pool = study->pool,
         .calibration_set = inputs->calibration,
         .evaluation_set = qs_inputs_measured(inputs),
-        .memory = study->options.memory,
+        .memory = study->memory,
         .keeps = study->options.interactive,
     };
     return qs_engine_new(&parts, calibration);

@@ -7,6 +7,7 @@
 struct QsStudy {
     QsStudyOptions options;
     QsModel *model;
+    QsActivationMemory memory;
     QsStore *store;
     QsStreamPool *pool;
     char *versions; /* all that figures depend on beyond the files */

@@ -104,7 +104,7 @@ static QsEngine *calibrate_without(const QsEngine *engine, const Outliers *outli
     parts.calibration_set = *rest = qs_dataset_subset(parts.calibration_set, kept, count);
     if (!engine->evaluator->held_out)
         parts.evaluation_set = *rest;
-    parts.memory = 0; /* the first engine has the budget */
+    parts.memory.budget = 0; /* the first engine has the budget */
     return qs_engine_calibrate(&parts, engine->model, progress, error);
 }
 

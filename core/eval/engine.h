@@ -12,9 +12,9 @@ typedef struct {
     const QsDataset *calibration_set;
     const QsDataset *evaluation_set; /* the same, unless samples are held out */
     const QsImported *imported;      /* of the configs' --against model, or NULL */
-    int64_t memory;                  /* bytes for kept activations */
-    bool keeps;                      /* as in QsEvaluator */
-    const QsTask *task;              /* or NULL */
+    QsActivationMemory memory;
+    bool keeps;         /* as in QsEvaluator */
+    const QsTask *task; /* or NULL */
 } QsEngineParts;
 
 typedef struct {

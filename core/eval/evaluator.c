@@ -16,21 +16,21 @@ static int64_t bytes_of_a_run(const QsCalibration *calibration)
 }
 
 QsEvaluator *qs_evaluator_new(const QsStreamPool *pool, const QsDataset *dataset,
-                              const QsCalibration *calibration, const QsTask *task, int64_t memory,
-                              bool keeps)
+                              const QsCalibration *calibration, const QsTask *task,
+                              QsActivationMemory memory, bool keeps)
 {
     /* The bases that trials are running on may take half of the budget. */
     int64_t run_bytes = bytes_of_a_run(calibration);
-    int bases = (int)CLAMP(memory / 2 / run_bytes, 1, pool->count);
+    int bases = (int)CLAMP(memory.budget / 2 / run_bytes, 1, pool->count);
     QsEvaluator *evaluator = g_new(QsEvaluator, 1);
     *evaluator = (QsEvaluator){
         .model = calibration->model,
         .dataset = dataset,
         .pool = pool,
         .judge = qs_judge_new(calibration, task, dataset->steps && dataset->steps->longest > 1),
-        .cache = qs_activation_cache_new(dataset->count, memory, bases * run_bytes),
+        .cache = qs_activation_cache_new(dataset->count, memory.budget, bases * run_bytes),
         .keeps = keeps,
-        .bases_in_budget = bases,
+        .bases_in_budget = (int)CLAMP(memory.running / run_bytes, bases, pool->count),
         .own_errors = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
     };
     evaluator->score_cache = qs_score_cache_new(evaluator->judge->count);

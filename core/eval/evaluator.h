@@ -21,10 +21,16 @@ typedef struct {
     QsScoreCache *score_cache; /* of trials */
 } QsEvaluator;
 
-/* Borrows pool, dataset and task. memory is the activation cache's budget. */
+/* Bytes for activations. */
+typedef struct {
+    int64_t budget;  /* for those that are kept, and those of the samples being worked on */
+    int64_t running; /* the latter may take this much even so, if that keeps more threads busy */
+} QsActivationMemory;
+
+/* Borrows pool, dataset and task. */
 QsEvaluator *qs_evaluator_new(const QsStreamPool *pool, const QsDataset *dataset,
-                              const QsCalibration *calibration, const QsTask *task, int64_t memory,
-                              bool keeps);
+                              const QsCalibration *calibration, const QsTask *task,
+                              QsActivationMemory memory, bool keeps);
 void qs_evaluator_free(QsEvaluator *evaluator);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(QsEvaluator, qs_evaluator_free)
 

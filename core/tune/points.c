@@ -170,7 +170,7 @@ bool qs_tuner_measure_fitted(const QsTuner *tuner, QsTried *tried, GError **erro
     QsEngine *engine = tuner->engine;
     QsEngineParts parts = engine->parts;
     parts.evaluation_set = parts.calibration_set;
-    parts.memory = 0;
+    parts.memory.budget = 0;
     g_autoptr(QsEngine) own =
         engine->evaluator->held_out ? qs_engine_new(&parts, engine->calibration) : NULL;
     QsEngine *measuring = own ? own : engine;

@@ -65,7 +65,7 @@ static int tear_down(void **state)
 static QsEngine *engine_new(const Fixture *fixture, int threads, int64_t memory, bool keeps)
 {
     QsEngineParts parts = {fixture->pools[threads], fixture->dataset, fixture->dataset,
-                           .memory = memory, .keeps = keeps};
+                           .memory.budget = memory, .keeps = keeps};
     return qs_engine_new(&parts, fixture->calibration);
 }
 

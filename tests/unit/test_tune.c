@@ -31,7 +31,7 @@ static int set_up(void **state)
     QsEngineParts parts = {.pool = fixture->pool,
                            .calibration_set = fixture->dataset,
                            .evaluation_set = fixture->dataset,
-                           .memory = 64 << 20};
+                           .memory.budget = 64 << 20};
     fixture->engine = qs_engine_calibrate(&parts, fixture->model, NULL, NULL);
     fixture->start = qs_config_new(fixture->model, qs_target_find(NULL, NULL));
     return fixture->engine ? 0 : -1;
