@@ -58,7 +58,8 @@ static int64_t product_width(const QsModel *model, int value)
 void qs_state_size_caches(QsModel *model)
 {
     enum { QUERY, VALUE = 2, PAST_KEY, PAST_VALUE }; /* GroupQueryAttention's inputs */
-    for (QsPort *port = model->inputs; port < model->inputs + model->input_count; port++) {
+    for (int input = 0; input < model->input_count; input++) {
+        QsPort *port = &model->inputs[input];
         const QsLinks *links = &model->links[port->value];
         for (int i = 0; port->shape.rank == 4 && port->shape.dims[3] < 0 && i < links->reader_count;
              i++) {

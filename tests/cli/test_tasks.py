@@ -44,7 +44,9 @@ class Case:
                 for turn in range(turns):
                     mix = np.linalg.qr(np.random.default_rng(turn).normal(size=back.shape))[0]
                     made, back = graph.node("MatMul", made, floats(mix)), mix.T @ back
-                made = graph.node("MatMul", made, floats(back), name=None if ending else outputs[-1])
+                made = graph.node(
+                    "MatMul", made, floats(back), name=None if ending else outputs[-1]
+                )
                 if ending:
                     graph.node(ending, made, name=outputs[-1])
         self.model = graph.save(qscope.folder / "model.onnx", *outputs)
