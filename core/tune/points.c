@@ -125,8 +125,6 @@ static void save_progress(const QsTuner *tuner)
 static bool add_point(QsTuner *tuner, const QsEvaluation *evaluation, const char *label,
                       GError **error)
 {
-    if (tuner->tried->len == 0)
-        tuner->start_db = evaluation->sqnr_db;
     int64_t bytes;
     char **missed = qs_onnx_export_size(evaluation->plans[0], &bytes, error)
                         ? missed_by(tuner, evaluation, error)

@@ -30,13 +30,12 @@ typedef struct {
     QsValidation *validation;
     int fitted_samples, judged_samples; /* the validation's, which is freed before the end */
     int distinct_samples;               /* likewise */
-    double start_db;
-    QsLayerTraits *traits; /* per layer */
-    QsConfigCost plain;    /* of the first base, with its kernels kept */
-    GArray *tried;         /* of QsTried, the start first */
-    QsConfig *base;        /* the best remedies so far, with nothing lifted */
-    GArray *first_lifts;   /* of QsLift: remedies are judged with these taken */
-    double other_bytes;    /* of the latest point's file, besides its weights */
+    QsLayerTraits *traits;              /* per layer */
+    QsConfigCost plain;                 /* of the first base, with its kernels kept */
+    GArray *tried;                      /* of QsTried, the start first */
+    QsConfig *base;                     /* the best remedies so far, with nothing lifted */
+    GArray *first_lifts;                /* of QsLift: remedies are judged with these taken */
+    double other_bytes;                 /* of the latest point's file, besides its weights */
     bool is_over;
 } QsTuner;
 

@@ -17,7 +17,7 @@ static void tried_clear(void *data)
 static bool try_cheap_layers_in_float(QsTuner *tuner, GError **error)
 {
     g_autoptr(QsConfig) config = qs_config_copy(tuner->base);
-    if (tuner->start_db >= QS_UNUSABLE_DB ||
+    if (g_array_index(tuner->tried, QsTried, 0).point.sqnr_db >= QS_UNUSABLE_DB ||
         !qs_space_set_all(&tuner->space, config, false, "precision=fp32"))
         return true;
     g_autoptr(QsEvaluation) evaluation =

@@ -61,14 +61,6 @@ typedef struct {
     double change; /* of the logits, by those weights */
 } LogitSums;
 
-/* For an x from LEAST_LOGIT to 0. Unlike qs_exp it has no branch, which would stop the vectors. */
-QS_INLINE float exp_of_logit(float x)
-{
-    int32_t exponent = 0;
-    float fraction = qs_exp_fraction(x, &exponent);
-    return (1 + fraction) * qs_power_of_two(exponent);
-}
-
 /* KL is a small difference between the last two sums. Both use the same weights, so that floats'
  * rounding of those cancels. */
 QS_VECTORIZED static LogitSums sum_logits(const float *expected, const float *actual, int64_t count,
@@ -80,8 +72,8 @@ QS_VECTORIZED static LogitSums sum_logits(const float *expected, const float *ac
         /* Masked logits are -infinity in both runs, and so no change. */
         float wanted = qs_limit(expected[i] - expected_peak, LEAST_LOGIT, 0);
         float got = qs_limit(actual[i] - actual_peak, LEAST_LOGIT, 0);
-        float weight = exp_of_logit(wanted), change = got - wanted;
-        float near = weight * qs_expm1(change), far = exp_of_logit(got) - weight;
+        float weight = qs_exp(wanted), change = got - wanted;
+        float near = weight * qs_expm1(change), far = qs_exp(got) - weight;
         weights += weight;
         excesses += fabsf(change) < 1 ? near : far;
         changes += weight * change;
